@@ -1,0 +1,1 @@
+"""Forecasts of how big a cascade will get."""

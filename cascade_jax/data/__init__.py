@@ -1,0 +1,1 @@
+"""Files in, cascades out. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""The PyTorch twin of the paper's model; the only package that imports torch."""
