@@ -9,17 +9,24 @@ def get_config() -> ConfigDict:
     config.seed = 0  # Initial weights, data order and random splits.
 
     data = config.data = ConfigDict()
-    data.name = ""  # "hepph" or "simulated".
-    data.path = ""  # Where the files are, if not in the usual place.
+    data.name = ""  # "hepph" or "simulated". Empty: the events at `path`.
+    data.path = ""  # A file or folder of events, or the folder that holds the named data set.
     data.window = ""
     data.horizon = ""  # Empty: no limit.
+    data.end = ""  # When collection stopped. Empty: where the events stop.
+    data.columns = ""  # Other column names, as in "cascade=tweet_id,time=created_at".
+    data.items = ""  # A table with a row for each cascade, for its `start`.
+    data.time_unit = ""  # Of numeric times, as in "seconds" or "ms".
     data.split = "time"  # Or "embargo", "random".
+    data.validation_share = 0.15
+    data.test_share = 0.15
     data.min_observed = 1  # Root included.
     data.max_observed = 0  # 0: no limit.
 
     simulation = data.simulation = ConfigDict()
     simulation.cascades = 3000
     simulation.users = 20000
+    simulation.reach = 12.0  # Direct reposts of a typical post.
     simulation.seed = 0
 
     model = config.model = ConfigDict()

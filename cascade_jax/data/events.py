@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from cascade_jax.data import arrow
+
 ANONYMOUS = -1
 NO_PARENT = -1
 
@@ -84,7 +86,7 @@ class Events:
         kept = ranges(self.offsets[rows], sizes)
         return dataclasses.replace(
             self,
-            ids=self.ids.take(rows),
+            ids=arrow.take(self.ids, rows),
             start=self.start[rows],
             followed=self.followed[rows],
             offsets=offsets_of(sizes),

@@ -1,0 +1,243 @@
+"""From a config to cascades that are filtered and split for training."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from ml_collections import ConfigDict
+
+from cascade_jax.data import arrow, hepph, simulator, units
+from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.errors import UserError
+
+SPLITS = ("time", "embargo", "random")
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """Events, and which of their cascades to train, validate and test on.
+
+    Attributes:
+        events: Everything that was read, unfiltered.
+        window: Age at the forecast, in the events' unit.
+        horizon: Age that the forecast is for; inf for no limit.
+        train_rows: [train] indices into `events`. Like the next two, in order of start.
+        validation_rows: [validation].
+        test_rows: [test].
+        removed: How many cascades each filter removed, in the order applied.
+    """
+
+    events: Events
+    window: float
+    horizon: float
+    train_rows: np.ndarray
+    validation_rows: np.ndarray
+    test_rows: np.ndarray
+    removed: dict[str, int]
+
+    def __len__(self) -> int:
+        return len(self.train_rows) + len(self.validation_rows) + len(self.test_rows)
+
+    @functools.cached_property
+    def train(self) -> Cascades:
+        return observe(self.events, self.window, self.horizon, self.train_rows)
+
+    @functools.cached_property
+    def validation(self) -> Cascades:
+        return observe(self.events, self.window, self.horizon, self.validation_rows)
+
+    @functools.cached_property
+    def test(self) -> Cascades:
+        return observe(self.events, self.window, self.horizon, self.test_rows)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of the three parts as observed and labelled, whatever file or order they were in."""
+        digest = hashlib.sha256()
+        columns = _text_columns(self.events.users)
+        for part in (self.train, self.validation, self.test):
+            seen = part.events
+            columns += [part.window, part.horizon, part.growth, seen.offsets, seen.age, seen.user]
+            columns += [seen.parent, np.nan_to_num(seen.start), *_text_columns(seen.ids)]
+            if seen.followers is not None:
+                columns.append(np.nan_to_num(seen.followers, nan=-1))
+        for column in columns:
+            digest.update(len(column).to_bytes(8, "little"))
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()[:16]
+
+
+def _text_columns(text: pa.Array) -> list[np.ndarray]:
+    """Lengths [entries] and bytes [sum(lengths)]."""
+    if len(text) == 0:
+        return []
+    _, offsets, data = text.cast(pa.large_string()).buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    return [np.diff(offsets), np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]]
+
+
+def load_dataset(config: ConfigDict) -> Dataset:
+    """Reads, filters and splits the data that `config.data` names."""
+    _check_settings(config.data)
+    return make_dataset(load_events(config.data), config)
+
+
+def load_events(data: ConfigDict) -> Events:
+    """Reads the events that the `data` block of a config names."""
+    if data.name == "hepph":
+        return hepph.load(data.path)
+    if data.name == "simulated":
+        return simulator.simulate(**data.simulation.to_dict())
+    if data.name:
+        raise UserError(
+            f"Unknown data.name {data.name!r}. Use hepph or simulated, or leave it empty "
+            "and set data.path."
+        )
+    raise UserError("Say where the events are with --config.data.path=FILE.")
+
+
+def make_dataset(events: Events, config: ConfigDict) -> Dataset:
+    """Filters and splits events by `config.data` and `config.seed`."""
+    data = config.data
+    _check_settings(data)
+    window, horizon = units.parse_span(data.window, data.horizon, events.unit_seconds)
+    rows, removed = select_cascades(
+        events, window, horizon, min_observed=data.min_observed, max_observed=data.max_observed
+    )
+    train, validation, test = _split(len(rows), data, config.seed)
+    train, validation, test = rows[train], rows[validation], rows[test]
+    if data.split == "embargo" and len(test):
+        usable = _ends_before_test(events, window, horizon, test)
+        num_before = len(train) + len(validation)
+        earlier = np.concatenate([train, validation])
+        earlier = earlier[usable[earlier]]
+        # Divided anew, since the embargo falls on the latest cascades, which are the validation's.
+        num_train = len(earlier) - math.ceil(len(earlier) * len(validation) / max(num_before, 1))
+        train, validation = earlier[:num_train], earlier[num_train:]
+        removed["horizon ends after the first test forecast"] = num_before - len(earlier)
+
+    dataset = Dataset(
+        events=events,
+        window=window,
+        horizon=horizon,
+        train_rows=train,
+        validation_rows=validation,
+        test_rows=test,
+        removed=removed,
+    )
+    reasons = ", ".join(f"{count:,} ({name})" for name, count in removed.items() if count)
+    summary = f"Kept {len(dataset):,} of {len(events):,} cascades"
+    summary += f"; removed {reasons}." if reasons else "."
+    if not (len(train) and len(validation) and len(test)):
+        raise UserError(
+            "Too few complete cascades to have some each for training, validation and testing. "
+            f"{summary} Bring more cascades, shorten the horizon, relax data.min_observed and "
+            "data.max_observed, or set data.end if collection went on after the last event."
+        )
+    logger.info(summary)
+    logger.info(
+        f"Split ({data.split}): {len(train):,} to train, {len(validation):,} to validate, "
+        f"{len(test):,} to test."
+    )
+    return dataset
+
+
+def select_cascades(
+    events: Events, window: float, horizon: float, *, min_observed: int = 1, max_observed: int = 0
+) -> tuple[np.ndarray, dict[str, int]]:
+    """Finds the cascades that can be scored.
+
+    Returns:
+        Their indices [kept] in order of start (of appearance, where starts are unknown), and how
+        many cascades each filter removed.
+    """
+    check_window(events, window)
+    has_root = events.sizes > 0
+    tests = {"no root": has_root}
+    if horizon < math.inf:
+        if np.isnan(events.followed[has_root]).any():
+            raise UserError(
+                "Times count from each cascade's own start, so it is unknown which cascades were "
+                "followed to the horizon. Give how long all were followed as --end (data.end in a "
+                "config), or add a `start` column to the events or to --items (data.items)."
+            )
+        tests["horizon not yet passed"] = is_complete(events, horizon)
+    observed = events.count_before(window)
+    if min_observed > 1:
+        tests[f"fewer than {min_observed:,} observed"] = observed >= min_observed
+    if max_observed:
+        tests[f"more than {max_observed:,} observed"] = observed <= max_observed
+
+    rows, removed = np.arange(len(events)), {}
+    for name, passes in tests.items():
+        removed[name] = int(np.count_nonzero(~passes[rows]))
+        rows = rows[passes[rows]]
+    if not np.isnan(events.start[rows]).any():
+        rows = rows[arrow.to_numpy(pc.sort_indices(arrow.take(events.ids, rows)))]
+        rows = rows[np.argsort(events.start[rows], kind="stable")]
+    return rows, removed
+
+
+def is_complete(events: Events, horizon: float) -> np.ndarray:
+    """[cascades] True where the size at the horizon is on record."""
+    return (events.followed >= horizon) | (events.final_size is not None)
+
+
+def check_window(events: Events, window: float) -> None:
+    """Refuses a window longer than that of prepared files, which list nothing after theirs."""
+    if events.final_size is not None and (window > events.followed).any():
+        asked, listed = (
+            units.format_duration(age, events.unit_seconds)
+            for age in (window, np.nanmin(events.followed))
+        )
+        raise UserError(
+            f"The window ({asked}) is longer than that of these prepared files, whose events stop "
+            f"by age {listed}. Shorten it, or read the raw lines. If they were prepared with a "
+            "longer window, give that as --end (data.end in a config)."
+        )
+
+
+def _check_settings(data: ConfigDict) -> None:
+    if data.split not in SPLITS:
+        raise UserError(f"Unknown data.split {data.split!r}. Use one of {', '.join(SPLITS)}.")
+    shares = data.validation_share, data.test_share
+    if not (min(shares) > 0 and sum(shares) < 1):
+        raise UserError(
+            f"data.validation_share ({shares[0]}) and data.test_share ({shares[1]}) must be "
+            "positive and add up to less than 1."
+        )
+    if data.max_observed and data.max_observed < data.min_observed:
+        raise UserError(
+            f"data.max_observed ({data.max_observed}) is below data.min_observed "
+            f"({data.min_observed}). Raise it, or set it to 0 for no limit."
+        )
+
+
+def _split(count: int, data: ConfigDict, seed: int) -> list[np.ndarray]:
+    """Divides positions `arange(count)` into three ascending parts."""
+    order = np.arange(count)
+    if data.split == "random":
+        order = np.random.default_rng(seed).permutation(count)
+    shares = np.array([data.validation_share + data.test_share, data.test_share])
+    held_out, test = np.ceil(np.round(count * shares, 6)).astype(int)
+    cuts = max(count - max(held_out, test + 1), 0), count - test
+    return [np.sort(part) for part in np.split(order, cuts)]
+
+
+def _ends_before_test(
+    events: Events, window: float, horizon: float, test_rows: np.ndarray
+) -> np.ndarray:
+    """[cascades] True where the label was known when the first test forecast was made."""
+    if horizon == math.inf or np.isnan(events.start[test_rows]).any():
+        raise UserError(
+            "data.split=embargo needs a horizon and each cascade's start. "
+            "Set data.horizon and give absolute times, or use data.split=time."
+        )
+    return events.start + horizon <= events.start[test_rows].min() + window

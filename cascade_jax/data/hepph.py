@@ -1,0 +1,143 @@
+"""The arXiv HEP-PH citation cascades, built from the files that SNAP distributes.
+
+Time is in calendar months since January 1970. Every dated paper from January 1993 on is a root,
+and its participants are the papers that cite it in a later month.
+"""
+
+import dataclasses
+import logging
+import os
+
+import numpy as np
+import pyarrow as pa
+from etils import epath
+from pyarrow import csv
+
+from cascade_jax import files
+from cascade_jax.data import arrow, citations, counting, units
+from cascade_jax.data.events import Events
+from cascade_jax.errors import UserError
+
+URL = "https://snap.stanford.edu/data/"
+CITATIONS = "cit-HepPh.txt.gz"
+DATES = "cit-HepPh-dates.txt.gz"
+NUM_ROWS = {CITATIONS: 421_578, DATES: 38_557}
+
+_FIRST_MONTH = (1993 - 1970) * 12
+_ID_DIGITS = 7  # Longer ids are cross-listings, written 11<id>.
+_DAMAGE = (OSError, pa.ArrowInvalid)
+
+logger = logging.getLogger("cascade_jax")
+
+
+def load(path: epath.PathLike = "") -> Events:
+    """Builds the cascades from the folder `path`, else `$CASCADE_JAX_DATA/hepph`, else the cache.
+
+    Files are downloaded only into the cache.
+    """
+    folder = _find_folder(path)
+    citing, cited = _read(folder, CITATIONS)
+    paper, day = _read(folder, DATES)
+
+    month = day.astype("datetime64[D]").astype("datetime64[M]").astype(np.float64)
+    plain = np.flatnonzero(paper < 10**_ID_DIGITS)
+    plain = plain[np.argsort(day[plain], kind="stable")]
+    papers, earliest = np.unique(paper[plain], return_index=True)
+    time = month[plain[earliest]]
+
+    index = np.zeros(10**_ID_DIGITS + 1, np.int32)  # Plus one; untouched pages cost nothing.
+    index[papers] = np.arange(1, len(papers) + 1)
+    citing, cited = index.take(citing, mode="clip") - 1, index.take(cited, mode="clip") - 1
+    dated = (citing >= 0) & (cited >= 0)
+    citing, cited = citing[dated], cited[dated]
+    counts = (time[citing] > time[cited]) & (time[cited] >= _FIRST_MONTH)
+
+    ids = arrow.numbered(papers, _ID_DIGITS)
+    events, _ = counting.count_events(
+        citations.citation_rows(ids, time, citing[counts], cited[counts])
+    )
+    # The last month is cut short, so the record is whole only up to its beginning.
+    followed = time.max(initial=0) - events.start
+    events = dataclasses.replace(events, followed=followed, unit_seconds=units.MONTH)
+    return events.take(np.flatnonzero(time >= _FIRST_MONTH))
+
+
+def _find_folder(path: epath.PathLike) -> epath.Path:
+    if path:
+        folder = epath.Path(path).expanduser()
+        if missing := _missing(folder):
+            raise UserError(f"{folder} does not hold {' or '.join(missing)}. {_advice(folder)}")
+        return folder
+    if root := os.environ.get("CASCADE_JAX_DATA"):
+        folder = epath.Path(root).expanduser() / "hepph"
+        if not _missing(folder):
+            return folder
+    import pooch
+
+    cache = epath.Path(pooch.os_cache("cascade_jax")) / "hepph"
+    for name in _missing(cache):
+        _download(cache, name, manual_folder=folder if root else cache)
+    return cache
+
+
+def _missing(folder: epath.Path) -> list[str]:
+    return [name for name in NUM_ROWS if not _locate(folder, name).exists()]
+
+
+def _locate(folder: epath.Path, name: str) -> epath.Path:
+    """Some browsers unpack what they download."""
+    unpacked = folder / name.removesuffix(".gz")
+    return unpacked if unpacked.exists() and not (folder / name).exists() else folder / name
+
+
+def _advice(folder: epath.Path) -> str:
+    return (
+        f"Put {URL}{CITATIONS} and {URL}{DATES} in {folder}. To try the project on simulated "
+        "data instead, run `make demo` or train with --config=configs/demo.py."
+    )
+
+
+def _download(folder: epath.Path, name: str, manual_folder: epath.Path) -> None:
+    import pooch
+
+    logger.info("Downloading %s%s to %s", URL, name, folder)
+    try:
+        with files.write_atomically(folder / name) as temporary:
+            pooch.HTTPDownloader(timeout=20)(URL + name, str(temporary), None)
+            if (num_rows := len(_parse(temporary, name)[0])) != NUM_ROWS[name]:
+                raise OSError(f"it has {num_rows:,} rows, not {NUM_ROWS[name]:,}")
+    except _DAMAGE as error:
+        # The messages of `requests` run to several lines of nested causes.
+        reason = type(error).__name__ if hasattr(error, "request") else str(error)[:100]
+        raise UserError(f"Could not download {name} ({reason}). {_advice(manual_folder)}") from None
+
+
+def _read(folder: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    path = _locate(folder, name)
+    try:
+        left, right = _parse(path, name)
+    except _DAMAGE as error:
+        raise UserError(
+            f"{path} is corrupt ({str(error)[:100]!r}). Replace it with {URL}{name}."
+        ) from None
+    if len(left) != NUM_ROWS[name]:
+        logger.warning(
+            f"{path} has {len(left):,} rows where SNAP's has {NUM_ROWS[name]:,}, "
+            "so results will not match published ones."
+        )
+    return left, right
+
+
+def _parse(path: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns both columns [rows] as integers, dates as days since 1970."""
+    compression = "gzip" if path.suffix == ".gz" else None
+    data = pa.input_stream(pa.py_buffer(path.read_bytes()), compression=compression).read()
+    num_comments = sum(line.startswith(b"#") for line in data[:4096].splitlines())
+    types = {"left": pa.uint32(), "right": pa.date32() if name == DATES else pa.int32()}
+    table = csv.read_csv(
+        pa.py_buffer(data),
+        csv.ReadOptions(column_names=list(types), skip_rows=num_comments),
+        csv.ParseOptions(delimiter="\t"),
+        csv.ConvertOptions(column_types=types, null_values=[]),
+    )
+    return arrow.to_numpy(table["left"]), arrow.to_numpy(table["right"].cast(pa.int32()))
