@@ -59,7 +59,7 @@ class Dataset:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of the three parts as observed and labelled, whatever file or order they were in."""
+        """A hash of the three parts, whatever the file and the order of its rows."""
         digest = hashlib.sha256()
         columns = _text_columns(self.events.users)
         for part in (self.train, self.validation, self.test):

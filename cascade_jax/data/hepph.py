@@ -56,8 +56,7 @@ def load(path: epath.PathLike = "") -> Events:
     events, _ = counting.count_events(
         citations.citation_rows(ids, time, citing[counts], cited[counts])
     )
-    # The last month is cut short, so the record is whole only up to its beginning.
-    followed = time.max(initial=0) - events.start
+    followed = time.max(initial=0) + 1 - events.start  # The last month counts as recorded.
     events = dataclasses.replace(events, followed=followed, unit_seconds=units.MONTH)
     return events.take(np.flatnonzero(time >= _FIRST_MONTH))
 
