@@ -1,6 +1,20 @@
 """Every config field and its default. A file in configs/ states only what differs."""
 
+from collections.abc import Callable
+
 from ml_collections import ConfigDict
+
+Range = tuple[Callable[[float], bool], str]
+POSITIVE: Range = (lambda value: value > 0, "above 0")  # Numbers that RANGES does not list.
+_FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
+RANGES: dict[str, Range] = {
+    "seed": (lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
+    "model.pool_ratio": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
+    "model.user_dropout": _FRACTION,
+    "train.average_decay": _FRACTION,
+    "train.checkpoint_seconds": (lambda value: value >= 0, "at least 0"),
+}
+CHOICES = {"train.embedding_optimizer": ("sparse", "dense")}
 
 
 def get_config() -> ConfigDict:
@@ -15,7 +29,7 @@ def get_config() -> ConfigDict:
     data.horizon = ""  # Empty: no limit.
     data.end = ""  # When collection stopped. Empty: where the events stop.
     data.columns = ""  # Other column names, as in "cascade=tweet_id,time=created_at".
-    data.items = ""  # A table with a row for each cascade, for its `start`.
+    data["items"] = ""  # A table with each cascade's `start`. (`data.items` reads a method.)
     data.time_unit = ""  # Of numeric times, as in "seconds" or "ms".
     data.split = "time"  # Or "embargo", "random".
     data.validation_share = 0.15
@@ -32,6 +46,7 @@ def get_config() -> ConfigDict:
     model = config.model = ConfigDict()
     model.name = "sage_lstm"
     model.embedding_size = 32
+    model.embedding_scale = 0.1  # Standard deviation of the initial embeddings.
     model.graph_width = 32
     model.lstm_width = 16
     model.mlp_width = 32
@@ -42,9 +57,11 @@ def get_config() -> ConfigDict:
     train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.
     train.learning_rate = 5e-3
+    train.embedding_learning_rate = 5e-3
+    train.average_decay = 0.99  # Of the weights' moving average, for each step; 0.0 turns it off.
     train.embedding_optimizer = "sparse"  # Or "dense".
     train.max_epochs = 20
     train.patience = 3  # Epochs without a better validation score.
     train.validations_per_epoch = 4
-    train.checkpoint_seconds = 60.0
+    train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
     return config.lock()

@@ -1,0 +1,43 @@
+"""Tables for the terminal."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+
+def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Aligns the first column to the left and the others to the right."""
+    lines = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in lines
+    )
+
+
+def score_table(metrics: dict[str, Any]) -> str:
+    """A run's test MSLE beside its baselines'."""
+    scores = {metrics["model"]: metrics["test_msle"]} | metrics["baselines"]
+    table = format_table(["Model", "Test MSLE"], [[n, f"{s:.3f}"] for n, s in scores.items()])
+    return (
+        f"{table}\n{metrics['test_cascades']:,} test cascades; "
+        f"{metrics['zero_share']:.0%} of their labels are zero."
+    )
+
+
+def sweep_table(runs: dict[str, dict[str, Any]]) -> str:
+    """A row for each run's metrics, then their mean and standard deviation."""
+    baselines = list(next(iter(runs.values()))["baselines"])
+    figures = {
+        name: [run["validation_msle"], run["test_msle"], *run["baselines"].values()]
+        + [run["zero_share"]]
+        for name, run in runs.items()
+    }
+    columns = list(zip(*figures.values(), strict=True))
+    if len(runs) > 1:
+        figures["mean"] = [statistics.mean(column) for column in columns]
+        figures["standard deviation"] = [statistics.stdev(column) for column in columns]
+    rows = [
+        [name, *(f"{s:.3f}" for s in row[:-1]), f"{row[-1]:.0%}"] for name, row in figures.items()
+    ]
+    return format_table(["Run", "Validation MSLE", "Test MSLE", *baselines, "Zero labels"], rows)

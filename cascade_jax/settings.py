@@ -1,0 +1,79 @@
+"""Finding, changing and checking configs."""
+
+import difflib
+import math
+import pathlib
+import runpy
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from cascade_jax import defaults
+from cascade_jax.errors import UserError
+
+_PACKAGE = pathlib.Path(__file__).parent
+# A wheel carries the configs inside the package; a checkout has them beside it.
+_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").exists() else _PACKAGE.parent / "configs"
+
+
+def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """Runs a config file, or the packaged one of that name, and applies dotted overrides."""
+    path = pathlib.Path(name)
+    if not path.is_file():
+        packaged = {file.stem: file for file in sorted(_CONFIGS.glob("*.py"))}
+        if name not in packaged:
+            raise UserError(
+                f"No config file {name!r}. Give a path, or one of {', '.join(packaged)}."
+            )
+        path = packaged[name]
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+    except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
+        raise UserError(f"Cannot run get_config() of {path}: {error}") from error
+    return override(config, overrides or {})
+
+
+def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
+    """Lists the leaves of nested fields by their dotted names."""
+    flat = {}
+    for name, value in fields.items():
+        nested = isinstance(value, Mapping | ConfigDict)
+        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
+def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    """Returns a checked copy with dotted fields replaced; text is read as the field's type."""
+    flat = flatten(config)
+    for name, value in overrides.items():
+        if name not in flat:
+            close = difflib.get_close_matches(name, flat, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The fields: {', '.join(flat)}."
+            raise UserError(f"Unknown config field {name!r}. {hint}")
+        kind = type(flat[name])
+        try:
+            flat[name] = kind(str(value))
+        except ValueError:
+            wanted = "a whole number" if kind is int else "a number"
+            raise UserError(f"{name} must be {wanted}, not {value!r}.") from None
+    _check(flat)
+    changed = config.copy_and_resolve_references()
+    changed.update_from_flattened_dict(flat)
+    return changed
+
+
+def from_stored(fields: Mapping[str, Any]) -> ConfigDict:
+    """Rebuilds a config from JSON. Fields added since it was stored keep their defaults."""
+    return override(defaults.get_config(), flatten(fields))
+
+
+def _check(flat: dict[str, Any]) -> None:
+    for name, value in flat.items():
+        if name in defaults.CHOICES and value not in defaults.CHOICES[name]:
+            raise UserError(f"Unknown {name} {value!r}. Use {' or '.join(defaults.CHOICES[name])}.")
+        if isinstance(value, str) or name.startswith("data."):  # The data layer checks its own.
+            continue
+        allowed, wording = defaults.RANGES.get(name, defaults.POSITIVE)
+        if not (math.isfinite(value) and allowed(value)):
+            raise UserError(f"{name} must be {wording}, not {value}.")

@@ -1,0 +1,64 @@
+"""Several runs at once: seeds, or the values of any config field.
+
+Runs are threads of one process, so they share their imports and compiled programs. Each has a
+workdir of its own and gives the result that it would give alone.
+"""
+
+import concurrent.futures
+import itertools
+import os
+import queue
+import urllib.parse
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from etils import epath
+from ml_collections import ConfigDict
+
+from cascade_jax import experiment, settings
+from cascade_jax.errors import UserError
+from cascade_jax.training.preemption import Stop
+
+
+def expand(config: ConfigDict, sweeps: Sequence[str]) -> dict[str, ConfigDict]:
+    """Every combination of sweeps such as "seed=0,1,2", by a name like "seed=1"."""
+    axes = []
+    for sweep in sweeps:
+        field, equals, values = sweep.partition("=")
+        if not equals:
+            raise UserError(f"Cannot read the sweep {sweep!r}. Write it as seed=0,1,2.")
+        axes.append([(field.removeprefix("config."), value) for value in values.split(",")])
+    return {
+        ",".join(map("=".join, choice)): settings.override(config, dict(choice))
+        for choice in itertools.product(*axes)
+    }
+
+
+def train_all(
+    config: ConfigDict, sweeps: Sequence[str], path: epath.PathLike
+) -> dict[str, dict[str, Any]]:
+    """Trains or resumes each combination in `path/NAME`, and returns their metrics by name."""
+    if jax.process_count() > 1:
+        raise UserError("A sweep runs on one host. Give each host a sweep of its own.")
+    configs = expand(config, sweeps)
+    # One run's steps keep about one core busy, and leave an accelerator idle while it batches.
+    devices = jax.local_devices()
+    workers = (os.cpu_count() or 1) if devices[0].platform == "cpu" else 2 * len(devices)
+    free: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for device in itertools.islice(itertools.cycle(devices), workers):
+        free.put(device)
+    stop = Stop()
+
+    def train_one(name: str) -> dict[str, Any]:
+        if stop.requested():
+            raise stop.error()
+        folder = epath.Path(path) / urllib.parse.quote(name, safe="=,")
+        device = free.get()
+        try:
+            return experiment.train(configs[name], folder, devices=(device,), stop=stop, label=name)
+        finally:
+            free.put(device)
+
+    with stop.on_signals(), concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        return dict(zip(configs, pool.map(train_one, configs), strict=True))

@@ -1,0 +1,52 @@
+"""Orbax checkpoints of a run."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import jax
+from etils import epath
+from orbax.checkpoint import v1 as ocp
+
+from cascade_jax.errors import UserError
+from cascade_jax.training.history import History
+
+logger = logging.getLogger("cascade_jax")
+
+
+def _open(folder: epath.Path) -> ocp.training.Checkpointer:
+    return ocp.training.Checkpointer(
+        folder,
+        preservation_policy=ocp.training.preservation_policies.LatestN(2),
+        cleanup_tmp_directories=True,  # What a save that was killed left behind.
+    )
+
+
+def save(folder: epath.Path, arrays: Any, history: History) -> None:
+    """Saves a pytree and the history, whole or not at all. Every process must call it."""
+    with _open(folder) as checkpointer:
+        checkpointer.save(
+            history.step,
+            jax.device_get(arrays),
+            custom_metadata=dataclasses.asdict(history),
+            overwrite=True,
+        )
+
+
+def restore(folder: epath.Path, like: Any) -> tuple[Any, History] | None:
+    """Loads the latest checkpoint that is readable into the structure of `like`; None if none."""
+    if not folder.exists():
+        return None
+    with _open(folder) as checkpointer:
+        steps = sorted((checkpoint.step for checkpoint in checkpointer.checkpoints), reverse=True)
+        for step in steps:
+            try:
+                history = History(**checkpointer.metadata(step).custom_metadata)
+                return checkpointer.load(step, like), history
+            except Exception as error:  # Orbax has no one type for a damaged file.
+                logger.warning(f"Checkpoint {step} is unreadable ({type(error).__name__}).")
+    if steps:
+        raise UserError(
+            f"No checkpoint in {folder} can be read. Delete that folder to train from the start."
+        )
+    return None

@@ -1,0 +1,82 @@
+"""Feeding the compiled programs: the host builds the next batches while the devices work."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from cascade_jax.data import batching
+from cascade_jax.training.interface import Batch, Examples, Network, Weights
+from cascade_jax.training.optimizer import Optimizer, State
+from cascade_jax.training.steps import Devices, predict_program, train_program
+
+_NODES_PER_DISPATCH = 2**17
+# Nodes and cascades in a prediction batch: what stays in a CPU's cache, or fills an accelerator.
+_CPU_BUDGET = (2048, 128)
+_ACCELERATOR_BUDGET = (16384, 512)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """Steps to run: their `plan` [steps, devices, slots] and node `capacity` [steps]."""
+
+    plan: np.ndarray
+    capacity: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.plan)
+
+    def __getitem__(self, steps: slice) -> Self:
+        return type(self)(self.plan[steps], self.capacity[steps])
+
+    @classmethod
+    def of(cls, plan: np.ndarray, sizes: np.ndarray, usual: int | None = None) -> Self:
+        """Sizes each step for cascades of `sizes`, at the `usual` capacity or the cheapest."""
+        needed = batching.nodes_needed(plan, sizes)
+        return cls(plan, batching.capacities(needed, usual or batching.usual_capacity(needed)))
+
+    def batches(self, examples: Examples, devices: Devices) -> Iterator[tuple[Batch, np.int32]]:
+        """Yields this process's share of each dispatch, and the number of real steps in it."""
+        ours = [device.process_index == jax.process_index() for device in devices]
+        runs = batching.dispatches(self.plan, self.capacity, max_total_nodes=_NODES_PER_DISPATCH)
+        for run, count, max_nodes in runs:
+            yield examples.collate(run[:, ours], max_nodes), np.int32(count)
+
+
+def train_steps(
+    network: Network,
+    optimizer: Optimizer,
+    state: State,
+    examples: Examples,
+    schedule: Schedule,
+    devices: Devices,
+) -> Iterator[tuple[State, np.ndarray]]:
+    """Yields the state and the losses [steps] after each dispatch. Earlier states are consumed."""
+    program = train_program(network, optimizer, devices)
+    batches = schedule.batches(examples, devices)
+    upcoming = next(batches, None)
+    while upcoming is not None:
+        count = upcoming[1]
+        state, losses = program(state, *upcoming)
+        upcoming = next(batches, None)
+        yield state, np.asarray(losses)[:count]
+
+
+def predict(
+    network: Network, weights: Weights, examples: Examples, devices: Devices | None = None
+) -> np.ndarray:
+    """The network's outputs [examples, ...], on this process's devices by default."""
+    devices = devices or tuple(jax.local_devices())
+    max_nodes, slots = _CPU_BUDGET if devices[0].platform == "cpu" else _ACCELERATOR_BUDGET
+    sizes = examples.sizes
+    plan = batching.plan_by_budget(sizes, max_nodes=max_nodes, slots=slots, devices=len(devices))
+    schedule = Schedule.of(plan, sizes, max_nodes)
+    program = predict_program(network, devices)
+    outputs: list[Any] = []
+    for batches, count in schedule.batches(examples, devices):
+        outputs.append((program(weights, batches, count), count))
+        jax.block_until_ready(outputs[-2:-1])  # Stay one dispatch ahead, and no more.
+    by_slot = np.concatenate([np.asarray(output)[:count] for output, count in outputs])
+    return by_slot[plan != batching.EMPTY]

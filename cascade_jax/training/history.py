@@ -1,0 +1,63 @@
+"""Where a run stands, what it has scored, and when it should stop. Free of JAX."""
+
+import dataclasses
+import itertools
+import math
+
+import numpy as np
+from ml_collections import ConfigDict
+
+
+@dataclasses.dataclass
+class History:
+    """The part of a checkpoint that is not arrays.
+
+    Attributes:
+        step: Steps taken, over all epochs.
+        epoch_seconds: Each epoch's training pass, batching included; the last may be unfinished.
+        curve: For each validation, its `step`, `epoch`, `train_loss` and `validation_msle`.
+        loss_total: Summed training loss of the steps since the last validation.
+    """
+
+    step: int = 0
+    epoch_seconds: list[float] = dataclasses.field(default_factory=list)
+    curve: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    loss_total: float = 0.0
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The validation with the lowest MSLE."""
+        return min(self.curve, key=lambda point: point["validation_msle"])
+
+    def add_steps(self, epoch: int, losses: np.ndarray, seconds: float) -> None:
+        """Records training steps of an epoch by their losses [steps]."""
+        self.epoch_seconds += [0.0] * (epoch + 1 - len(self.epoch_seconds))
+        self.epoch_seconds[epoch] += seconds
+        self.step += len(losses)
+        self.loss_total += float(losses.sum(dtype=np.float64))
+
+    def add_validation(self, msle: float, steps_per_epoch: int) -> bool:
+        """Records a validation, and says whether it is the best so far."""
+        steps = self.step - (self.curve[-1]["step"] if self.curve else 0)
+        point = {
+            "step": self.step,
+            "epoch": self.step / steps_per_epoch,
+            "train_loss": self.loss_total / steps,
+            "validation_msle": msle,
+        }
+        self.curve.append(point)
+        self.loss_total = 0.0
+        return self.best is point
+
+    def finished(self, train: ConfigDict) -> bool:
+        """Whether the last validation reached `train.max_epochs` or ran out of `train.patience`."""
+        if not self.curve:
+            return False
+        epoch = self.curve[-1]["epoch"]
+        return epoch >= train.max_epochs or epoch - self.best["epoch"] >= train.patience - 1e-9
+
+
+def segments(steps_per_epoch: int, validations: int) -> list[tuple[int, int]]:
+    """Cuts an epoch into the ranges of steps that a validation follows."""
+    ends = {math.ceil(steps_per_epoch * part / validations) for part in range(validations + 1)}
+    return list(itertools.pairwise(sorted(ends)))

@@ -1,0 +1,170 @@
+"""The training loop: epochs, validation, early stopping, checkpoints and resumption."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from cascade_jax.data import batching
+from cascade_jax.errors import UserError
+from cascade_jax.training import dispatch, preemption
+from cascade_jax.training.history import History, segments
+from cascade_jax.training.interface import Examples, Network, Weights
+from cascade_jax.training.optimizer import Optimizer, State
+from cascade_jax.training.progress import Progress
+from cascade_jax.training.steps import Devices
+
+_SAVING_SHARE = 0.05
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Run:
+    """The circumstances of a fit. None of them changes its result beyond rounding.
+
+    Attributes:
+        checkpoints: Folder to save to and resume from, or None.
+        devices: Those of all processes, by default.
+        label: Tells this run's lines from others'.
+    """
+
+    checkpoints: epath.Path | None = None
+    devices: Devices = dataclasses.field(default_factory=lambda: tuple(jax.devices()))
+    stop: preemption.Stop = dataclasses.field(default_factory=preemption.Stop)
+    label: str = ""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Task:
+    """What to learn.
+
+    Attributes:
+        examples: Gives an epoch's training examples, the same number each time.
+        validation: The examples to select on.
+        score: Turns their outputs [validation, ...] into an MSLE.
+    """
+
+    network: Network
+    examples: Callable[[int], Examples]
+    validation: Examples
+    score: Callable[[np.ndarray], float]
+
+
+class Trainer:
+    """One run of a task. Steps depend only on the seed and their number, so a resumed run retraces
+    an uninterrupted one."""
+
+    def __init__(self, task: Task, weights: Weights, config: ConfigDict, run: Run) -> None:
+        self.task, self.config, self.run = task, config, run
+        self.optimizer = Optimizer.from_config(config.train)
+        self.state: State = self.optimizer.start(weights)
+        self.best = self.state.weights()
+        self.history = History()
+        self._usual_capacity: int | None = None
+        schedule = self.plan(0)[1]
+        self._usual_capacity = int(schedule.capacity.min())  # Later epochs reuse its shapes.
+        self.steps_per_epoch = len(schedule)
+        self._saved_step, self._saved_at, self._save_seconds = 0, time.monotonic(), 0.1
+
+    def plan(self, epoch: int) -> tuple[Examples, dispatch.Schedule]:
+        """An epoch's examples and steps."""
+        examples = self.task.examples(epoch)
+        sizes = examples.sizes
+        batches = batching.plan_epoch(
+            sizes, batch_size=self.config.train.batch_size, seed=self.config.seed, epoch=epoch
+        )
+        plan = batching.share_out(batches, sizes, devices=len(self.run.devices))
+        return examples, dispatch.Schedule.of(plan, sizes, self._usual_capacity)
+
+    def fit(self) -> tuple[Weights, History]:
+        """Trains to the end, and returns the weights that did best on validation."""
+        self._resume()
+        max_steps = self.config.train.max_epochs * self.steps_per_epoch
+        progress = Progress(self.history, max_steps=max_steps, label=self.run.label)
+        signals = self.run.stop.on_signals() if self.run.checkpoints else contextlib.nullcontext()
+        with contextlib.closing(progress), signals:
+            while not self.history.finished(self.config.train):
+                self._epoch(progress)
+            self._save()
+        return jax.device_get(self.best), self.history
+
+    def _epoch(self, progress: Progress) -> None:
+        """Runs what is left of the current epoch, or until the run is finished."""
+        history, train = self.history, self.config.train
+        clock = time.perf_counter()
+        epoch, done = divmod(history.step, self.steps_per_epoch)
+        examples, schedule = self.plan(epoch)
+        for first, last in segments(self.steps_per_epoch, train.validations_per_epoch):
+            steps = schedule[max(first, done) : last]
+            for self.state, losses in dispatch.train_steps(
+                self.task.network, self.optimizer, self.state, examples, steps, self.run.devices
+            ):
+                history.add_steps(epoch, losses, time.perf_counter() - clock)
+                self._check_finite(history.loss_total)
+                progress.stepped()
+                if history.step == epoch * self.steps_per_epoch + last:
+                    self._validate()
+                    progress.validated()
+                self._save_if_due()
+                clock = time.perf_counter()
+            if history.finished(train):
+                return
+
+    def _validate(self) -> None:
+        task, weights = self.task, self.state.weights()
+        outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
+        self._check_finite(outputs.sum())
+        if self.history.add_validation(task.score(outputs), self.steps_per_epoch):
+            # The next step overwrites the state's parameters; the embedding is already a copy.
+            self.best = weights._replace(params=jax.tree.map(np.array, weights.params))
+
+    def _check_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            kept = f" Checkpoint {self._saved_step} is intact." if self._saved_step else ""
+            raise UserError(
+                f"The loss is not finite at step {self.history.step}.{kept} Train again with a "
+                f"train.learning_rate below {self.config.train.learning_rate}."
+            )
+
+    def _resume(self) -> None:
+        if self.run.checkpoints is None:
+            return
+        from cascade_jax.training import checkpoints  # Orbax is slow to import.
+
+        like = {"state": self.state, "best": self.best}
+        if found := checkpoints.restore(self.run.checkpoints, like):
+            arrays, self.history = found
+            self.state, self.best = arrays["state"], arrays["best"]
+            self._saved_step = self.history.step
+            logger.info(f"Resuming at epoch {self.history.step / self.steps_per_epoch:.2f}.")
+
+    def _save_if_due(self) -> None:
+        if self.run.checkpoints is None:
+            return
+        if self.run.stop.requested():
+            self._save()
+            raise self.run.stop.error()
+        interval = self.config.train.checkpoint_seconds or self._save_seconds / _SAVING_SHARE
+        if preemption.leader_says(time.monotonic() - self._saved_at >= interval):
+            self._save()
+
+    def _save(self) -> None:
+        if self.run.checkpoints is None or self.history.step == self._saved_step:
+            return
+        from cascade_jax.training import checkpoints
+
+        # A step can ruin the weights and still have had a finite loss.
+        self._check_finite(sum(np.asarray(p).sum() for p in jax.tree.leaves(self.state.params)))
+        arrays = {"state": self.state, "best": self.best}
+        began = time.monotonic()
+        checkpoints.save(self.run.checkpoints, arrays, self.history)
+        self._saved_step, self._saved_at = self.history.step, time.monotonic()
+        self._save_seconds = self._saved_at - began

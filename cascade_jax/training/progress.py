@@ -1,0 +1,43 @@
+"""A progress bar on a terminal, and a plain line for each epoch elsewhere."""
+
+import logging
+import sys
+
+from tqdm import tqdm
+
+from cascade_jax.training.history import History
+
+logger = logging.getLogger("cascade_jax")
+
+
+class Progress:
+    """Shows a run's history as it grows."""
+
+    def __init__(self, history: History, *, max_steps: int, label: str) -> None:
+        self._history = history
+        self._prefix = f"[{label}] " if label else ""
+        shown = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+        self._bar = tqdm(
+            total=max_steps, initial=history.step, desc=label, unit="step", disable=not shown
+        )
+
+    def stepped(self) -> None:
+        """Call after training steps."""
+        self._bar.update(self._history.step - self._bar.n)
+
+    def validated(self) -> None:
+        """Call after a validation."""
+        point = self._history.curve[-1]
+        best = self._history.best["validation_msle"]
+        scores = f"validation MSLE {point['validation_msle']:.3f} (best {best:.3f})"
+        if not self._bar.disable:
+            self._bar.set_postfix_str(f"epoch {point['epoch']:.2f}, {scores}")
+        elif point["epoch"].is_integer():
+            logger.info(
+                f"{self._prefix}Epoch {point['epoch']:.0f}: loss {point['train_loss']:.3f}, "
+                f"{scores}, {self._history.epoch_seconds[-1]:.2f} s"
+            )
+
+    def close(self) -> None:
+        """Ends the bar's line."""
+        self._bar.close()
