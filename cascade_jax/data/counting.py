@@ -209,7 +209,7 @@ def _choose_parents(
     found = np.empty(len(wanted), np.int32)
     found[by_key] = np.searchsorted(people.key[:-1], wanted[by_key])
     usable = (people.key[found] == wanted) & (moment[found] <= moment[child]) & (found != child)
-    usable &= link_user < people.num_names
+    usable &= (link_user >= 0) & (link_user < people.num_names)
     del by_key, wanted
 
     nearest = _is_first(link_row[::-1])[::-1]

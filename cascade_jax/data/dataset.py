@@ -5,15 +5,18 @@ import functools
 import hashlib
 import logging
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from ml_collections import ConfigDict
 
-from cascade_jax.data import arrow, hepph, simulator, units
+from cascade_jax.data import arrow, hepph, reading, recording, simulator, units
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
 
 SPLITS = ("time", "embargo", "random")
 
@@ -83,27 +86,37 @@ def _text_columns(text: pa.Array) -> list[np.ndarray]:
     return [np.diff(offsets), np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]]
 
 
-def load_dataset(config: ConfigDict) -> Dataset:
+def load_dataset(config: "ConfigDict") -> Dataset:
     """Reads, filters and splits the data that `config.data` names."""
     _check_settings(config.data)
     return make_dataset(load_events(config.data), config)
 
 
-def load_events(data: ConfigDict) -> Events:
+def load_events(data: "ConfigDict") -> Events:
     """Reads the events that the `data` block of a config names."""
     if data.name == "hepph":
-        return hepph.load(data.path)
+        return _ended(hepph.load(data.path), data.end)
     if data.name == "simulated":
-        return simulator.simulate(**data.simulation.to_dict())
+        return _ended(simulator.simulate(**data.simulation.to_dict()), data.end)
     if data.name:
         raise UserError(
             f"Unknown data.name {data.name!r}. Use hepph or simulated, or leave it empty "
             "and set data.path."
         )
-    raise UserError("Say where the events are with --config.data.path=FILE.")
+    if not data.path:
+        raise UserError("Say where the events are with --config.data.path=FILE.")
+    fields = {name: data[name] for name in ("columns", "items", "time_unit", "end")}
+    return reading.read_events(data.path, **fields)
 
 
-def make_dataset(events: Events, config: ConfigDict) -> Dataset:
+def _ended(events: Events, end: str) -> Events:
+    if end == "":
+        return events
+    followed = np.minimum(events.followed, recording.ages_at(end, events))
+    return dataclasses.replace(events, followed=followed)
+
+
+def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
     """Filters and splits events by `config.data` and `config.seed`."""
     data = config.data
     _check_settings(data)
@@ -204,7 +217,8 @@ def check_window(events: Events, window: float) -> None:
         )
 
 
-def _check_settings(data: ConfigDict) -> None:
+def _check_settings(data: "ConfigDict") -> None:
+    units.check_span(data.window, data.horizon)
     if data.split not in SPLITS:
         raise UserError(f"Unknown data.split {data.split!r}. Use one of {', '.join(SPLITS)}.")
     shares = data.validation_share, data.test_share
@@ -220,7 +234,7 @@ def _check_settings(data: ConfigDict) -> None:
         )
 
 
-def _split(count: int, data: ConfigDict, seed: int) -> list[np.ndarray]:
+def _split(count: int, data: "ConfigDict", seed: int) -> list[np.ndarray]:
     """Divides positions `arange(count)` into three ascending parts."""
     order = np.arange(count)
     if data.split == "random":

@@ -45,6 +45,7 @@ class Events:
             part and a label; otherwise None.
         unit_seconds: Length of one unit of time, or None when unknown.
         unix_clock: Whether `start * unit_seconds` is Unix time, so that time of day is known.
+        dated: Whether the source wrote its moments as dates, as outputs then do.
     """
 
     ids: pa.Array
@@ -59,6 +60,7 @@ class Events:
     final_size: np.ndarray | None = None
     unit_seconds: float | None = None
     unix_clock: bool = False
+    dated: bool = False
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

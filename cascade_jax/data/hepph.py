@@ -9,6 +9,7 @@ import logging
 import os
 
 import numpy as np
+import platformdirs
 import pyarrow as pa
 from etils import epath
 from pyarrow import csv
@@ -71,9 +72,7 @@ def _find_folder(path: epath.PathLike) -> epath.Path:
         folder = epath.Path(root).expanduser() / "hepph"
         if not _missing(folder):
             return folder
-    import pooch
-
-    cache = epath.Path(pooch.os_cache("cascade_jax")) / "hepph"
+    cache = epath.Path(platformdirs.user_cache_dir("cascade_jax")) / "hepph"
     for name in _missing(cache):
         _download(cache, name, manual_folder=folder if root else cache)
     return cache

@@ -47,7 +47,7 @@ def simulate(
         )
     random = np.random.default_rng(seed)
     followers = np.rint(_MEDIAN_FOLLOWERS * random.lognormal(0, 1.5, users)).astype(np.float32)
-    start = FIRST_START + np.sort(random.integers(0, SPAN, cascades)).astype(np.float64)
+    start = FIRST_START + np.sort(random.integers(0, int(SPAN), cascades)).astype(np.float64)
     # The best-known users start cascades again and again.
     authors = np.argsort(-followers, kind="stable")[: max(1, min(users, cascades) // 10)]
     root = authors[(len(authors) * random.random(cascades) ** 1.5).astype(np.int64)]

@@ -90,6 +90,13 @@ def parse_span(
     return first, last
 
 
+def check_span(window: str | float, horizon: str | float) -> None:
+    """Raises what `parse_span` would for any unit, so that a slip costs no reading of data."""
+    parse_span(window, "", 1.0)
+    if horizon != "":
+        parse_duration(horizon, 1.0, "horizon")
+
+
 def format_duration(duration: float, unit_seconds: float | None) -> str:
     """Writes a duration in the largest of years, days, hours, minutes and seconds that suits it."""
     if unit_seconds is None:

@@ -1,0 +1,74 @@
+"""Times `describe` from a cold process, with its peak memory.
+
+Run: python benchmarks/describe.py [--events=10000000] [--cases=usual,posts,chain,star,small]
+"""
+
+import multiprocessing
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import time
+
+from absl import app, flags
+
+_EVENTS = flags.DEFINE_integer("events", 10_000_000, "Rows of the `usual` and `posts` cases.")
+_CASES = flags.DEFINE_list("cases", "usual,posts,chain,star,small", "Which inputs to time.")
+
+
+def write_input(case, num_events, path):
+    """Writes shuffled rows.
+
+    usual: simulated reposts with followers. posts: the same, linked by 19-digit post ids and with
+    ISO date-times. chain: a million reposts of one another, all at once. star: a million of one
+    post. small: a thousand simulated reposts.
+    """
+    import numpy as np
+    import pyarrow as pa
+    from pyarrow import csv
+
+    from cascade_jax.data import simulator
+
+    if case in ("chain", "star"):
+        user = np.arange(1_000_000)
+        parent = pa.array(user - 1 if case == "chain" else 0 * user, mask=user == 0)
+        moment = 0 * user if case == "chain" else user
+        table = pa.table({"cascade": 0 * user, "user": user, "parent": parent, "time": moment})
+    else:
+        num_events = 1000 if case == "small" else num_events
+        events = simulator.simulate(cascades=num_events // 80 + 50, users=num_events // 2, reach=28)
+        table = pa.Table.from_pandas(simulator.to_table(events))
+        if case == "posts":
+            parent = 10**18 + np.repeat(events.offsets[:-1], events.sizes) + events.parent
+            table = table.select(["cascade", "user"]).append_column(
+                "time", table["time"].cast(pa.timestamp("s", "UTC"))
+            )
+            table = table.append_column("post", pa.array(10**18 + np.arange(len(table))))
+            table = table.append_column("parent_post", pa.array(parent, mask=events.parent < 0))
+        table = table[:num_events]
+    table = table.take(np.random.default_rng(0).permutation(len(table)))
+    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
+    print(f"{case}: {len(table):,} rows, {os.path.getsize(path) / 1e6:,.1f} MB", end="", flush=True)
+
+
+def main(_):
+    for case in _CASES.value:
+        with tempfile.TemporaryDirectory() as folder:
+            path = str(pathlib.Path(folder) / "events.csv")
+            # In a process of its own, since a child inherits its parent's peak memory.
+            writer = multiprocessing.Process(target=write_input, args=(case, _EVENTS.value, path))
+            writer.start()
+            writer.join()
+            command = [sys.executable, "-m", "cascade_jax.describe", f"--input={path}"]
+            command += ["--window=1h", "--horizon=24h", "--time_unit=s", f"--output={path}.csv"]
+            start = time.perf_counter()
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                sys.exit(process.stderr.read().decode())
+            print(f", {time.perf_counter() - start:.2f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    app.run(main)

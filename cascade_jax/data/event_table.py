@@ -1,0 +1,264 @@
+"""Event tables: a row for each post, repost or citation."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+
+from cascade_jax.data import arrow, numbers, tables, times
+from cascade_jax.data.counting import Rows
+from cascade_jax.data.events import ANONYMOUS
+from cascade_jax.data.recording import Recording
+from cascade_jax.data.sources import Column, quote
+from cascade_jax.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
+
+logger = logging.getLogger("cascade_jax")
+
+
+def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
+    """Reads `cascade=tweet_id,time=created_at` as our names to the table's."""
+    if isinstance(columns, str):
+        pairs = [pair.partition("=")[::2] for pair in columns.split(",") if pair.strip()]
+        columns = {ours.strip().lower(): theirs.strip() for ours, theirs in pairs}
+    for ours, theirs in columns.items():
+        if ours not in COLUMNS or not theirs:
+            raise UserError(
+                f"Cannot use {quote(f'{ours}={theirs}')} in --columns (data.columns in a config). "
+                f"Write as in cascade=tweet_id,time=created_at, with one of {', '.join(COLUMNS)} "
+                "on the left."
+            )
+    return dict(columns)
+
+
+def read_event_table(
+    source: "epath.Path | pd.DataFrame",
+    renamed: Mapping[str, str],
+    items: "epath.Path | pd.DataFrame | None",
+    unit: float | None,
+) -> Recording:
+    """Reads the events, and each cascade's start from them or from `items`."""
+    # A column that was given another role does not keep the role of its own name.
+    names = {name: [name] for name in COLUMNS if name not in renamed.values()}
+    names |= {ours: [theirs] for ours, theirs in renamed.items()}
+    required = ["cascade", "time", *(x for x in renamed if x != "start" or items is None)]
+    table = tables.read_table(source, tables.Wanted(names, required))
+    columns, comma_locale = table.columns, table.comma_locale
+    if len(columns["time"].values) == 0:
+        label = source if isinstance(source, epath.Path) else "The table"
+        raise UserError(f"{label} has a header but no events.")
+
+    # Columns are popped so that their text is freed as soon as it has been read.
+    cascade_column = columns.pop("cascade")
+    ids, (cascade,) = arrow.encode(_as_text(cascade_column))
+    cascade_column.require(cascade >= 0, "is empty. Fill it in or remove the row.")
+    del cascade_column
+    time, unit = _read_time(columns.pop("time"), comma_locale, unit)
+    followers = None
+    if "followers" in columns:
+        followers = _read_followers(columns.pop("followers"), comma_locale)
+    start = None
+    if "start" in columns:
+        start = _read_start(columns.pop("start"), cascade, ids, comma_locale)
+    elif items is not None:
+        start = _read_items(items, renamed, ids)
+
+    rows = _link_rows(columns, ids, cascade, time.values)
+    pa.default_memory_pool().release_unused()
+    return _place(dataclasses.replace(rows, followers=followers), time.dated, start, unit)
+
+
+def _as_text(column: Column) -> pa.Array | pa.ChunkedArray:
+    """Ids of any type as text. Integers turn into floats where pandas meets a blank."""
+    values = column.values
+    if pa.types.is_floating(values.type):
+        number = arrow.to_numpy(values.cast(pa.float64()), np.nan)
+        exact = 2.0**53 if pa.types.is_float64(values.type) else 2.0**24
+        column.require(
+            ~(np.abs(number) >= exact),
+            "is a float and has lost digits. Read ids as text, in pandas with dtype=str.",
+        )
+        blank = np.isnan(number)
+        whole = (number % 1 == 0)[~blank].all()
+        values = pa.array(np.nan_to_num(number).astype(np.int64) if whole else number, mask=blank)
+    try:
+        text = values.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise UserError(f"The {column.name} column holds {values.type}, not ids.") from None
+    numbers.refuse_rounded(column)
+    return text
+
+
+def _read_time(
+    column: Column, comma_locale: bool, unit: float | None
+) -> tuple[times.Times, float | None]:
+    if pa.types.is_duration(column.values.type):
+        column.require(arrow.is_filled(column.values), "is empty. Fill it in or remove the row.")
+        return times.Times(times.ticks_to_seconds(column.values), dated=False), 1.0
+    time = times.parse_times(column, comma_locale=comma_locale)
+    in_range = time.values.min() > 1900_00_00 and time.values.max() < 2100_00_00
+    if unit is None and not time.dated and in_range:
+        month, day = np.divmod(time.values % 10_000, 100)
+        if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
+            raise column.error(
+                0, "looks like a date. Write dates as YYYY-MM-DD, or name a unit with --time_unit."
+            )
+    return time, 1.0 if time.dated else unit
+
+
+def _read_followers(column: Column, comma_locale: bool) -> np.ndarray:
+    if arrow.is_text(column.values):
+        unknown = arrow.matches(column.values, r"(?i)na|n/a|#n/a|nan|null|none|-")
+        if unknown.any():
+            blank = pa.scalar(None, column.values.type)
+            column = dataclasses.replace(column, values=pc.if_else(unknown, blank, column.values))
+    followers = numbers.parse_numbers(column, comma_locale=comma_locale, whole=True)
+    if negative := np.count_nonzero(followers < 0):
+        logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
+    return np.where(followers < 0, np.nan, followers).astype(np.float32)
+
+
+def _read_start(
+    column: Column, cascade: np.ndarray, ids: pa.Array, comma_locale: bool
+) -> times.Times:
+    """[cascades] from a column whose rows belong to `cascade` [rows], or to none where -1."""
+    rows = np.flatnonzero(arrow.is_filled(column.values) & (cascade >= 0))
+    column, cascade = column.take(rows), cascade[rows]
+    given = times.parse_times(column, comma_locale=comma_locale)
+    start = np.full(len(ids), np.nan)
+    start[cascade[::-1]] = given.values[::-1]
+    column.require(start[cascade] == given.values, "differs from an earlier one for its cascade.")
+    if len(missing := np.flatnonzero(np.isnan(start))):
+        raise UserError(
+            f"Cascade {quote(ids[int(missing[0])].as_py())} has no start ({len(missing):,} in "
+            "all). Give every cascade one, or remove their events."
+        )
+    return times.Times(start, given.dated)
+
+
+def _read_items(
+    items: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], ids: pa.Array
+) -> times.Times:
+    names = {
+        "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
+        "start": [renamed.get("start", "start")],
+    }
+    table = tables.read_table(items, tables.Wanted(names, list(names)))
+    cascade = arrow.to_numpy(pc.index_in(_as_text(table.columns["cascade"]), ids), -1)
+    return _read_start(table.columns["start"], cascade, ids, table.comma_locale)
+
+
+def _link_rows(
+    columns: dict[str, Column], ids: pa.Array, cascade: np.ndarray, time: np.ndarray
+) -> Rows:
+    """Works out who took each row from whom, consuming `columns`."""
+    by_post = "parent_post" in columns and ("post" in columns or "parent" not in columns)
+    if by_post and "post" not in columns:
+        raise UserError(
+            "The table has `parent_post` but no `post` column for it to refer to. "
+            "Name one with --columns post=NAME (data.columns in a config)."
+        )
+    nobody = pa.nulls(len(time), pa.string())
+    user_text = _as_text(columns.pop("user")) if "user" in columns else nobody
+    if by_post:
+        users, (user,) = arrow.encode(user_text, sort=True)
+        del user_text
+        user, is_root, parent = _follow_posts(columns, cascade, time, user, len(users))
+    elif "parent" in columns:
+        parent_text = _undo_floats(_as_text(columns.pop("parent")), user_text)
+        users, (user, parent) = arrow.encode(user_text, parent_text, sort=True)
+        is_root = parent < 0
+    else:
+        logger.info(
+            "There is no parent column, so each cascade's earliest event is its root "
+            "and the rest hang from it."
+        )
+        users, (user,) = arrow.encode(user_text, sort=True)
+        is_root, parent = np.ones(len(time), bool), user
+    link_row = np.flatnonzero(~is_root).astype(np.int32)
+    return Rows(
+        ids=ids,
+        users=users,
+        cascade=cascade,
+        user=user,
+        time=time,
+        is_root=is_root,
+        link_row=link_row,
+        link_user=parent[link_row],
+    )
+
+
+def _undo_floats(parent: pa.ChunkedArray, own: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pandas saves a column of integers and blanks as 12.0, and one without blanks as 12."""
+    for rows in (slice(1000), slice(None)):
+        if not arrow.matches(parent[rows], r"(-?\d{1,15}\.0)?").all():
+            return parent
+    if not arrow.is_filled(parent).any() or not arrow.matches(own, r"(-?\d+)?").all():
+        return parent
+    logger.info("Parents are written as decimals and their ids are not; reading 12.0 as 12.")
+    return pc.replace_substring(parent, ".0", "")
+
+
+def _follow_posts(
+    columns: dict[str, Column],
+    cascade: np.ndarray,
+    time: np.ndarray,
+    user: np.ndarray,
+    num_users: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Turns links between posts into links between their authors.
+
+    Returns:
+        All [rows]: the user, with anonymous authors numbered by post from `num_users` on; whether
+        the row is a root; and the parent's user, or ANONYMOUS if that post is absent or later.
+    """
+    post_text = _as_text(columns.pop("post"))
+    parent_text = _undo_floats(_as_text(columns.pop("parent_post")), post_text)
+    anonymous = user == ANONYMOUS
+    posts, (post, parent_post) = arrow.encode(post_text, parent_text, sort=bool(anonymous.any()))
+    del post_text, parent_text
+    user = np.where(anonymous & (post >= 0), num_users + post, user)
+
+    base = cascade.astype(np.int64) * (len(posts) + 1) + 1
+    key, wanted = base + post, base + parent_post
+    order = np.argsort(key)
+    if (np.diff(key[order]) == 0).any():  # Of rows with one id, the earliest is the post.
+        order = np.lexsort([user, time, key])
+    source = order[np.searchsorted(key[order][:-1], wanted)]
+    usable = (key[source] == wanted) & (time[source] <= time)
+    return user, parent_post < 0, np.where(usable, user[source], ANONYMOUS)
+
+
+def _place(rows: Rows, dated: bool, start: times.Times | None, unit: float | None) -> Recording:
+    """Decides whether times are moments, or count from each cascade's own start."""
+    first = np.full(len(rows.ids), np.nan)
+    np.fmin.at(first, rows.cascade[rows.is_root], rows.time[rows.is_root])
+    half = np.count_nonzero(~np.isnan(first)) / 2
+    origin = np.zeros(len(first))
+    if start is None:
+        if not dated and np.count_nonzero(first == 0) > max(half, 1):
+            logger.info("Times count from each cascade's own start.")
+            origin[:] = np.nan
+    elif dated or np.count_nonzero((first == start.values) & (first != 0)) > half:
+        logger.info("The times are moments already, so `start` is not used.")
+    elif not start.dated:
+        origin = start.values
+    elif unit is None:
+        raise UserError(
+            "The starts are date-times but the times are plain numbers. Name their unit with "
+            "--time_unit (data.time_unit in a config), as in seconds or minutes."
+        )
+    else:
+        return dataclasses.replace(
+            _place(rows, False, times.Times(start.values / unit, False), unit), dated=True
+        )
+    return Recording(rows=rows, origin=origin, unit_seconds=unit, dated=dated)

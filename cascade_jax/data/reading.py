@@ -1,0 +1,120 @@
+"""The one entry for events from files and DataFrames."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeAlias
+
+from etils import epath
+
+from cascade_jax.data import citations, event_table, lines, recording, sources, tables, units
+from cascade_jax.data.events import Events
+from cascade_jax.data.recording import Recording
+from cascade_jax.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "epath.PathLike | pd.DataFrame"
+
+_PARTS = ("train", "val", "validation", "test")
+
+
+def read_events(
+    source: Source,
+    *,
+    columns: str | Mapping[str, str] = "",
+    items: "Source | None" = "",
+    time_unit: str = "",
+    end: str | float = "",
+) -> Events:
+    """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
+
+    Args:
+        source: A file, a folder of prepared or citation files, or a DataFrame.
+        columns: Other column names, as in `cascade=tweet_id,time=created_at`.
+        items: A table with each cascade's `start`; for citations, the file of dates.
+        time_unit: The unit of times that are plain numbers.
+        end: When collection stopped, as a moment or as the age of all cascades. By default, where
+            the events stop.
+    """
+    renamed = event_table.parse_columns(columns)
+    unit = units.parse_unit(time_unit) if time_unit else None
+    main, side = _resolve(source), _resolve(items)
+    if main is None:
+        raise UserError("Name the file of events to read.")
+    try:
+        if not isinstance(main, epath.Path):
+            found = event_table.read_event_table(main, renamed, side, unit)
+        elif main.is_dir():
+            found = _read_folder(main, unit)
+        else:
+            found = _read_file(main, renamed, side, unit)
+        return recording.to_events(found, end)
+    except MemoryError:
+        raise UserError(
+            "There is not enough memory for these events. Allow about 300 MB for each million "
+            "rows, or divide them by cascade."
+        ) from None
+
+
+def _resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":
+    if isinstance(source, str | os.PathLike):
+        return epath.Path(source).expanduser() if source else None
+    if source is None or hasattr(source, "iloc"):
+        return source
+    raise UserError(f"Expected a path or a pandas DataFrame, not a {type(source).__name__}.")
+
+
+def _head(path: epath.Path) -> str:
+    """Enough of a file to tell its format. Whether it is valid text is for its reader to say."""
+    return sources.read_bytes(path, head=True).decode(errors="replace")
+
+
+def _read_file(
+    path: epath.Path,
+    renamed: Mapping[str, str],
+    items: "epath.Path | pd.DataFrame | None",
+    unit: float | None,
+) -> Recording:
+    try:
+        return event_table.read_event_table(path, renamed, items, unit)
+    except tables.MissingColumn:
+        head = _head(path)
+        if kind := lines.kind_of(head):
+            if kind == "raw":
+                return lines.read_raw(path, unit)
+            return lines.read_prepared([path], kind, unit)
+        first = next((x for x in head.splitlines() if x.strip() and not x.startswith("#")), "")
+        if not re.fullmatch(r"\S*\d\S*\s+\S*\d\S*|[^\s,;|]+\s+[^\s,;|]+", first.strip()):
+            raise
+        dates = items if isinstance(items, epath.Path) else _dates_beside(path)
+        if dates is not None and not {"cascade", "time"} & set(first.lower().split()):
+            return citations.read_citations(path, dates, unit)
+        if head.startswith("#") or first.split()[0].isdigit():
+            raise UserError(
+                f"{path} looks like citations, which need their papers' dates. Name the file of "
+                "`paper date` lines with --items (data.items in a config)."
+            ) from None
+        raise
+
+
+def _dates_beside(path: epath.Path) -> epath.Path | None:
+    """SNAP keeps the dates of NAME.txt in NAME-dates.txt."""
+    name = path.name.removesuffix(".gz").removesuffix(".txt") + "-dates.txt"
+    return next((x for x in (path.parent / name, path.parent / f"{name}.gz") if x.exists()), None)
+
+
+def _read_folder(folder: epath.Path, unit: float | None) -> Recording:
+    files = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir())}
+    for prefix, kind in (("shortestpath_", "paths"), ("", "paths"), ("cascade_", "edges")):
+        if paths := [files[name] for x in _PARTS if (name := f"{prefix}{x}.txt") in files]:
+            return lines.read_prepared(paths, kind, unit)
+    pairs = [(path, dates) for path in files.values() if (dates := _dates_beside(path))]
+    if len(pairs) == 1:
+        return citations.read_citations(*pairs[0], unit)
+    present = ", ".join(path.name for path in list(files.values())[:10]) or "nothing"
+    raise UserError(
+        f"{folder} is a folder, but not one of prepared files or of one pair of citation files. "
+        f"Name a file in it. It holds {present}."
+    )

@@ -1,0 +1,120 @@
+"""A table as people save it gives the clean file's result, or a message that names the cause."""
+
+import numpy as np
+import pytest
+
+from cascade_jax.data import units
+from cascade_jax.data.reading import read_events
+from cascade_jax.errors import UserError
+
+CLEAN = "cascade,user,parent,time,followers\nc,a,,1.5,1200\nc,b,a,2000.25,\nd,b,,3,7\n"
+
+
+def read(tmp_path, text):
+    (tmp_path / "events.csv").write_bytes(text.encode())
+    return read_events(tmp_path / "events.csv")
+
+
+def read_times(tmp_path, *values):
+    return read(tmp_path, "cascade;time\n" + "".join(f"{i};{x}\n" for i, x in enumerate(values)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", ", ")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", "\n,,,,\n", "\n  \n", ",\n")),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("2000", "2.000"),
+        CLEAN.replace("1200", '"1,200"').replace("2000.25", '"2,000.25"'),
+        CLEAN.replace("cascade,user,parent,time", ' Cascade ,USER,"Parent",Time'),
+        CLEAN.replace("25,\n", "25,NA\n"),
+        CLEAN.replace("\n", ",\n").replace("followers,", "followers"),
+        CLEAN.replace("\n", ',"two\nlines"\n').replace('"two\nlines"', "text", 1),
+        "Reposts by cascade and time, März\nExported 2024-03-05\n\n" + CLEAN,
+        "sep=,\n" + CLEAN.rstrip(),
+    ],
+)
+def test_layouts(tmp_path, text):
+    events = read(tmp_path, text)
+    assert (events.ids.to_pylist(), events.users.to_pylist()) == (["c", "d"], ["a", "b"])
+    assert (events.start.tolist(), events.age.tolist()) == ([1.5, 3], [0, 1998.75, 0])
+    np.testing.assert_array_equal(events.followers, [1200, np.nan, 7])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-03-15T13:05:00Z",
+        "2024-03-15 13:05",
+        "2024-03-15T15:05:00.000000000+02:00",
+        "2024-03-15 13:05:00 UTC",
+        "2024/3/15 08:05:00 -0500",
+        "15.03.2024 13:05",
+        "15/03/2024 13:05:00",
+        "3/15/2024 1:05 PM",
+        "March 15th, 2024 at 1:05 p.m.",
+        "15-Mar-24 13:05",
+        "Fri Mar 15 13:05:00 +0000 2024",
+        "Fri, 15 Mar 2024 13:05:00 GMT",
+    ],
+)
+def test_date_spellings(tmp_path, text):
+    events = read_times(tmp_path, text)
+    assert (events.start[0], events.unit_seconds, events.unix_clock) == (1710507900, 1, True)
+
+
+def test_one_date_settles_day_and_month_for_all(tmp_path):
+    assert np.diff(read_times(tmp_path, "01/02/2024", "13/02/2024").start) == 12 * units.DAY
+    assert np.diff(read_times(tmp_path, "01/02/2024", "01/13/2024").start) == 11 * units.DAY
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["01/01/2024", "01/02/2024"], "line 3.*day or month"),
+        (["13/01/2024", "01/13/2024"], "line 3.*another order"),
+        (["24-03-15"], "two-digit year"),
+        (["2024-02-30"], "neither"),
+        (["2024-03-15 25:00"], "neither"),
+        (["2024-03-15 13:05 EST"], "neither"),
+        (["2024-03-15T13:05+02:00", "2024-03-15T13:05"], "line 3.*no UTC offset"),
+        (["20240315", "20240316"], "looks like a date"),
+        (["7", "1.234"], "line 3.*ambiguous"),
+        (["1,5", "1.5"], "another decimal mark"),
+        (["1,7E+12"], "lost digits"),
+    ],
+)
+def test_doubtful_times_are_refused(tmp_path, values, message):
+    with pytest.raises(UserError, match=message):
+        read_times(tmp_path, *values)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "expected"),
+    [
+        ("90", None, 90),
+        ("1.1h", 1.0, 3960),
+        ("2 Days", 60.0, 2880),
+        ("10m", 1e-3, 600_000),
+        ("3y", units.MONTH, 36),
+        ("1y", units.DAY, 365.25),
+    ],
+)
+def test_durations(text, unit, expected):
+    assert units.parse_duration(text, unit) == expected
+
+
+@pytest.mark.parametrize(
+    ("window", "horizon", "unit", "message"),
+    [
+        ("1h", "", None, "time_unit"),
+        ("1h", "60min", 1.0, "later than the window"),
+        ("1 fortnight", "", 1.0, "Unknown unit"),
+        ("-5", "", 1.0, "positive"),
+        ("", "", 1.0, "--window"),
+    ],
+)
+def test_bad_durations(window, horizon, unit, message):
+    with pytest.raises(UserError, match=message):
+        units.parse_span(window, horizon, unit)
