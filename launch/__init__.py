@@ -1,0 +1,1 @@
+"""Runs `python -m cascade_jax.train` on rented machines. Needs only the standard library."""
