@@ -76,6 +76,13 @@ def power_off(machine):
             os.killpg(machine["groups"].pop(), signal.SIGKILL)
 
 
+def has_members(group):
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(group, 0)
+        return True
+    return False
+
+
 def outcome(event, **details):
     """Records an event, and returns what the script has for it."""
     with opened(root()) as cloud:
@@ -185,8 +192,8 @@ def ssh(name, homes, command, *, drop):
         return 255
     statuses = [shell.wait() for shell in shells]
     with opened(root()) as cloud:
-        if machine := cloud["machines"].get(name):
-            machine["groups"] = list(set(machine["groups"]) - {shell.pid for shell in shells})
+        if machine := cloud["machines"].get(name):  # An empty group's number can be reused.
+            machine["groups"] = list(filter(has_members, machine["groups"]))
     return next((255 if status < 0 else status for status in statuses if status), 0)
 
 
