@@ -4,8 +4,6 @@ Sequences run in lanes. A lane holds one sequence after another, with the state 
 and the loop stops at the last real step, so one compiled shape serves any lengths.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -20,7 +18,7 @@ from cascade_jax.models.graphsage import take_rows
 POSITIONS = np.unique(np.outer([1, 10, 100], np.arange(1, 11)))
 
 Carry = tuple[jax.Array, jax.Array]
-Step = Callable[[Any, Carry, jax.Array], Carry]
+_GATES = "ifgo"
 
 
 class Lanes(NamedTuple):
@@ -88,58 +86,85 @@ def _write(arrays: Any, values: Any, index: jax.Array) -> Any:
     )
 
 
-def _reset(carry: Carry, continues: jax.Array) -> Carry:
+def _reset(carry: Any, continues: jax.Array) -> Any:
     return jax.tree.map(lambda state: jnp.where(continues[..., None] > 0, state, 0.0), carry)
 
 
-def _states(step: Step, width: int, params: Any, lanes: Lanes) -> Carry:
+def _cell(width: int) -> nn.OptimizedLSTMCell:
+    initial = nn.initializers.lecun_uniform()
+    return nn.OptimizedLSTMCell(width, recurrent_kernel_init=initial, parent=None)
+
+
+def _states(params: Any, lanes: Lanes) -> Carry:
     """The cell and hidden states after every step, each [max_steps, lanes, width]."""
+    width = len(params["hi"]["bias"])
 
     def advance(index: jax.Array, loop: tuple[Carry, Carry]) -> tuple[Carry, Carry]:
         carry, states = loop
         inputs, continues = _read((lanes.inputs, lanes.continues), index)
-        carry = step(params, _reset(carry, continues), inputs)
+        carry = _cell(width).apply({"params": params}, _reset(carry, continues), inputs)[0]
         return carry, _write(states, carry, index)
 
     zeros = jnp.zeros((*lanes.continues.shape, width))
     return jax.lax.fori_loop(0, lanes.num_steps, advance, ((zeros[0],) * 2, (zeros,) * 2))[1]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def run_lanes(step: Step, width: int, params: Any, lanes: Lanes) -> jax.Array:
-    """The hidden states [max_steps, lanes, width]. Only `params` gets a gradient.
+@jax.custom_vjp
+def run_lanes(params: Any, lanes: Lanes) -> jax.Array:
+    """Runs Flax's LSTM cell, and returns its hidden states [max_steps, lanes, width].
 
-    JAX cannot reverse a loop of unknown length, so the backward loop is spelled out below.
+    JAX cannot reverse a loop of unknown length, so the backward pass is spelled out below. Only
+    `params` gets a gradient.
     """
-    return _states(step, width, params, lanes)[1]
+    return _states(params, lanes)[1]
 
 
-def _run_forward(step: Step, width: int, params: Any, lanes: Lanes) -> tuple[jax.Array, Any]:
-    states = _states(step, width, params, lanes)
+def _run_forward(params: Any, lanes: Lanes) -> tuple[jax.Array, Any]:
+    states = _states(params, lanes)
     return states[1], (params, lanes, states)
 
 
-def _run_backward(step: Step, width: int, saved: Any, gradient: jax.Array) -> tuple[Any, None]:
-    params, lanes, states = saved
-    before = _reset(jax.tree.map(lambda state: jnp.roll(state, 1, 0), states), lanes.continues)
+def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
+    """Does for all steps at once whatever does not depend on the step after."""
+    params, lanes, (cells, hidden) = saved
+    width = hidden.shape[-1]
 
-    def retreat(done: jax.Array, loop: tuple[Carry, Carry]) -> tuple[Carry, Carry]:
-        later, totals = loop
+    def stacked(source: str, name: str) -> jax.Array:
+        return jnp.concatenate([params[source + gate][name] for gate in _GATES], axis=-1)
+
+    recurrent = stacked("h", "kernel")
+    hidden_before = _reset(jnp.roll(hidden, 1, axis=0), lanes.continues)
+    summed = hidden_before @ recurrent + lanes.inputs @ stacked("i", "kernel")
+    # sigmoid(z) = tanh(z / 2) / 2 + 1 / 2, so one pass serves all four gates.
+    scale = np.repeat(np.float32([0.5, 0.5, 1.0, 0.5]), width)[None, None]
+    gates = jnp.tanh((summed + stacked("h", "bias")[None, None]) * scale) * scale + (1 - scale)
+    known = (gates, jnp.tanh(cells), lanes.continues, gradient)
+    transposed = recurrent.T
+
+    def retreat(done: jax.Array, loop: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
+        (d_cell, d_hidden), d_sums = loop
         index = lanes.num_steps - 1 - done
-        carry, inputs, continues, direct = _read(
-            (before, lanes.inputs, lanes.continues, gradient), index
-        )
-        total = (later[0], later[1] + direct)
-        (earlier,) = jax.vjp(lambda carry: step(params, carry, inputs), carry)[1](total)
-        return _reset(earlier, continues), _write(totals, total, index)
+        gate, squashed, continues, direct = _read(known, index)
+        before = _reset(_read(cells, jnp.maximum(index - 1, 0)), continues)
+        i, f, g, o = jnp.split(gate, 4, axis=-1)
+        d_hidden += direct
+        d_cell += d_hidden * o * (1 - squashed**2)
+        parts = [d_cell * g * i * (1 - i), d_cell * before * f * (1 - f)]
+        parts += [d_cell * i * (1 - g**2), d_hidden * squashed * o * (1 - o)]
+        d_sum = jnp.concatenate(parts, axis=-1)
+        return _reset((d_cell * f, d_sum @ transposed), continues), _write(d_sums, d_sum, index)
 
-    zeros = jnp.zeros_like(gradient)
-    totals = jax.lax.fori_loop(0, lanes.num_steps, retreat, ((zeros[0],) * 2, (zeros,) * 2))[1]
-    # With every step's state gradient known, the weights' is one product over all steps.
-    before, inputs, totals = jax.tree.map(
-        lambda array: array.reshape(-1, array.shape[-1]), (before, lanes.inputs, totals)
-    )
-    return jax.vjp(lambda params: step(params, before, inputs), params)[1](totals)[0], None
+    start = ((jnp.zeros_like(hidden[0]),) * 2, jnp.zeros_like(gates))
+    d_sums = jax.lax.fori_loop(0, lanes.num_steps, retreat, start)[1]
+    by_source = {
+        "i": {"kernel": jnp.einsum("tlf,tlg->fg", lanes.inputs, d_sums)},
+        "h": {"kernel": jnp.einsum("tlf,tlg->fg", hidden_before, d_sums), "bias": d_sums.sum((0, 1))},
+    }
+    return {
+        source + gate: {name: jnp.split(whole, 4, axis=-1)[k] for name, whole in parts.items()}
+        for source, parts in by_source.items()
+        for k, gate in enumerate(_GATES)
+    }, None
 
 
 run_lanes.defvjp(_run_forward, _run_backward)
@@ -153,18 +178,13 @@ class SampledLstm(nn.Module):
     @nn.compact
     def __call__(self, lanes: Lanes) -> jax.Array:
         """Returns [slots, width]; an empty slot gives zeros."""
-        cell = nn.OptimizedLSTMCell(
-            self.width, recurrent_kernel_init=nn.initializers.lecun_uniform(), parent=None
-        )
+        cell = _cell(self.width)
         carry = (jnp.zeros((1, self.width)),) * 2
         inputs = jnp.zeros((1, lanes.inputs.shape[-1]))
         params = self.param("cell", lambda key: cell.init(key, carry, inputs)["params"])
         weights = self.param("alpha", nn.initializers.constant(0.1), POSITIONS.shape)
 
-        def step(params: Any, carry: Carry, inputs: jax.Array) -> Carry:
-            return cell.apply({"params": params}, carry, inputs)[0]
-
-        outputs = run_lanes(step, self.width, params, lanes).reshape(-1, self.width)
+        outputs = run_lanes(params, lanes).reshape(-1, self.width)
         reached = lanes.lengths[:, None] >= POSITIONS[None]
         index = lanes.first[:, None] + (POSITIONS[None] - 1) * lanes.continues.shape[1]
         sampled = take_rows(outputs, jnp.where(reached, index, 0))

@@ -9,8 +9,7 @@ import numpy as np
 
 from cascade_jax.data import batching
 from cascade_jax.training.interface import Batch, Examples, Network, Weights
-from cascade_jax.training.optimizer import Optimizer, State
-from cascade_jax.training.steps import Devices, predict_program, train_program
+from cascade_jax.training.steps import Devices, predict_program
 
 _NODES_PER_DISPATCH = 2**17
 # Nodes and cascades in a prediction batch: what stays in a CPU's cache, or fills an accelerator.
@@ -43,25 +42,6 @@ class Schedule:
         runs = batching.dispatches(self.plan, self.capacity, max_total_nodes=_NODES_PER_DISPATCH)
         for run, count, max_nodes in runs:
             yield examples.collate(run[:, ours], max_nodes), np.int32(count)
-
-
-def train_steps(
-    network: Network,
-    optimizer: Optimizer,
-    state: State,
-    examples: Examples,
-    schedule: Schedule,
-    devices: Devices,
-) -> Iterator[tuple[State, np.ndarray]]:
-    """Yields the state and the losses [steps] after each dispatch. Earlier states are consumed."""
-    program = train_program(network, optimizer, devices)
-    batches = schedule.batches(examples, devices)
-    upcoming = next(batches, None)
-    while upcoming is not None:
-        count = upcoming[1]
-        state, losses = program(state, *upcoming)
-        upcoming = next(batches, None)
-        yield state, np.asarray(losses)[:count]
 
 
 def predict(

@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ from cascade_jax.training.history import History, segments
 from cascade_jax.training.interface import Examples, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State
 from cascade_jax.training.progress import Progress
-from cascade_jax.training.steps import Devices
+from cascade_jax.training.steps import Devices, train_program
 
 _SAVING_SHARE = 0.05
 
@@ -84,6 +84,17 @@ class Trainer:
         plan = batching.share_out(batches, sizes, devices=len(self.run.devices))
         return examples, dispatch.Schedule.of(plan, sizes, self._usual_capacity)
 
+    def steps(self, examples: Examples, schedule: dispatch.Schedule) -> Iterator[np.ndarray]:
+        """Advances `state`, and yields the losses [steps] of each dispatch."""
+        program = train_program(self.task.network, self.optimizer, self.run.devices)
+        batches = schedule.batches(examples, self.run.devices)
+        upcoming = next(batches, None)
+        while upcoming is not None:
+            count = upcoming[1]
+            self.state, losses = program(self.state, *upcoming)
+            upcoming = next(batches, None)  # Built while the devices work.
+            yield np.asarray(losses)[:count]
+
     def fit(self) -> tuple[Weights, History]:
         """Trains to the end, and returns the weights that did best on validation."""
         self._resume()
@@ -94,7 +105,7 @@ class Trainer:
             while not self.history.finished(self.config.train):
                 self._epoch(progress)
             self._save()
-        return jax.device_get(self.best), self.history
+        return self.best, self.history
 
     def _epoch(self, progress: Progress) -> None:
         """Runs what is left of the current epoch, or until the run is finished."""
@@ -103,10 +114,7 @@ class Trainer:
         epoch, done = divmod(history.step, self.steps_per_epoch)
         examples, schedule = self.plan(epoch)
         for first, last in segments(self.steps_per_epoch, train.validations_per_epoch):
-            steps = schedule[max(first, done) : last]
-            for self.state, losses in dispatch.train_steps(
-                self.task.network, self.optimizer, self.state, examples, steps, self.run.devices
-            ):
+            for losses in self.steps(examples, schedule[max(first, done) : last]):
                 history.add_steps(epoch, losses, time.perf_counter() - clock)
                 self._check_finite(history.loss_total)
                 progress.stepped()
@@ -123,8 +131,7 @@ class Trainer:
         outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
         self._check_finite(outputs.sum())
         if self.history.add_validation(task.score(outputs), self.steps_per_epoch):
-            # The next step overwrites the state's parameters; the embedding is already a copy.
-            self.best = weights._replace(params=jax.tree.map(np.array, weights.params))
+            self.best = jax.tree.map(np.array, weights)  # A copy: the next step overwrites them.
 
     def _check_finite(self, value: float) -> None:
         if not math.isfinite(value):

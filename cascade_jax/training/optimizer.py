@@ -23,20 +23,20 @@ class State(NamedTuple):
         params: The network's parameters.
         average: Their moving average, which is what gets validated and kept.
         moments: Adam's state for `params`.
-        table: [rows, 3 * embedding_size] or None. A row holds a user's embedding and both its Adam
-            moments, so that a step visits one place in memory for each user.
+        embedding: [rows, embedding_size], or None for a network without one.
+        embedding_moments: Adam's first and second moment for it, each of the same shape.
     """
 
     step: Any
     params: Any
     average: Any
     moments: Any
-    table: Any
+    embedding: Any
+    embedding_moments: Any
 
     def weights(self) -> Weights:
         """The weights to predict with."""
-        table = self.table
-        return Weights(self.average, None if table is None else table[:, : table.shape[1] // 3])
+        return Weights(self.average, self.embedding)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,9 +67,10 @@ class Optimizer:
             params=params,
             average=params,
             moments=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments),
-            table=None
-            if embedding is None
-            else np.pad(embedding, [(0, 0), (0, 2 * embedding.shape[1])]),
+            embedding=embedding,
+            embedding_moments=jax.tree.map(
+                lambda leaf: np.zeros(leaf.shape, leaf.dtype), (embedding, embedding)
+            ),
         )
 
     def update_params(self, state: State, gradients: Any) -> State:
@@ -79,11 +80,11 @@ class Optimizer:
         # Early on, the average forgets faster, so that it soon leaves the initial weights.
         decay = jnp.minimum(self.average_decay, state.step / (state.step + 9))
         average = optax.incremental_update(params, state.average, 1 - decay)
-        return State(state.step + 1, params, average, moments, state.table)
+        return state._replace(step=state.step + 1, params=params, average=average, moments=moments)
 
-    def update_table(
+    def update_embedding(
         self, state: State, owners: jax.Array, users: jax.Array, gradients: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+    ) -> tuple[State, jax.Array]:
         """Takes one step with the embeddings.
 
         The sparse rule is `torch.optim.SparseAdam`: rows outside the batch stay as they are, so the
@@ -95,12 +96,13 @@ class Optimizer:
             gradients: [nodes, embedding_size].
 
         Returns:
-            The new table, and the scratch space.
+            The new state, and the scratch space.
         """
-        table = state.table
+        tables = (state.embedding, state.embedding_moments)
         if self.embedding_optimizer == "dense":
-            summed = jax.ops.segment_sum(gradients, users, len(table))
-            return self._adam_rows(table, summed, state.step, _EPSILON), owners
+            summed = jax.ops.segment_sum(gradients, users, len(state.embedding))
+            tables = self._adam_rows(tables, summed, state.step, _EPSILON)
+            return state._replace(embedding=tables[0], embedding_moments=tables[1]), owners
         # Nodes of one user all write to that user's entry, and whichever remains collects their
         # gradients. This finds the repeats without a sort.
         node = jnp.arange(len(users))
@@ -109,15 +111,15 @@ class Optimizer:
         summed = jax.ops.segment_sum(gradients, owner, len(users))
         # SparseAdam adds epsilon before correcting the second moment's bias.
         epsilon = _EPSILON / jnp.sqrt(1 - _SECOND_DECAY ** (state.step + 1))
-        rows = self._adam_rows(table.at[users].get(mode="clip"), summed, state.step, epsilon)
-        return table.at[jnp.where(owner == node, users, NO_ROW)].set(rows, mode="drop"), owners
+        rows = jax.tree.map(lambda table: table.at[users].get(mode="clip"), tables)
+        rows = self._adam_rows(rows, summed, state.step, epsilon)
+        owned = jnp.where(owner == node, users, NO_ROW)
+        tables = jax.tree.map(lambda old, new: old.at[owned].set(new, mode="drop"), tables, rows)
+        return state._replace(embedding=tables[0], embedding_moments=tables[1]), owners
 
-    def _adam_rows(
-        self, rows: jax.Array, gradients: jax.Array, step: jax.Array, epsilon: Any
-    ) -> jax.Array:
-        values, first, second = jnp.split(rows, 3, axis=1)
+    def _adam_rows(self, rows: Any, gradients: jax.Array, step: jax.Array, epsilon: Any) -> Any:
+        values, (first, second) = rows
         direction, moments = optax.scale_by_adam(b2=_SECOND_DECAY, eps=epsilon).update(
             gradients, optax.ScaleByAdamState(step, first, second)
         )
-        values -= self.embedding_learning_rate * direction
-        return jnp.concatenate([values, moments.mu, moments.nu], axis=1)
+        return values - self.embedding_learning_rate * direction, (moments.mu, moments.nu)

@@ -26,7 +26,8 @@ def _spread(program: Callable[..., Any], devices: Devices, *, donate: bool) -> C
     )
 
 
-def _embed(table: jax.Array | None, users: jax.Array | None) -> jax.Array | None:
+def embed(table: jax.Array | None, users: jax.Array | None) -> jax.Array | None:
+    """Looks up rows [max_nodes]; padding gets the last row, and nothing real reads it."""
     return None if table is None else table.at[users].get(mode="clip")
 
 
@@ -53,20 +54,17 @@ def train_program(network: Network, optimizer: Optimizer, devices: Devices) -> C
         def step(index: jax.Array, loop: Any) -> Any:
             state, owners, losses = loop
             batch = jax.tree.map(lambda array: array[index], batches)
-            embedded = _embed(state.table, batch.users)
-            if embedded is not None:
-                embedded = embedded[:, : embedded.shape[1] // 3]
+            embedded = embed(state.embedding, batch.users)
             loss, (for_params, for_nodes) = gradients(network, state.params, embedded, batch)
             # Sums are reduced once and divided after, so a short batch weighs cascades equally.
             loss, for_params, total = jax.lax.psum((loss, for_params, batch.mask.sum()), _AXIS)
             if for_nodes is not None:
                 users, for_nodes = jax.lax.all_gather((batch.users, for_nodes), _AXIS, tiled=True)
-                table, owners = optimizer.update_table(state, owners, users, for_nodes / total)
-                state = state._replace(table=table)
+                state, owners = optimizer.update_embedding(state, owners, users, for_nodes / total)
             state = optimizer.update_params(state, jax.tree.map(lambda g: g / total, for_params))
             return state, owners, losses.at[index].set(loss / total)
 
-        owners = jnp.zeros(0 if state.table is None else len(state.table), jnp.int32)
+        owners = jnp.zeros(0 if state.embedding is None else len(state.embedding), jnp.int32)
         start = (state, owners, jnp.zeros(len(batches.mask)))
         state, _, losses = jax.lax.fori_loop(0, count, step, start)
         return state, losses
@@ -82,7 +80,7 @@ def predict_program(network: Network, devices: Devices) -> Callable[..., Any]:
         @jax.jit  # Traced once, for its shape and for the loop.
         def step(index: jax.Array) -> jax.Array:
             batch = jax.tree.map(lambda array: array[index], batches)
-            embedded = _embed(weights.embedding, batch.users)
+            embedded = embed(weights.embedding, batch.users)
             return network.outputs(weights.params, embedded, batch.inputs)
 
         empty = jnp.zeros((len(batches.mask), *step.eval_shape(count).shape))

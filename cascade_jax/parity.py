@@ -1,0 +1,42 @@
+"""Compares the JAX model with its PyTorch twin, layer by layer. Exits with 1 on a mismatch.
+
+python -m cascade_jax.parity --config=configs/hepph.py [--state_dict=twin.pt] [--seeds=5]
+"""
+
+import importlib.util
+import os
+from typing import Any
+
+from absl import flags
+
+from cascade_jax import cli
+from cascade_jax.errors import UserError
+
+
+def main(options: Any, command: cli.Command) -> int:
+    """Prints the table of differences."""
+    config = command.config()
+    if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
+        raise UserError('parity needs PyTorch and PyG. In a checkout: pip install ".[parity]"')
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Leave PyTorch some GPU.
+
+    from cascade_jax import runtime
+    from cascade_jax.data.dataset import load_dataset
+    from cascade_jax.evaluation.tables import format_table
+    from cascade_jax.reference import compare, full_runs
+
+    runtime.configure()
+    found = compare.compare(config, load_dataset(config), state_dict=options.state_dict)
+    if options.seeds:
+        found.append(full_runs.compare_full_runs(config, options.seeds))
+    rows = [[d.name, f"{d.value:.1e}", f"{d.limit:.1e}", "ok" if d.passed else "FAIL"] for d in found]
+    print("\n" + format_table(["JAX against PyTorch", "Difference", "Limit", ""], rows))
+    return 0 if all(difference.passed for difference in found) else 1
+
+
+if __name__ == "__main__":
+    command = cli.Command(__doc__, takes_config=True)
+    own: dict[str, Any] = {"flag_values": command.flags}
+    flags.DEFINE_string("state_dict", "", "Compare at the weights in this torch.save file.", **own)
+    flags.DEFINE_integer("seeds", None, "Also train both to the end, this many times.", 2, **own)
+    command.run(lambda options: main(options, command))
