@@ -147,6 +147,9 @@ def test_posts_link_their_authors():
     ]
     events = read(rows, ("cascade", "post", "parent_post", "user", "time"))
     assert events.parent.tolist() == [-1, 0, 1, 2, 0, 0]
+    rows += [("y", *row[1:]) for row in rows]  # Post ids need be distinct only within a cascade.
+    events = read(rows, ("cascade", "post", "parent_post", "user", "time"))
+    assert events.parent.tolist() == [-1, 0, 1, 2, 0, 0] * 2
 
 
 def test_decimal_times_meet_the_window_exactly():

@@ -124,6 +124,8 @@ def test_repairs_are_counted(save, caplog):
         ("cascade,time,time\nc,1,2\n", "two columns"),
         ("cascade,parent_post,time\nc,,2\n", "no `post` column"),
         (HEADER, "no events"),
+        (HEADER + "c,a,,1\nTotal,,,1\n", "line 3.*totals"),
+        (line("1:0 1/2:5").replace("\t", ","), "a tab between fields"),
         ("", "is empty"),
         (gzip.compress(table("c,a,,0").encode())[:-6], "Cannot read"),
         (b"PAR1 and no more", "damaged Parquet"),

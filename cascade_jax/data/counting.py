@@ -32,6 +32,7 @@ class Rows:
         is_root: [rows] True where the row has no parent.
         link_row: [links] the row that each link belongs to, never decreasing.
         link_user: [links] an ancestor of that row, coded like `user`; a row's nearest comes last.
+            ANONYMOUS is an ancestor who cannot be found.
         followers: [rows] float32, or None.
     """
 
@@ -65,10 +66,24 @@ def elapsed(time: np.ndarray | float, start: np.ndarray) -> np.ndarray:
     return difference
 
 
-def count_events(rows: Rows) -> tuple[Events, Repairs]:
-    """Applies the counting rules. `followed` and the clock are left for the caller to fill in."""
+def search(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """[wanted] the first index of each in sorted `keys`; some other valid index if it is absent."""
+    order = np.argsort(wanted)  # Searching in order stays within the processor's cache.
+    found = np.empty(len(wanted), np.int32)
+    found[order] = np.searchsorted(keys[:-1], wanted[order])
+    return found
+
+
+def root_times(rows: Rows) -> np.ndarray:
+    """[cascades] time of the earliest root row; NaN without one."""
     start = np.full(len(rows.ids), np.nan)
     np.fmin.at(start, rows.cascade[rows.is_root], rows.time[rows.is_root])
+    return start
+
+
+def count_events(rows: Rows) -> tuple[Events, Repairs]:
+    """Applies the counting rules. `followed` and the clock are left for the caller to fill in."""
+    start = root_times(rows)
     row_age = elapsed(rows.time, start[rows.cascade])
     num_early, num_kept = np.count_nonzero(row_age < 0), np.count_nonzero(row_age >= 0)
 
@@ -205,12 +220,10 @@ def _choose_parents(
     link_row, link_user = rows.link_row[counts], rows.link_user[counts]
     child = people.of_row[link_row]
     wanted = people.cascade[child].astype(np.int64) * people.num_names + link_user
-    by_key = np.argsort(wanted)  # Searching in order stays within the processor's cache.
-    found = np.empty(len(wanted), np.int32)
-    found[by_key] = np.searchsorted(people.key[:-1], wanted[by_key])
+    found = search(people.key, wanted)
     usable = (people.key[found] == wanted) & (moment[found] <= moment[child]) & (found != child)
     usable &= (link_user >= 0) & (link_user < people.num_names)
-    del by_key, wanted
+    del wanted
 
     nearest = _is_first(link_row[::-1])[::-1]
     moved = np.zeros(len(moment), bool)

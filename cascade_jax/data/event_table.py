@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data import arrow, numbers, tables, times
+from cascade_jax.data import arrow, counting, numbers, tables, times
 from cascade_jax.data.counting import Rows
 from cascade_jax.data.events import ANONYMOUS
 from cascade_jax.data.recording import Recording
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 logger = logging.getLogger("cascade_jax")
 
@@ -61,6 +62,9 @@ def read_event_table(
     cascade_column = columns.pop("cascade")
     ids, (cascade,) = arrow.encode(_as_text(cascade_column))
     cascade_column.require(cascade >= 0, "is empty. Fill it in or remove the row.")
+    last = ids[int(cascade[-1])].as_py().casefold().rstrip(":")
+    if last in _TOTALS and np.count_nonzero(cascade == cascade[-1]) == 1:
+        raise cascade_column.error(len(cascade) - 1, "looks like a row of totals. Remove it.")
     del cascade_column
     time, unit = _read_time(columns.pop("time"), comma_locale, unit)
     followers = None
@@ -105,13 +109,8 @@ def _read_time(
         column.require(arrow.is_filled(column.values), "is empty. Fill it in or remove the row.")
         return times.Times(times.ticks_to_seconds(column.values), dated=False), 1.0
     time = times.parse_times(column, comma_locale=comma_locale)
-    in_range = time.values.min() > 1900_00_00 and time.values.max() < 2100_00_00
-    if unit is None and not time.dated and in_range:
-        month, day = np.divmod(time.values % 10_000, 100)
-        if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
-            raise column.error(
-                0, "looks like a date. Write dates as YYYY-MM-DD, or name a unit with --time_unit."
-            )
+    if unit is None and not time.dated:
+        times.check_plain_numbers(column, time.values)
     return time, 1.0 if time.dated else unit
 
 
@@ -228,20 +227,21 @@ def _follow_posts(
     del post_text, parent_text
     user = np.where(anonymous & (post >= 0), num_users + post, user)
 
-    base = cascade.astype(np.int64) * (len(posts) + 1) + 1
-    key, wanted = base + post, base + parent_post
-    order = np.argsort(key)
-    if (np.diff(key[order]) == 0).any():  # Of rows with one id, the earliest is the post.
-        order = np.lexsort([user, time, key])
-    source = order[np.searchsorted(key[order][:-1], wanted)]
-    usable = (key[source] == wanted) & (time[source] <= time)
+    row_of_post = np.full(len(posts) + 1, -1, np.int32)
+    row_of_post[post] = np.arange(len(post))
+    if np.count_nonzero(row_of_post[:-1] >= 0) == np.count_nonzero(post >= 0):
+        source = row_of_post[parent_post]
+    else:  # Ids repeat, perhaps once in every cascade. Within one, the earliest row is the post.
+        base = cascade.astype(np.int64) * (len(posts) + 1)
+        order = np.lexsort([user, time, base + post])
+        source = order[counting.search((base + post)[order], base + parent_post)]
+    usable = (post[source] == parent_post) & (cascade[source] == cascade) & (time[source] <= time)
     return user, parent_post < 0, np.where(usable, user[source], ANONYMOUS)
 
 
 def _place(rows: Rows, dated: bool, start: times.Times | None, unit: float | None) -> Recording:
     """Decides whether times are moments, or count from each cascade's own start."""
-    first = np.full(len(rows.ids), np.nan)
-    np.fmin.at(first, rows.cascade[rows.is_root], rows.time[rows.is_root])
+    first = counting.root_times(rows)
     half = np.count_nonzero(~np.isnan(first)) / 2
     origin = np.zeros(len(first))
     if start is None:

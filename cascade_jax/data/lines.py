@@ -44,6 +44,11 @@ def read_raw(path: epath.Path, unit: float | None) -> Recording:
     # Some sets count the root's own path, some do not.
     if wrong := np.count_nonzero(np.abs(numbers.parse_numbers(count) - sizes) > 1):
         logger.warning(f"Lines whose count is not that of their paths, which decide: {wrong:,}.")
+    opening = pc.replace_substring_regex(
+        pc.utf8_slice_codeunits(paths.values, 0, 256), r"[/:].*", ""
+    )
+    if strange := np.count_nonzero(arrow.to_numpy(pc.not_equal(opening, root.values))):
+        logger.warning(f"Lines whose paths do not begin with their root: {strange:,}.")
     start = times.parse_times(published)
     unit = unit or (units.DAY if start.dated else 1.0)
     return Recording(
@@ -194,13 +199,16 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
     sources.check_num_rows(len(paths.values), "The input")
     counts, halves = arrow.split(paths.values, ":", max_splits=1, reverse=True)
     paths.require(counts == 2, "does not end in a colon and an age.")
+    pa.default_memory_pool().release_unused()
     first = 2 * np.arange(len(counts))
     age = numbers.parse_numbers(Column("age", arrow.take(halves, first + 1), paths.where))
     paths.require(~np.isnan(age), "does not end in a colon and an age.")
     lengths, steps = arrow.split(arrow.take(halves, first), joint)
-    del halves
+    del halves, counts, first
+    pa.default_memory_pool().release_unused()
     users, (root_user, step_user) = arrow.encode(root, steps, sort=True)
     del steps
+    pa.default_memory_pool().release_unused()
 
     cascade = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     bounds = offsets_of(lengths)

@@ -85,6 +85,11 @@ def _read_file(
             if kind == "raw":
                 return lines.read_raw(path, unit)
             return lines.read_prepared([path], kind, unit)
+        if re.search(r"\w:0 \w+/\w+", head):
+            raise UserError(
+                f"{path} holds DeepHawkes paths, but not as `id root time count paths` with a tab "
+                "between fields, no quotes, and a whole number as the count."
+            ) from None
         first = next((x for x in head.splitlines() if x.strip() and not x.startswith("#")), "")
         if not re.fullmatch(r"\S*\d\S*\s+\S*\d\S*|[^\s,;|]+\s+[^\s,;|]+", first.strip()):
             raise

@@ -128,7 +128,7 @@ def parse_moment(text: str | float, events: Events, what: str = "moment") -> flo
 
 def format_moment(moment: float, events: Events) -> str:
     """Writes a moment so that `parse_moment` reads it back."""
-    if events.dated and events.unit_seconds:
+    if events.dated and events.unit_seconds and abs(moment * events.unit_seconds) < 1e12:
         return times.format_date_time(moment * events.unit_seconds)
     return np.format_float_positional(moment, trim="-")
 

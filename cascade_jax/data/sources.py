@@ -38,7 +38,9 @@ class Column:
             raise self.error(int(good.argmin()), problem)
 
     def take(self, rows: np.ndarray) -> "Column":
-        return Column(self.name, arrow.take(self.values, rows), lambda row: self.where(rows[row]))
+        """Selects rows [rows], which still know their places."""
+        where = self.where  # So that the values left behind can be freed.
+        return Column(self.name, arrow.take(self.values, rows), lambda row: where(rows[row]))
 
 
 def quote(text: str) -> str:
@@ -92,16 +94,26 @@ def decode(data: bytes | bytearray, path: epath.Path) -> str:
         ) from None
 
 
-def read_lines(path: epath.Path) -> Column:
-    """Reads the lines that are not blank, without the blanks around them."""
-    data = read_bytes(path)
+def _as_one_string(data: bytearray) -> pa.Array:
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
-    text = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+def read_text(path: epath.Path, suffix: str = "") -> bytearray:
+    """Reads a file that must be UTF-8, leaving it encoded and adding `suffix`."""
+    data = read_bytes(path)
+    data += suffix.encode()
     try:
-        text.validate(full=True)
+        _as_one_string(data).validate(full=True)
     except pa.ArrowInvalid:
         decode(data + b"\n", path)
+    return data
+
+
+def read_lines(path: epath.Path) -> Column:
+    """Reads the lines that are not blank, without the blanks around them."""
+    data = read_text(path)
     line_end = "\n" if b"\n" in data else "\r"
-    lines = pc.ascii_trim_whitespace(pc.split_pattern(text, line_end).flatten())
+    lines = pc.ascii_trim_whitespace(pc.split_pattern(_as_one_string(data), line_end).flatten())
     column = Column("line", lines, lambda row: f"{path}, line {row + 1}")
     return column.take(np.flatnonzero(arrow.is_filled(lines)))

@@ -91,7 +91,7 @@ def read_table(source: "epath.Path | pd.DataFrame", wanted: Wanted) -> Table:
         raise UserError(f"{source} is a workbook or an archive. Save the table as CSV.")
     elif re.match(rb"\s*\[\s*\{", head):
         raise UserError(f"{source} is one JSON array. Save it as JSON Lines, an object a line.")
-    elif re.match(rb'\s*\{\s*"', head):
+    elif re.match(rb'\s*(.*\n)?\s*\{\s*"', head[:4096].strip()):
         table = _read_json_lines(source, sources.decode(head, source), wanted)
     else:
         table = _read_separated(source, sources.decode(head, source), wanted)
@@ -113,12 +113,15 @@ def _read_frame(frame: "pd.DataFrame", wanted: Wanted) -> Table:
             values = pa.array(series, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # Mixed types.
             values = pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
-        columns[name] = Column(name, _undo_categories(values), lambda row: f"Row {row + 1}")
+        columns[name] = Column(name, _decoded(values), lambda row: f"Row {row + 1}")
     return Table(columns)
 
 
-def _undo_categories(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+def _decoded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Undoes the encodings that few of Arrow's functions take."""
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    return values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
 
 
 def _read_parquet(path: epath.Path, wanted: Wanted) -> Table:
@@ -134,7 +137,7 @@ def _read_parquet(path: epath.Path, wanted: Wanted) -> Table:
         raise UserError(f"{path} is a damaged Parquet file ({quote(str(error))}).") from None
     return Table(
         {
-            name: Column(name, _undo_categories(table[header[i]]), lambda r: f"{path}, row {r + 1}")
+            name: Column(name, _decoded(table[header[i]]), lambda r: f"{path}, row {r + 1}")
             for name, i in found.items()
         }
     )
@@ -146,8 +149,8 @@ def _read_json_lines(path: epath.Path, head: str, wanted: Wanted) -> Table:
     def where(row: int) -> str:
         return sources.read_lines(path).where(row)
 
-    data = sources.read_bytes(path)
-    lines = [line for line in head.split("\n") if line.strip()]
+    data = sources.read_text(path)
+    lines = [line for line in io.StringIO(head, newline=None) if line.strip()]
     sample = list(_objects(lines[:-1] or lines, where, as_text=False))
     keys = list(dict.fromkeys(key for record in sample for key in record))
     # An optional key may be left out of all the first lines.
@@ -186,7 +189,9 @@ def _objects(lines: Iterable[str], where: Callable[[int], str], *, as_text: bool
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
-            raise UserError(f"{where(row)}: {quote(line)} is not a JSON object on one line.")
+            raise UserError(
+                f"{where(row)}: {quote(line.strip())} is not a JSON object on one line."
+            )
         yield record
 
 
@@ -224,8 +229,8 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _records(path: epath.Path, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     """Yields the rows below the header with their line numbers. Slow, so only for messages."""
-    text = sources.decode(sources.read_bytes(path) + b"\n", path)
-    lines = itertools.islice(io.StringIO(text, newline=""), layout.num_lines, None)
+    text = io.TextIOWrapper(io.BytesIO(sources.read_bytes(path)), "utf-8", newline="")
+    lines = itertools.islice(text, layout.num_lines, None)
     reader, line = csv.reader(lines, delimiter=layout.separator), layout.num_lines + 1
     try:
         for fields in reader:
@@ -257,9 +262,8 @@ def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
         raise UserError(f"{path} is empty.")
     layout = _find_layout(head, wanted)
     found = wanted.locate(layout.header, path)
-    data = sources.read_bytes(path)
-    data += f"\n{_END_MARK}\n".encode()
-    ended = []
+    data = sources.read_text(path, suffix=f"\n{_END_MARK}\n")
+    ended: list[bool] = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:
         if row.text == _END_MARK:
@@ -285,6 +289,7 @@ def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
         ended.clear()
     if not ended:
         raise _malformed(path, layout)
+    quoted = data.find(b'"', layout.num_bytes) >= 0
     del data
 
     def where(row: int) -> str:
@@ -295,7 +300,7 @@ def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
         name: Column(name, pc.utf8_trim_whitespace(table[str(position)]), where)
         for name, position in found.items()
     }
-    for column in columns.values():
+    for column in columns.values() if quoted else ():
         broken = arrow.to_numpy(pc.match_substring(column.values, "\n"))
         column.require(~broken, 'runs over several lines. Look for a stray quote (").')
     return Table(columns, comma_locale=layout.separator == ";")
