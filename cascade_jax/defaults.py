@@ -46,18 +46,16 @@ def get_config() -> ConfigDict:
     model = config.model = ConfigDict()
     model.name = "sage_lstm"
     model.embedding_size = 32
-    model.embedding_scale = 0.1  # Standard deviation of the initial embeddings.
     model.graph_width = 32
     model.lstm_width = 16
     model.mlp_width = 32
     model.pool_ratio = 0.9
     model.min_user_count = 1  # Users in fewer training cascades share the unknown user's row.
-    model.user_dropout = 0.1  # Chance that training sends a participant to that row.
+    model.user_dropout = 0.5  # Chance that training sends a participant to that row.
 
     train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.
     train.learning_rate = 5e-3
-    train.embedding_learning_rate = 5e-3
     train.average_decay = 0.99  # Of the weights' moving average, for each step; 0.0 turns it off.
     train.embedding_optimizer = "sparse"  # Or "dense".
     train.max_epochs = 20

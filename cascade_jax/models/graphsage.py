@@ -1,7 +1,5 @@
 """GraphSAGE with max aggregation, and the padded graphs it runs on."""
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -13,37 +11,32 @@ from cascade_jax.data.events import NO_PARENT
 
 
 def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
-    """Builds padded graphs, with an edge each way between parent and child.
+    """Builds padded trees. As in `jraph.pad_with_graphs`, one more graph owns the padding nodes.
 
-    The result follows `jraph.pad_with_graphs`: one more graph owns the padding nodes, and padding
-    edges point at the first of them. Empty slots are graphs without nodes.
+    Edge i runs from node i's parent to node i. Roots and padding nodes hang from the last node,
+    which is always padding, and such an edge carries nothing to them.
 
     Args:
         packing: The nodes' layout, with leading axes [...].
         parent: [nodes] position of each node's parent within its cascade.
 
     Returns:
-        Graphs without features: `senders` and `receivers` [..., 2 * max_nodes], `n_node` and
-        `n_edge` [..., slots + 1].
+        Graphs without features: `senders` and `receivers` [..., max_nodes], `n_node` and `n_edge`
+        [..., slots + 1].
     """
-    is_child = parent != NO_PARENT
-    child = packing.target % packing.capacity
-    pairs = np.stack([(packing.repeat(packing.first) + parent)[is_child], child[is_child]], axis=1)
-    links = Packing.of(np.maximum(packing.sizes - 1, 0), packing.capacity)
-    placed = links.place(pairs, packing.sizes.sum(axis=-1)[..., None, None], np.int32)
-
-    def with_padding_graph(sizes: np.ndarray) -> np.ndarray:
-        rest = packing.capacity - sizes.sum(axis=-1, keepdims=True)
-        return np.concatenate([sizes, rest], axis=-1).astype(np.int32)
-
+    spare = packing.capacity - 1
+    in_batch = np.where(parent == NO_PARENT, spare, packing.repeat(packing.first) + parent)
+    senders = packing.place(in_batch, spare, np.int32)
+    padding = packing.capacity - packing.sizes.sum(axis=-1, keepdims=True)
+    n_node = np.concatenate([packing.sizes, padding], axis=-1).astype(np.int32)
     return jraph.GraphsTuple(
         nodes=None,
         edges=None,
         globals=None,
-        senders=placed.reshape(*placed.shape[:-2], -1),
-        receivers=placed[..., ::-1].reshape(*placed.shape[:-2], -1),
-        n_node=with_padding_graph(packing.sizes),
-        n_edge=2 * with_padding_graph(links.sizes),
+        senders=senders,
+        receivers=np.broadcast_to(np.arange(packing.capacity, dtype=np.int32), senders.shape),
+        n_node=n_node,
+        n_edge=n_node,
     )
 
 
@@ -52,39 +45,41 @@ def take_rows(values: jax.Array, index: jax.Array) -> jax.Array:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def segment_max(values: jax.Array, segments: jax.Array, count: int) -> jax.Array:
-    """Maximum of `values` [items, width] in each of `count` segments; zeros for an empty one.
+def _from_parent(messages: jax.Array, parent: jax.Array) -> jax.Array:
+    return jnp.where((parent < len(parent) - 1)[:, None], take_rows(messages, parent), 0.0)
 
-    Tied maxima share the gradient equally, as in JAX's own rule, which takes twice the scatters.
+
+@jax.custom_vjp
+def neighbour_max(messages: jax.Array, parent: jax.Array) -> jax.Array:
+    """The largest of `messages` [max_nodes, width] >= 0 over each node's parent and children.
+
+    A node with neither gets zeros. Tied maxima share the gradient equally, as in JAX's own rule,
+    which takes more than twice the scatters.
     """
-    largest = jraph.segment_max(values, segments, count)
-    return jnp.where(largest == -jnp.inf, 0.0, largest)
+    from_children = jraph.segment_max(messages, parent, len(parent))
+    return jnp.maximum(_from_parent(messages, parent), from_children)
 
 
-def _segment_max_forward(
-    values: jax.Array, segments: jax.Array, count: int
-) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    largest = segment_max(values, segments, count)
-    return largest, (values, segments, largest)
+def _forward(messages: jax.Array, parent: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    largest = neighbour_max(messages, parent)
+    return largest, (messages, parent, largest)
 
 
-def _segment_max_backward(
-    count: int, saved: tuple[jax.Array, ...], gradient: jax.Array
-) -> tuple[jax.Array, None]:
-    values, segments, largest = saved
-    won = values == take_rows(largest, segments)
-    winners = jraph.segment_sum(won.astype(values.dtype), segments, count)
-    return jnp.where(won, take_rows(gradient / jnp.maximum(winners, 1), segments), 0.0), None
+def _backward(saved: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Array, None]:
+    messages, parent, largest = saved
+    parent_won = jnp.where(_from_parent(messages, parent) == largest, 1.0, 0.0)
+    child_won = jnp.where(messages == take_rows(largest, parent), 1.0, 0.0)
+    share = gradient / jnp.maximum(parent_won.at[parent].add(child_won), 1.0)
+    return (child_won * take_rows(share, parent)).at[parent].add(parent_won * share), None
 
 
-segment_max.defvjp(_segment_max_forward, _segment_max_backward)
+neighbour_max.defvjp(_forward, _backward)
 
 
 class GraphSage(nn.Module):
     """One layer: `m_v = max_u sigmoid(W_p h_u + b_p)`, then `h_v = sigmoid(W [h_v, m_v])`.
 
-    u runs over the senders of v's edges; without any, m_v is zero (Hamilton et al., 2017).
+    u runs over v's parent and children in the trees of `pack_graphs`; without any, m_v is zero.
     """
 
     width: int
@@ -94,7 +89,7 @@ class GraphSage(nn.Module):
         """Maps `nodes` [max_nodes, features] to [max_nodes, width]."""
         nodes = graphs.nodes
         messages = nn.sigmoid(nn.Dense(self.width, name="message")(nodes))
-        pooled = segment_max(take_rows(messages, graphs.senders), graphs.receivers, len(nodes))
+        pooled = neighbour_max(messages, graphs.senders)
         # W [h, m] as two products, which saves copying both into one array.
         own = nn.Dense(self.width, use_bias=False, name="own")(nodes)
         neighbours = nn.Dense(self.width, use_bias=False, name="neighbours")(pooled)

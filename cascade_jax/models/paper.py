@@ -54,7 +54,6 @@ class PaperModel:
             rows = vocabulary.table_rows(users)
             random = np.random.default_rng(config.seed)
             embedding = random.standard_normal((rows, fields.embedding_size), np.float32)
-            embedding *= fields.embedding_scale
             embedded = embedding[:2]
         inputs = (
             model.encode(observe(train.events, 1.0, 1.0, np.array([0])))

@@ -151,7 +151,7 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
         d_cell += d_hidden * o * (1 - squashed**2)
         parts = [d_cell * g * i * (1 - i), d_cell * before * f * (1 - f)]
         parts += [d_cell * i * (1 - g**2), d_hidden * squashed * o * (1 - o)]
-        d_sum = jnp.concatenate(parts, axis=-1)
+        d_sum = jnp.stack(parts, axis=1).reshape(gate.shape)  # Vectorises; concatenate does not.
         return _reset((d_cell * f, d_sum @ transposed), continues), _write(d_sums, d_sum, index)
 
     start = ((jnp.zeros_like(hidden[0]),) * 2, jnp.zeros_like(gates))

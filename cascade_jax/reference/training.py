@@ -49,7 +49,7 @@ class TwinTrainer:
             torch.optim.Adam(self._dense, train.learning_rate, fused=True)
         ]
         if self.twin.graph:
-            table, rate = [self.twin.embedding.weight], train.embedding_learning_rate
+            table, rate = [self.twin.embedding.weight], train.learning_rate
             self.optimizers.append(
                 torch.optim.SparseAdam(table, rate)
                 if sparse

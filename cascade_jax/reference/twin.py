@@ -85,7 +85,6 @@ class Twin(nn.Module):
         self.temporal = model.name in ("sage_lstm", "vtemporal")
         if self.graph:
             self.embedding = nn.Embedding(num_rows, model.embedding_size, sparse=sparse)
-            nn.init.normal_(self.embedding.weight, std=model.embedding_scale)
             self.sage_1 = SageLayer(model.embedding_size, model.graph_width)
             self.sage_2 = SageLayer(model.graph_width, model.graph_width)
         if self.top_k:

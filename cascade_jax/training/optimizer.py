@@ -44,7 +44,6 @@ class Optimizer:
     """The update rule."""
 
     learning_rate: float
-    embedding_learning_rate: float
     embedding_optimizer: str
     average_decay: float
 
@@ -122,4 +121,4 @@ class Optimizer:
         direction, moments = optax.scale_by_adam(b2=_SECOND_DECAY, eps=epsilon).update(
             gradients, optax.ScaleByAdamState(step, first, second)
         )
-        return values - self.embedding_learning_rate * direction, (moments.mu, moments.nu)
+        return values - self.learning_rate * direction, (moments.mu, moments.nu)
