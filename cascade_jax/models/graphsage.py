@@ -1,5 +1,8 @@
 """GraphSAGE with max aggregation, and the padded graphs it runs on."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -56,8 +59,7 @@ def neighbour_max(messages: jax.Array, parent: jax.Array) -> jax.Array:
     A node with neither gets zeros. Tied maxima share the gradient equally, as in JAX's own rule,
     which takes more than twice the scatters.
     """
-    from_children = jraph.segment_max(messages, parent, len(parent))
-    return jnp.maximum(_from_parent(messages, parent), from_children)
+    return _from_parent(messages, parent).at[parent].max(messages)
 
 
 def _forward(messages: jax.Array, parent: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
@@ -76,6 +78,20 @@ def _backward(saved: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Ar
 neighbour_max.defvjp(_forward, _backward)
 
 
+@jax.custom_vjp
+def _product(nodes: jax.Array, kernel: jax.Array) -> jax.Array:
+    return nodes @ kernel
+
+
+def _product_backward(saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    nodes, kernel = saved
+    # Folded into the product, the transpose would send it to a slower CPU routine.
+    return gradient @ kernel.T, jax.lax.optimization_barrier(nodes.T) @ gradient
+
+
+_product.defvjp(lambda nodes, kernel: (nodes @ kernel, (nodes, kernel)), _product_backward)
+
+
 class GraphSage(nn.Module):
     """One layer: `m_v = max_u sigmoid(W_p h_u + b_p)`, then `h_v = sigmoid(W [h_v, m_v])`.
 
@@ -87,10 +103,12 @@ class GraphSage(nn.Module):
     @nn.compact
     def __call__(self, graphs: jraph.GraphsTuple) -> jraph.GraphsTuple:
         """Maps `nodes` [max_nodes, features] to [max_nodes, width]."""
-        nodes = graphs.nodes
-        messages = nn.sigmoid(nn.Dense(self.width, name="message")(nodes))
+        dense = functools.partial(
+            nn.Dense, self.width, dot_general=lambda nodes, kernel, *_, **__: _product(nodes, kernel)
+        )
+        messages = nn.sigmoid(dense(name="message")(graphs.nodes))
         pooled = neighbour_max(messages, graphs.senders)
         # W [h, m] as two products, which saves copying both into one array.
-        own = nn.Dense(self.width, use_bias=False, name="own")(nodes)
-        neighbours = nn.Dense(self.width, use_bias=False, name="neighbours")(pooled)
+        own = dense(use_bias=False, name="own")(graphs.nodes)
+        neighbours = dense(use_bias=False, name="neighbours")(pooled)
         return graphs._replace(nodes=nn.sigmoid(own + neighbours))

@@ -1,27 +1,22 @@
 """The paper's model and its variants, from cascades to forecasts."""
 
 import dataclasses
-import functools
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pyarrow as pa
 from ml_collections import ConfigDict
 
 from cascade_jax.data import vocabulary
+from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.sage_lstm import SageLstm, SageLstmExamples
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.history import History
+from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import Weights
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _initial_params(network: SageLstm, seed: int, embedded: Any, inputs: Any) -> Any:
-    return network.init(jax.random.key(seed), embedded, inputs)["params"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,19 +44,16 @@ class PaperModel:
         fields = config.model
         users = vocabulary.build_vocabulary(train.events, min_count=fields.min_user_count)
         model = cls(config, users, Weights(None, None))
+        random = np.random.default_rng(config.seed)
         embedding = embedded = None
         if model.network.pooling:
-            rows = vocabulary.table_rows(users)
-            random = np.random.default_rng(config.seed)
-            embedding = random.standard_normal((rows, fields.embedding_size), np.float32)
+            shape = (vocabulary.table_rows(users), fields.embedding_size)
+            embedding = random.standard_normal(shape, np.float32)
             embedded = embedding[:2]
-        inputs = (
-            model.encode(observe(train.events, 1.0, 1.0, np.array([0])))
-            .collate(np.array([-1]), 2)
-            .inputs
-        )
-        params = _initial_params(model.network, config.seed, embedded, inputs)
-        return cls(config, users, Weights(jax.device_get(params), embedding))
+        one = observe(train.events, train.window[0], np.inf, np.array([0]))
+        inputs = dataclasses.replace(model, users=users[:0]).encode(one).collate(np.array([EMPTY]), 2).inputs
+        params = initial_params(model.network, random, embedded, inputs)
+        return cls(config, users, Weights(params, embedding))
 
     def encode(self, cascades: Cascades) -> SageLstmExamples:
         """Prepares cascades for the network."""

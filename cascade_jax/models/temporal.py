@@ -90,19 +90,15 @@ def _reset(carry: Any, continues: jax.Array) -> Any:
     return jax.tree.map(lambda state: jnp.where(continues[..., None] > 0, state, 0.0), carry)
 
 
-def _cell(width: int) -> nn.OptimizedLSTMCell:
-    initial = nn.initializers.lecun_uniform()
-    return nn.OptimizedLSTMCell(width, recurrent_kernel_init=initial, parent=None)
-
-
 def _states(params: Any, lanes: Lanes) -> Carry:
     """The cell and hidden states after every step, each [max_steps, lanes, width]."""
     width = len(params["hi"]["bias"])
+    cell = nn.OptimizedLSTMCell(width, parent=None)
 
     def advance(index: jax.Array, loop: tuple[Carry, Carry]) -> tuple[Carry, Carry]:
         carry, states = loop
         inputs, continues = _read((lanes.inputs, lanes.continues), index)
-        carry = _cell(width).apply({"params": params}, _reset(carry, continues), inputs)[0]
+        carry = cell.apply({"params": params}, _reset(carry, continues), inputs)[0]
         return carry, _write(states, carry, index)
 
     zeros = jnp.zeros((*lanes.continues.shape, width))
@@ -134,7 +130,8 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
 
     recurrent = stacked("h", "kernel")
     hidden_before = _reset(jnp.roll(hidden, 1, axis=0), lanes.continues)
-    summed = hidden_before @ recurrent + lanes.inputs @ stacked("i", "kernel")
+    from_inputs = (lanes.inputs[..., None] * stacked("i", "kernel")[None, None]).sum(axis=2)
+    summed = hidden_before @ recurrent + from_inputs
     # sigmoid(z) = tanh(z / 2) / 2 + 1 / 2, so one pass serves all four gates.
     scale = np.repeat(np.float32([0.5, 0.5, 1.0, 0.5]), width)[None, None]
     gates = jnp.tanh((summed + stacked("h", "bias")[None, None]) * scale) * scale + (1 - scale)
@@ -151,8 +148,11 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
         d_cell += d_hidden * o * (1 - squashed**2)
         parts = [d_cell * g * i * (1 - i), d_cell * before * f * (1 - f)]
         parts += [d_cell * i * (1 - g**2), d_hidden * squashed * o * (1 - o)]
-        d_sum = jnp.stack(parts, axis=1).reshape(gate.shape)  # Vectorises; concatenate does not.
-        return _reset((d_cell * f, d_sum @ transposed), continues), _write(d_sums, d_sum, index)
+        for k, part in enumerate(parts):  # Each write vectorises, where a concatenation does not.
+            d_sums = jax.lax.dynamic_update_slice(
+                d_sums, part[None], (index, 0, k * width), allow_negative_indices=False
+            )
+        return _reset((d_cell * f, _read(d_sums, index) @ transposed), continues), d_sums
 
     start = ((jnp.zeros_like(hidden[0]),) * 2, jnp.zeros_like(gates))
     d_sums = jax.lax.fori_loop(0, lanes.num_steps, retreat, start)[1]
@@ -178,11 +178,11 @@ class SampledLstm(nn.Module):
     @nn.compact
     def __call__(self, lanes: Lanes) -> jax.Array:
         """Returns [slots, width]; an empty slot gives zeros."""
-        cell = _cell(self.width)
+        cell = nn.OptimizedLSTMCell(self.width, parent=None)
         carry = (jnp.zeros((1, self.width)),) * 2
         inputs = jnp.zeros((1, lanes.inputs.shape[-1]))
         params = self.param("cell", lambda key: cell.init(key, carry, inputs)["params"])
-        weights = self.param("alpha", nn.initializers.constant(0.1), POSITIONS.shape)
+        weights = self.param("alpha", nn.initializers.normal(len(POSITIONS) ** -0.5), POSITIONS.shape)
 
         outputs = run_lanes(params, lanes).reshape(-1, self.width)
         reached = lanes.lengths[:, None] >= POSITIONS[None]

@@ -95,7 +95,7 @@ class Twin(nn.Module):
             self.lstm = nn.LSTM(1, model.lstm_width, batch_first=True)
             # Training both of torch's biases would move their sum twice as far as Flax's one.
             self.lstm.get_parameter("bias_ih_l0").requires_grad_(False).zero_()
-            self.alpha = nn.Parameter(torch.full((len(POSITIONS),), 0.1))
+            self.alpha = nn.Parameter(torch.randn(len(POSITIONS)) / len(POSITIONS) ** 0.5)
             self.register_buffer("positions", torch.tensor(POSITIONS), persistent=False)
         features = self.graph * model.graph_width + self.temporal * model.lstm_width
         self.hidden = nn.Linear(features, model.mlp_width)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cascade_jax.data import batching
 from cascade_jax.training.interface import Batch, Examples, Network, Weights
-from cascade_jax.training.steps import Devices, predict_program
+from cascade_jax.training.steps import Devices, predict_program, replicate
 
 _NODES_PER_DISPATCH = 2**17
 # Nodes and cascades in a prediction batch: what stays in a CPU's cache, or fills an accelerator.
@@ -54,6 +54,7 @@ def predict(
     plan = batching.plan_by_budget(sizes, max_nodes=max_nodes, slots=slots, devices=len(devices))
     schedule = Schedule.of(plan, sizes, max_nodes)
     program = predict_program(network, devices)
+    weights = replicate(weights, devices)
     outputs: list[Any] = []
     for batches, count in schedule.batches(examples, devices):
         outputs.append((program(weights, batches, count), count))

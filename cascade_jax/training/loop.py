@@ -19,7 +19,7 @@ from cascade_jax.training.history import History, segments
 from cascade_jax.training.interface import Examples, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State
 from cascade_jax.training.progress import Progress
-from cascade_jax.training.steps import Devices, train_program
+from cascade_jax.training.steps import Devices, replicate, train_program
 
 _SAVING_SHARE = 0.05
 
@@ -87,6 +87,7 @@ class Trainer:
     def steps(self, examples: Examples, schedule: dispatch.Schedule) -> Iterator[np.ndarray]:
         """Advances `state`, and yields the losses [steps] of each dispatch."""
         program = train_program(self.task.network, self.optimizer, self.run.devices)
+        self.state = replicate(self.state, self.run.devices)
         batches = schedule.batches(examples, self.run.devices)
         upcoming = next(batches, None)
         while upcoming is not None:

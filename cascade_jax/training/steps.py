@@ -26,6 +26,13 @@ def _spread(program: Callable[..., Any], devices: Devices, *, donate: bool) -> C
     )
 
 
+def replicate(tree: Any, devices: Devices) -> Any:
+    """Puts arrays where the programs leave theirs, so that a first call is like any other."""
+    ours = [device for device in devices if device.process_index == jax.process_index()]
+    mesh = jax.sharding.Mesh(ours, (_AXIS,))
+    return jax.device_put(tree, jax.NamedSharding(mesh, jax.sharding.PartitionSpec()))
+
+
 def embed(table: jax.Array | None, users: jax.Array | None) -> jax.Array | None:
     """Looks up rows [max_nodes]; padding gets the last row, and nothing real reads it."""
     return None if table is None else table.at[users].get(mode="clip")
@@ -56,10 +63,12 @@ def train_program(network: Network, optimizer: Optimizer, devices: Devices) -> C
             batch = jax.tree.map(lambda array: array[index], batches)
             embedded = embed(state.embedding, batch.users)
             loss, (for_params, for_nodes) = gradients(network, state.params, embedded, batch)
-            # Sums are reduced once and divided after, so a short batch weighs cascades equally.
-            loss, for_params, total = jax.lax.psum((loss, for_params, batch.mask.sum()), _AXIS)
+            users, total = batch.users, batch.mask.sum()
+            if len(devices) > 1:  # Even on one device, a collective makes all else wait for it.
+                # Sums are reduced once and divided after, so a short batch weighs cascades equally.
+                loss, for_params, total = jax.lax.psum((loss, for_params, total), _AXIS)
+                users, for_nodes = jax.lax.all_gather((users, for_nodes), _AXIS, tiled=True)
             if for_nodes is not None:
-                users, for_nodes = jax.lax.all_gather((batch.users, for_nodes), _AXIS, tiled=True)
                 state, owners = optimizer.update_embedding(state, owners, users, for_nodes / total)
             state = optimizer.update_params(state, jax.tree.map(lambda g: g / total, for_params))
             return state, owners, losses.at[index].set(loss / total)

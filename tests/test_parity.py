@@ -1,0 +1,86 @@
+import jax
+import numpy as np
+import pytest
+from builders import run, tiny_config, tiny_flags
+
+from cascade_jax import settings
+from cascade_jax.data.dataset import load_dataset
+from cascade_jax.errors import UserError
+from cascade_jax.models.paper import PaperModel
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("torch_geometric")
+
+from cascade_jax.reference import compare, convert, twin  # noqa: E402
+from cascade_jax.reference.training import TwinTrainer  # noqa: E402
+
+
+def failures(config, **options):
+    differences = compare.compare(config, load_dataset(config), **options)
+    return [difference.name for difference in differences if not difference.passed]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"model__pool_ratio": 1.0},
+        {"model__name": "vgraph", "model__pool_ratio": 0.6},
+        {"model__name": "vgraph_mean", "train__embedding_optimizer": "dense"},
+        {"model__name": "vtemporal"},
+    ],
+)
+def test_the_models_agree(fields):
+    assert failures(tiny_config(**fields)) == []
+
+
+def test_the_models_agree_on_hepph(real_data):
+    real_data("hepph")
+    assert failures(settings.load_config("hepph")) == []
+
+
+def test_a_wrong_aggregation_is_caught_at_its_layer(monkeypatch):
+    right = twin.SAGEConv
+    monkeypatch.setattr(twin, "SAGEConv", lambda *sizes, aggr, bias: right(*sizes, bias=bias))
+    found = failures(tiny_config())
+    assert {"output of sage_1", "loss over 50 steps"} <= set(found)
+    assert "output of h_t" not in found
+
+
+def test_positions_off_by_one_are_caught(monkeypatch):
+    monkeypatch.setattr(twin, "POSITIONS", [p + (p >= 20) for p in twin.POSITIONS])
+    found = failures(tiny_config())
+    assert "output of h_t" in found
+    assert "output of h_g" not in found
+
+
+def test_a_trained_state_dict_predicts_the_same_in_jax_and_converts_back():
+    config = tiny_config()
+    dataset = load_dataset(config)
+    trainer = TwinTrainer(config, dataset)
+    trainer.fit()
+    trainer.averaged.lstm.bias_ih_l0.fill_(0.3)  # Users' twins may have trained both biases.
+    weights = convert.from_state_dict(trainer.averaged.state_dict())
+    found = PaperModel(config, trainer.users, weights).predict(dataset.test)
+    np.testing.assert_allclose(found, trainer.predict(dataset.test), atol=1e-5)
+    again = convert.from_state_dict(convert.to_state_dict(weights, num_users=len(trainer.users)))
+    jax.tree.map(np.testing.assert_array_equal, again, weights)
+
+
+def test_a_state_dict_that_does_not_fit_is_refused(tmp_path):
+    torch.save({"alpha": torch.zeros(3)}, tmp_path / "other.pt")
+    with pytest.raises(UserError, match="does not fit"):
+        failures(tiny_config(), state_dict=tmp_path / "other.pt")
+    (tmp_path / "notes.txt").write_text("notes")
+    with pytest.raises(UserError, match="not a state_dict"):
+        failures(tiny_config(), state_dict=tmp_path / "notes.txt")
+
+
+def test_the_command_exits_with_1_on_a_mismatch(tmp_path):
+    config = tiny_config()
+    state = TwinTrainer(config, load_dataset(config)).twin.state_dict()
+    flags = [flag for flag in tiny_flags("") if "workdir" not in flag]
+    torch.save(state, tmp_path / "good.pt")
+    assert "FAIL" not in run("parity", *flags, f"--state_dict={tmp_path / 'good.pt'}")
+    torch.save(state | {"alpha": state["alpha"] * np.nan}, tmp_path / "bad.pt")
+    assert "FAIL" in run("parity", *flags, f"--state_dict={tmp_path / 'bad.pt'}", status=1)

@@ -1,0 +1,121 @@
+"""Real processes: signals, several devices, and several hosts on loopback."""
+
+import json
+import shutil
+import signal
+import socket
+import time
+
+import jax
+import numpy as np
+import pytest
+from builders import finish, run, start, tiny_flags
+
+from cascade_jax import archive
+
+# A checkpoint after every dispatch, and enough of them to interrupt.
+LONG = {"train__max_epochs": 5, "train__patience": 5, "train__checkpoint_seconds": 1e-9}
+# A batch of 15 fills neither two nor four devices, and the last batch is shorter still.
+SHORT = {"train__batch_size": 15, "train__max_epochs": 2}
+
+
+def result(workdir):
+    tree = archive.read(workdir / "model.npz")
+    curve = json.loads((workdir / "metrics.json").read_text())["curve"]
+    return jax.tree.leaves([tree["params"], tree["embedding"], curve])
+
+
+def assert_same(workdir, expected, tolerance=0.0):
+    for found, wanted in zip(result(workdir), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance)
+
+
+def assert_same_up_to_rounding(workdir, expected):
+    # Adam scales even a rounding error in a tiny gradient up; a wrong step would be 5e-3.
+    assert_same(workdir, expected, 3e-4)
+
+
+def wait_for(workdir, pattern, process):
+    deadline = time.monotonic() + 200
+    while not any((workdir / "checkpoints").glob(pattern)):
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def start_hosts(workdir, **fields):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    flags = [*tiny_flags(workdir, **fields), f"--coordinator={address}", "--num_processes=2"]
+    return [start("train", *flags, f"--process_id={rank}") for rank in range(2)]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("undisturbed")
+    run("train", *tiny_flags(workdir, **LONG))
+    return result(workdir)
+
+
+@pytest.fixture(scope="module")
+def one_device(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("one_device")
+    run("train", *tiny_flags(workdir, **SHORT))
+    return result(workdir)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(tmp_path, undisturbed, number):
+    process = start("train", *tiny_flags(tmp_path, **LONG))
+    wait_for(tmp_path, "*[0-9]", process)
+    wait_for(tmp_path, "*tmp*", process)  # The next save is under way.
+    process.send_signal(number)
+    finish(process, -number if number == signal.SIGKILL else 128 + number)
+    assert not (tmp_path / "metrics.json").exists()
+    assert "Resuming" in run("train", *tiny_flags(tmp_path, **LONG))
+    assert_same(tmp_path, undisturbed)
+
+
+def test_a_moved_run_goes_on_from_the_checkpoint_before_a_damaged_one(tmp_path, undisturbed):
+    run("train", *tiny_flags(tmp_path / "old", **LONG | {"train__max_epochs": 2}))
+    workdir = shutil.move(tmp_path / "old", tmp_path / "new")
+    latest = max((workdir / "checkpoints").iterdir(), key=lambda path: int(path.name))
+    largest = max((p for p in latest.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:100])
+    output = run("train", *tiny_flags(workdir, **LONG))
+    assert f"Checkpoint {latest.name} is unreadable" in output
+    assert "Resuming at epoch 1." in output
+    assert_same(workdir, undisturbed)
+
+
+@pytest.mark.parametrize("devices", [2, 4])
+def test_more_devices_give_the_same_training(tmp_path, one_device, devices):
+    run("train", *tiny_flags(tmp_path, **SHORT), devices=devices)
+    assert_same_up_to_rounding(tmp_path, one_device)
+
+
+def test_two_hosts_give_the_same_training_and_one_speaks(tmp_path, one_device):
+    first, second = map(finish, start_hosts(tmp_path, **SHORT))
+    assert "Test MSLE" in first
+    assert "MSLE" not in second
+    assert_same_up_to_rounding(tmp_path, one_device)
+
+
+def test_preempting_one_host_saves_both_and_other_devices_resume(tmp_path, undisturbed):
+    hosts = start_hosts(tmp_path, **LONG)
+    wait_for(tmp_path, "*[0-9]", hosts[0])
+    hosts[1].terminate()
+    assert all("Stopped and saved" in finish(host, 143) for host in hosts)
+    assert "Resuming" in run("train", *tiny_flags(tmp_path, **LONG), devices=4)
+    assert_same_up_to_rounding(tmp_path, undisturbed)
+
+
+def test_killing_one_host_loses_nothing_past_the_last_checkpoint(tmp_path, undisturbed):
+    hosts = start_hosts(tmp_path, **LONG)
+    wait_for(tmp_path, "[1-9][0-9]", hosts[0])
+    for host in hosts[::-1]:  # A scheduler ends the survivor, which would wait for a time-out.
+        host.kill()
+        host.communicate()
+        time.sleep(0.5)
+    assert "Resuming" in [finish(host) for host in start_hosts(tmp_path, **LONG)][0]
+    assert_same_up_to_rounding(tmp_path, undisturbed)
