@@ -128,7 +128,9 @@ def predictions(name: str) -> Iterator[Row]:
     yield f"Predict {len(cascades):,} of {name}", *medians, f"batch {size}, {threads} thread(s)"
 
 
-def train_command(name: str, fields: dict[str, object], *flags: str, cache: str) -> tuple[float, float]:
+def train_command(
+    name: str, fields: dict[str, object], *flags: str, cache: str
+) -> tuple[float, float]:
     overrides = [f"--config.{field}={value}" for field, value in fields.items()]
     with tempfile.TemporaryDirectory() as workdir:
         flags = (f"--config={name}", f"--workdir={workdir}", *overrides, *flags)
@@ -156,7 +158,9 @@ def sweeps() -> Iterator[Row]:
             flag = f"--sweep={field}={','.join(map(str, values))}"
             train_command("hepph", {"train.max_epochs": 1}, flag, cache=cache)
             together = train_command("hepph", TEN_EPOCHS, flag, cache=cache)[0]
-            alone = [train_command("hepph", TEN_EPOCHS | {field: v}, cache=cache)[0] for v in values]
+            alone = [
+                train_command("hepph", TEN_EPOCHS | {field: v}, cache=cache)[0] for v in values
+            ]
         yield f"Five values of {field}, together", together, sum(alone), "ours, one after another"
 
 
@@ -171,7 +175,12 @@ def scaling() -> Iterator[Row]:
     remark = f"ours at full size; {small_memory:.2f} and {full_memory:.2f} GB"
     yield "Three epochs at a tenth of weibo_sized", small, full, remark
     few, many = (our_epoch("weibo_sized", tenth), our_epoch("weibo_sized", {}))
-    yield "Epoch of a tenth of weibo_sized", seconds(lambda: few(1)), seconds(lambda: many(1)), "ours at full size"
+    yield (
+        "Epoch of a tenth of weibo_sized",
+        seconds(lambda: few(1)),
+        seconds(lambda: many(1)),
+        "ours at full size",
+    )
 
 
 def main() -> None:
@@ -191,10 +200,11 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part {unknown.pop()}; choose from {', '.join(parts)}")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    torch.backends.cudnn.allow_tf32 = False
-    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
-    jax.config.update("jax_default_matmul_precision", "highest")
     runtime.configure()
+    if twin_device() == "cuda":  # Both default to TF32 there. A CPU always computes in float32.
+        torch.backends.cudnn.allow_tf32 = False
+        os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+        jax.config.update("jax_default_matmul_precision", "highest")
     rows = [
         [what, f"{ours:.2f}", f"{other:.2f}", f"{other / ours:.1f}x", remark]
         for part in options.parts or parts

@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-COMMANDS = ("describe", "train", "parity")
+COMMANDS = ("describe", "train", "predict", "evaluate", "parity")
 
 
 def main() -> None:

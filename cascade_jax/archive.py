@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
+from cascade_jax.data import arrow
 from cascade_jax.files import write_atomically
 
 
@@ -25,9 +26,7 @@ def write(path: epath.PathLike, tree: dict[str, Any]) -> None:
     def encode(leaf: Any) -> dict[str, Any]:
         if not isinstance(leaf, pa.Array):
             return {"$array": add(np.asarray(leaf))}
-        _, offsets, data = pa.concat_arrays([leaf.cast(pa.large_string())]).buffers()
-        offsets = np.frombuffer(offsets, np.int64, len(leaf) + 1)
-        return {"$text": [add(offsets), add(np.frombuffer(data, np.uint8))]}
+        return {"$text": [add(buffer) for buffer in arrow.text_buffers(leaf)]}
 
     entries["tree"] = np.frombuffer(json.dumps(tree, default=encode).encode(), np.uint8)
     with write_atomically(path) as temporary, temporary.open("wb") as file:

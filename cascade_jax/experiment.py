@@ -1,7 +1,7 @@
 """A whole run: data in, a trained model and its scores in a workdir."""
 
+import concurrent.futures
 import contextlib
-import logging
 from typing import Any
 
 import jax
@@ -10,16 +10,15 @@ from etils import epath
 from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
-from cascade_jax import archive
 from cascade_jax.data.dataset import Dataset, load_dataset
-from cascade_jax.evaluation.metrics import msle
+from cascade_jax.evaluation import metrics
 from cascade_jax.files import write_json
-from cascade_jax.models.registry import Model, model_class
-from cascade_jax.training.history import History
+from cascade_jax.models.registry import model_class
+from cascade_jax.trained import Trained
 from cascade_jax.training.loop import Run
 from cascade_jax.workdir import Workdir
 
-logger = logging.getLogger("cascade_jax")
+BASELINES = ("trees", "constant")
 
 
 def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dict[str, Any]:
@@ -28,7 +27,7 @@ def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dic
     Args:
         circumstances: Fields of `Run`.
     """
-    kind = model_class(config.model.name)
+    model_class(config.model.name)  # Refuse a wrong name before reading any data.
     dataset = load_dataset(config)
     workdir = Workdir(path)
     leader = jax.process_index() == 0
@@ -39,29 +38,34 @@ def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dic
         if leader:
             workdir.write_config(config, dataset.fingerprint)
         run = Run(checkpoints=workdir.checkpoints, **circumstances)
-        model, history = kind.fit(config, dataset, run)
-        metrics = score(model, history, config, dataset, run)
+        trained, scores = fit_and_score(config, dataset, run)
         if leader:
-            archive.write(workdir.model_file, model.to_tree())
-            write_json(workdir.metrics_file, metrics)
-    return metrics
+            trained.write(workdir)
+            write_json(workdir.metrics_file, scores)
+    return scores
 
 
-def score(
-    model: Model, history: History, config: ConfigDict, dataset: Dataset, run: Run
-) -> dict[str, Any]:
-    """The contents of metrics.json."""
-    test, validation = dataset.test, dataset.validation
-    constant, _ = model_class("constant").fit(config, dataset, run)
-    return {
-        "model": config.model.name,
+def fit_and_score(config: ConfigDict, dataset: Dataset, run: Run) -> tuple[Trained, dict[str, Any]]:
+    """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
+    name, test = config.model.name, dataset.test
+
+    def fit_baselines() -> dict[str, Any]:
+        return {x: model_class(x).fit(config, dataset, run).model for x in BASELINES if x != name}
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(fit_baselines)  # While the model's steps are being compiled.
+        fit = model_class(name).fit(config, dataset, run)
+    models = pending.result() | {name: fit.model}
+    trained = Trained.of(fit, config, dataset)
+    estimates = {name: model.predict(test) for name, model in models.items()}
+    return trained, {
+        "model": name,
         "cascades": len(dataset),
         "removed": dataset.removed,
-        "test_cascades": len(test),
-        "zero_share": float(np.mean(test.growth == 0)),
-        "validation_msle": msle(model.predict(validation), validation.log2_growth),
-        "test_msle": msle(model.predict(test), test.log2_growth),
-        "baselines": {"constant": msle(constant.predict(test), test.log2_growth)},
-        "epoch_seconds": history.epoch_seconds,
-        "curve": history.curve,
+        "validation_msle": metrics.msle(fit.validation.mean, dataset.validation.log2_growth),
+        **metrics.score(
+            estimates[name], trained.calibration, {x: estimates[x] for x in BASELINES}, test
+        ),
+        "epoch_seconds": fit.history.epoch_seconds,
+        "curve": fit.history.curve,
     }

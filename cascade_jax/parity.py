@@ -29,7 +29,9 @@ def main(options: Any, command: cli.Command) -> int:
     found = compare.compare(config, load_dataset(config), state_dict=options.state_dict)
     if options.seeds:
         found.append(full_runs.compare_full_runs(config, options.seeds))
-    rows = [[d.name, f"{d.value:.1e}", f"{d.limit:.1e}", "ok" if d.passed else "FAIL"] for d in found]
+    rows = [
+        [d.name, f"{d.value:.1e}", f"{d.limit:.1e}", "ok" if d.passed else "FAIL"] for d in found
+    ]
     print("\n" + format_table(["JAX against PyTorch", "Difference", "Limit", ""], rows))
     return 0 if all(difference.passed for difference in found) else 1
 

@@ -32,7 +32,9 @@ def tiny_config(**overrides):
 
 def tiny_flags(workdir, **overrides):
     fields = TINY | {name.replace("__", "."): value for name, value in overrides.items()}
-    return ["--config=demo", f"--workdir={workdir}"] + [f"--config.{n}={v}" for n, v in fields.items()]
+    return ["--config=demo", f"--workdir={workdir}"] + [
+        f"--config.{n}={v}" for n, v in fields.items()
+    ]
 
 
 def start(command, *flags, devices=1, **options):

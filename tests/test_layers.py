@@ -53,7 +53,9 @@ def by_the_book(model, examples, cascades, index):
         read = sorted({n * 10**m for n in range(1, 11) for m in range(3)})
         for position, gap in enumerate(np.diff(age, prepend=0) / 10, start=1):
             i, f, g, o = (
-                gap * cell["i" + k]["kernel"][0] + h @ cell["h" + k]["kernel"] + cell["h" + k]["bias"]
+                gap * cell["i" + k]["kernel"][0]
+                + h @ cell["h" + k]["kernel"]
+                + cell["h" + k]["bias"]
                 for k in "ifgo"
             )
             c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)

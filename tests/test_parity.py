@@ -61,7 +61,7 @@ def test_a_trained_state_dict_predicts_the_same_in_jax_and_converts_back():
     trainer.fit()
     trainer.averaged.lstm.bias_ih_l0.fill_(0.3)  # Users' twins may have trained both biases.
     weights = convert.from_state_dict(trainer.averaged.state_dict())
-    found = PaperModel(config, trainer.users, weights).predict(dataset.test)
+    found = PaperModel(config, trainer.users, weights).predict(dataset.test).mean
     np.testing.assert_allclose(found, trainer.predict(dataset.test), atol=1e-5)
     again = convert.from_state_dict(convert.to_state_dict(weights, num_users=len(trainer.users)))
     jax.tree.map(np.testing.assert_array_equal, again, weights)

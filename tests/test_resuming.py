@@ -20,7 +20,7 @@ SHORT = {"train__batch_size": 15, "train__max_epochs": 2}
 
 
 def result(workdir):
-    tree = archive.read(workdir / "model.npz")
+    tree = archive.read(workdir / "model.npz")["model"]
     curve = json.loads((workdir / "metrics.json").read_text())["curve"]
     return jax.tree.leaves([tree["params"], tree["embedding"], curve])
 

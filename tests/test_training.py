@@ -60,7 +60,9 @@ def test_a_step_never_copies_the_embedding_table():
     state = trainer.optimizer.start(trainer.best._replace(embedding=table))
     examples, schedule = trainer.plan(0)
     program = steps.train_program(trainer.task.network, trainer.optimizer, trainer.run.devices)
-    compiled = program.lower(state, *next(schedule.batches(examples, trainer.run.devices))).compile()
+    compiled = program.lower(
+        state, *next(schedule.batches(examples, trainer.run.devices))
+    ).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < table.nbytes
 
 

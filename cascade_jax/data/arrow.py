@@ -105,3 +105,14 @@ def split(
     else:
         parts = pc.split_pattern(text, separator, max_splits=max_splits, reverse=reverse)
     return to_numpy(pc.list_value_length(parts)), parts.flatten()
+
+
+def text_buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Int64 offsets [entries + 1] from 0, and the UTF-8 bytes [offsets[-1]] that they cut."""
+    if len(text) == 0:
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    text = text.cast(pa.large_string())
+    offsets = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+    return offsets - offsets[0], np.frombuffer(text.buffers()[2], np.uint8)[
+        offsets[0] : offsets[-1]
+    ]

@@ -8,7 +8,6 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from cascade_jax.data import arrow, hepph, reading, recording, simulator, units
@@ -64,26 +63,17 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the three parts, whatever the file and the order of its rows."""
         digest = hashlib.sha256()
-        columns = _text_columns(self.events.users)
+        columns = [*arrow.text_buffers(self.events.users)]
         for part in (self.train, self.validation, self.test):
             seen = part.events
             columns += [part.window, part.horizon, part.growth, seen.offsets, seen.age, seen.user]
-            columns += [seen.parent, np.nan_to_num(seen.start), *_text_columns(seen.ids)]
+            columns += [seen.parent, np.nan_to_num(seen.start), *arrow.text_buffers(seen.ids)]
             if seen.followers is not None:
                 columns.append(np.nan_to_num(seen.followers, nan=-1))
         for column in columns:
             digest.update(len(column).to_bytes(8, "little"))
             digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()[:16]
-
-
-def _text_columns(text: pa.Array) -> list[np.ndarray]:
-    """Lengths [entries] and bytes [sum(lengths)]."""
-    if len(text) == 0:
-        return []
-    _, offsets, data = text.cast(pa.large_string()).buffers()
-    offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-    return [np.diff(offsets), np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]]
 
 
 def load_dataset(config: "ConfigDict") -> Dataset:

@@ -1,5 +1,8 @@
 """Which users have an embedding row of their own."""
 
+import concurrent.futures
+import os
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,13 +33,26 @@ def embedding_rows(events: Events, vocabulary: pa.Array) -> np.ndarray:
     present = np.zeros(len(events.users) + 1, bool)  # The last entry serves ANONYMOUS.
     present[events.user] = True
     asked = np.flatnonzero(present[:-1])
-    # Hash the users at hand and scan the vocabulary, which may be far larger.
-    names = arrow.take(events.users, asked)
-    found = arrow.to_numpy(pc.index_in(vocabulary.cast(names.type), value_set=names), -1)
-    known = np.flatnonzero(found >= 0)
     rows = np.full(len(present), UNKNOWN, np.int32)
-    rows[asked[found[known]]] = known + 1
+
+    def match(users: np.ndarray, entries: np.ndarray) -> None:
+        # Hash the users at hand and scan the vocabulary, which may be far larger.
+        names = arrow.take(events.users, users)
+        found = pc.index_in(arrow.take(vocabulary, entries).cast(names.type), value_set=names)
+        position = arrow.to_numpy(found, -1)
+        rows[users[position[position >= 0]]] = entries[position >= 0] + 1
+
+    # Equal names end in the same byte. Split by it, the hash tables stay in the cache.
+    parts = 1 + min(len(asked) // 50_000, 15)
+    ours, theirs = _last_bytes(events.users)[asked] % parts, _last_bytes(vocabulary) % parts
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda k: match(asked[ours == k], np.flatnonzero(theirs == k)), range(parts)))
     return rows[events.user]
+
+
+def _last_bytes(names: pa.Array) -> np.ndarray:
+    offsets, data = arrow.text_buffers(names)
+    return data[offsets[1:] - 1]
 
 
 def drop_users(rows: np.ndarray, *, rate: float, seed: int, epoch: int) -> np.ndarray:

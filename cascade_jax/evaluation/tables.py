@@ -17,11 +17,17 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str
 
 def score_table(metrics: dict[str, Any]) -> str:
     """A run's test MSLE beside its baselines'."""
-    scores = {metrics["model"]: metrics["test_msle"]} | metrics["baselines"]
-    table = format_table(["Model", "Test MSLE"], [[n, f"{s:.3f}"] for n, s in scores.items()])
+    rows = [[metrics["model"], f"{metrics['test_msle']:.3f}", ""]]
+    for name, score in metrics["baselines"].items():
+        low, high = metrics["difference_intervals"][name]
+        if name != metrics["model"]:
+            difference = f"{metrics['test_msle'] - score:+.3f} ({low:+.3f} to {high:+.3f})"
+            rows.append([name, f"{score:.3f}", difference])
+    header = ["Model", "Test MSLE", f"{metrics['model']} less this (95% interval)"]
     return (
-        f"{table}\n{metrics['test_cascades']:,} test cascades; "
-        f"{metrics['zero_share']:.0%} of their labels are zero."
+        f"{format_table(header, rows)}\n{metrics['test_cascades']:,} test cascades; "
+        f"{metrics['zero_share']:.0%} of their labels are zero. "
+        f"The 80% intervals hold {metrics['coverage']:.0%}."
     )
 
 

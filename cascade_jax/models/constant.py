@@ -1,14 +1,15 @@
 """The baseline that looks at nothing."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
-from cascade_jax.training.history import History
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.registry import Fit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,15 +17,17 @@ class Constant:
     """Predicts the training mean of log2(growth + 1), the constant with the lowest MSLE there."""
 
     log2_growth: float
+    oldest_age: ClassVar[None] = None
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> tuple[Self, History]:
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
         """Takes the mean."""
-        return cls(float(dataset.train.log2_growth.mean())), History()
+        model = cls(float(dataset.train.log2_growth.mean()))
+        return Fit(model, model.predict(dataset.validation))
 
-    def predict(self, cascades: Cascades) -> np.ndarray:
-        """[cascades] log2(growth + 1)."""
-        return np.full(len(cascades), self.log2_growth)
+    def predict(self, cascades: Cascades) -> Estimate:
+        """The same for all."""
+        return Estimate.of(np.full(len(cascades), self.log2_growth))
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""

@@ -104,7 +104,9 @@ class GraphSage(nn.Module):
     def __call__(self, graphs: jraph.GraphsTuple) -> jraph.GraphsTuple:
         """Maps `nodes` [max_nodes, features] to [max_nodes, width]."""
         dense = functools.partial(
-            nn.Dense, self.width, dot_general=lambda nodes, kernel, *_, **__: _product(nodes, kernel)
+            nn.Dense,
+            self.width,
+            dot_general=lambda nodes, kernel, *_, **__: _product(nodes, kernel),
         )
         messages = nn.sigmoid(dense(name="message")(graphs.nodes))
         pooled = neighbour_max(messages, graphs.senders)

@@ -1,7 +1,7 @@
 """The paper's model and its variants, from cascades to forecasts."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,11 @@ from cascade_jax.data import vocabulary
 from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
+from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models.registry import Fit
 from cascade_jax.models.sage_lstm import SageLstm, SageLstmExamples
 from cascade_jax.training import dispatch, loop
-from cascade_jax.training.history import History
 from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import Weights
 
@@ -32,6 +33,7 @@ class PaperModel:
     config: ConfigDict
     users: pa.Array
     weights: Weights
+    oldest_age: ClassVar[None] = None
 
     @property
     def network(self) -> SageLstm:
@@ -51,7 +53,12 @@ class PaperModel:
             embedding = random.standard_normal(shape, np.float32)
             embedded = embedding[:2]
         one = observe(train.events, train.window[0], np.inf, np.array([0]))
-        inputs = dataclasses.replace(model, users=users[:0]).encode(one).collate(np.array([EMPTY]), 2).inputs
+        inputs = (
+            dataclasses.replace(model, users=users[:0])
+            .encode(one)
+            .collate(np.array([EMPTY]), 2)
+            .inputs
+        )
         params = initial_params(model.network, random, embedded, inputs)
         return cls(config, users, Weights(params, embedding))
 
@@ -82,15 +89,16 @@ class PaperModel:
         )
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> tuple[Self, History]:
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
         """Trains, and keeps the weights that did best on validation."""
         model = cls.initial(config, dataset.train)
         weights, history = loop.Trainer(model.task(dataset), model.weights, config, run).fit()
-        return cls(config, model.users, weights), history
+        model = cls(config, model.users, weights)
+        return Fit(model, model.predict(dataset.validation), history)
 
-    def predict(self, cascades: Cascades) -> np.ndarray:
-        """[cascades] log2(growth + 1)."""
-        return np.maximum(dispatch.predict(self.network, self.weights, self.encode(cascades)), 0.0)
+    def predict(self, cascades: Cascades) -> Estimate:
+        """Estimates growth from the trained window."""
+        return Estimate.of(dispatch.predict(self.network, self.weights, self.encode(cascades)))
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""

@@ -1,44 +1,70 @@
 """The interface that every model meets, and the table of them."""
 
+import dataclasses
 import pkgutil
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades
 from cascade_jax.errors import UserError
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.training.history import History
 
 if TYPE_CHECKING:
-    import numpy as np
-    from ml_collections import ConfigDict
-
-    from cascade_jax.data.dataset import Dataset
-    from cascade_jax.data.events import Cascades
-    from cascade_jax.training.history import History
     from cascade_jax.training.loop import Run
 
 # Named, not imported, so that a command loads only the libraries that its model needs.
 MODELS = {
+    "forecaster": "forecaster:Forecaster",
     "sage_lstm": "paper:PaperModel",
     "vgraph": "paper:PaperModel",
     "vgraph_mean": "paper:PaperModel",
     "vtemporal": "paper:PaperModel",
+    "trees": "trees:Trees",
     "constant": "constant:Constant",
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """What fitting gives.
+
+    Attributes:
+        validation: Estimates for `dataset.validation`, made before learning from it.
+        other_ages: More such estimates to calibrate on, with their true log2(growth + 1).
+    """
+
+    model: "Model"
+    validation: Estimate
+    history: History = dataclasses.field(default_factory=History)
+    other_ages: tuple[Estimate, np.ndarray] | None = None
 
 
 class Model(Protocol):
     """A fitted model."""
 
+    @property
+    def oldest_age(self) -> float | None:
+        """The model serves any age up to this, and any horizon up to its own.
+
+        None for a model tied to the one window and horizon that it was trained on.
+        """
+
     @classmethod
-    def fit(cls, config: "ConfigDict", dataset: "Dataset", run: "Run") -> "tuple[Self, History]":
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: "Run") -> Fit:
         """Learns from the training cascades, and chooses on the validation ones."""
 
-    def predict(self, cascades: "Cascades") -> "np.ndarray":
-        """[cascades] log2(growth + 1), never negative."""
+    def predict(self, cascades: Cascades) -> Estimate:
+        """Estimates the growth of at least one cascade, each with at least its root."""
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store: nested dicts of arrays, text columns and JSON values."""
 
     @classmethod
-    def from_tree(cls, config: "ConfigDict", tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
 
 

@@ -158,7 +158,10 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
     d_sums = jax.lax.fori_loop(0, lanes.num_steps, retreat, start)[1]
     by_source = {
         "i": {"kernel": jnp.einsum("tlf,tlg->fg", lanes.inputs, d_sums)},
-        "h": {"kernel": jnp.einsum("tlf,tlg->fg", hidden_before, d_sums), "bias": d_sums.sum((0, 1))},
+        "h": {
+            "kernel": jnp.einsum("tlf,tlg->fg", hidden_before, d_sums),
+            "bias": d_sums.sum((0, 1)),
+        },
     }
     return {
         source + gate: {name: jnp.split(whole, 4, axis=-1)[k] for name, whole in parts.items()}
@@ -182,7 +185,9 @@ class SampledLstm(nn.Module):
         carry = (jnp.zeros((1, self.width)),) * 2
         inputs = jnp.zeros((1, lanes.inputs.shape[-1]))
         params = self.param("cell", lambda key: cell.init(key, carry, inputs)["params"])
-        weights = self.param("alpha", nn.initializers.normal(len(POSITIONS) ** -0.5), POSITIONS.shape)
+        weights = self.param(
+            "alpha", nn.initializers.normal(len(POSITIONS) ** -0.5), POSITIONS.shape
+        )
 
         outputs = run_lanes(params, lanes).reshape(-1, self.width)
         reached = lanes.lengths[:, None] >= POSITIONS[None]

@@ -23,10 +23,10 @@ def compare_full_runs(config: ConfigDict, num_seeds: int) -> Difference:
     for seed in range(config.seed, config.seed + num_seeds):
         seeded = settings.override(config, {"seed": seed})
         dataset = make_dataset(events, seeded)
-        model, _ = PaperModel.fit(seeded, dataset, Run())
+        model = PaperModel.fit(seeded, dataset, Run()).model
         twin = TwinTrainer(seeded, dataset)
         twin.fit()
-        ours.append(msle(model.predict(dataset.test), dataset.test.log2_growth))
+        ours.append(msle(model.predict(dataset.test).mean, dataset.test.log2_growth))
         theirs.append(msle(twin.predict(dataset.test), dataset.test.log2_growth))
         logger.info(f"Seed {seed}: test MSLE {ours[-1]:.3f} in JAX, {theirs[-1]:.3f} in PyTorch.")
     means = statistics.mean(ours), statistics.mean(theirs)

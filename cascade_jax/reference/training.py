@@ -55,7 +55,9 @@ class TwinTrainer:
                 if sparse
                 else torch.optim.Adam(table, rate, fused=True)
             )
-        self._forward = torch.compile(self.twin, dynamic=True) if self.tuning.compiled else self.twin
+        self._forward = (
+            torch.compile(self.twin, dynamic=True) if self.tuning.compiled else self.twin
+        )
         self._steps = 0
 
     def plan(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,8 @@
 """Feeding the compiled programs: the host builds the next batches while the devices work."""
 
+import concurrent.futures
 import dataclasses
+import os
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,9 +13,9 @@ from cascade_jax.data import batching
 from cascade_jax.training.interface import Batch, Examples, Network, Weights
 from cascade_jax.training.steps import Devices, predict_program, replicate
 
-_NODES_PER_DISPATCH = 2**17
+_TRAINING_DISPATCH_NODES = 2**17
 # Nodes and cascades in a prediction batch: what stays in a CPU's cache, or fills an accelerator.
-_CPU_BUDGET = (2048, 128)
+_CPU_BUDGET = (4096, 256)
 _ACCELERATOR_BUDGET = (16384, 512)
 
 
@@ -36,12 +38,17 @@ class Schedule:
         needed = batching.nodes_needed(plan, sizes)
         return cls(plan, batching.capacities(needed, usual or batching.usual_capacity(needed)))
 
-    def batches(self, examples: Examples, devices: Devices) -> Iterator[tuple[Batch, np.int32]]:
-        """Yields this process's share of each dispatch, and the number of real steps in it."""
+    def runs(self, devices: Devices, max_total_nodes: int) -> Iterator[tuple[np.ndarray, Any, int]]:
+        """Yields this process's share of each dispatch's plan, its real steps, and its capacity."""
         ours = [device.process_index == jax.process_index() for device in devices]
-        runs = batching.dispatches(self.plan, self.capacity, max_total_nodes=_NODES_PER_DISPATCH)
+        runs = batching.dispatches(self.plan, self.capacity, max_total_nodes=max_total_nodes)
         for run, count, max_nodes in runs:
-            yield examples.collate(run[:, ours], max_nodes), np.int32(count)
+            yield run[:, ours], np.int32(count), max_nodes
+
+    def batches(self, examples: Examples, devices: Devices) -> Iterator[tuple[Batch, Any]]:
+        """Yields the batches of each training dispatch, and the number of real steps in it."""
+        for run, count, max_nodes in self.runs(devices, _TRAINING_DISPATCH_NODES):
+            yield examples.collate(run, max_nodes), count
 
 
 def predict(
@@ -55,9 +62,13 @@ def predict(
     schedule = Schedule.of(plan, sizes, max_nodes)
     program = predict_program(network, devices)
     weights = replicate(weights, devices)
-    outputs: list[Any] = []
-    for batches, count in schedule.batches(examples, devices):
-        outputs.append((program(weights, batches, count), count))
-        jax.block_until_ready(outputs[-2:-1])  # Stay one dispatch ahead, and no more.
-    by_slot = np.concatenate([np.asarray(output)[:count] for output, count in outputs])
+
+    def run_one(run: tuple[np.ndarray, Any, int]) -> np.ndarray:
+        part, count, capacity = run
+        return np.asarray(program(weights, examples.collate(part, capacity), count))[:count]
+
+    # A dispatch keeps about one core busy. Several devices must meet their collectives in order.
+    workers = min(os.cpu_count() or 1, 8) if len(devices) == 1 else 1
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        by_slot = np.concatenate(list(pool.map(run_one, schedule.runs(devices, 4 * max_nodes))))
     return by_slot[plan != batching.EMPTY]

@@ -1,0 +1,94 @@
+"""From a point estimate to a distribution of growth, by the errors on held-out cascades."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+
+# The distribution is kept at these probabilities, evenly spaced in log-odds from 1.8% to 98.2%.
+_LOG_ODDS = np.linspace(-4.0, 4.0, 33)
+_LEAST_TAIL_SLOPE = 0.1
+_PER_GROUP = 250
+_MAX_GROUPS = 8
+
+
+class Estimate(NamedTuple):
+    """A model's view of some cascades, on the scale of log2(growth + 1).
+
+    Attributes:
+        mean: [cascades], never negative. It is the point forecast that minimises MSLE.
+        spread: [cascades] size of the likely error, up to a factor that calibration finds.
+    """
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray) -> Self:
+        """From a model that says nothing about its errors."""
+        return cls(np.maximum(mean, 0.0, dtype=np.float64), np.ones(len(mean)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """Quantiles of `(truth - mean) / spread`, for low and for high means.
+
+    They differ since growth cannot fall below zero. Beyond the outermost quantiles the tails are
+    logistic, so that nothing is called impossible.
+
+    Attributes:
+        means: [groups] ascending; the typical mean in each group of held-out cascades.
+        errors: [groups, levels] ascending along the levels.
+    """
+
+    means: np.ndarray
+    errors: np.ndarray
+
+    @classmethod
+    def fit(cls, estimate: Estimate, log2_growth: np.ndarray) -> Self:
+        """Learns from estimates for cascades [held out] that the model had not seen."""
+        errors = (log2_growth - estimate.mean) / estimate.spread
+        count = int(np.clip(len(errors) // _PER_GROUP, 1, _MAX_GROUPS))
+        edges = np.quantile(estimate.mean, np.arange(1, count) / count)
+        group = np.searchsorted(edges, estimate.mean)
+        groups = [group == number for number in np.unique(group)]
+        levels = 1 / (1 + np.exp(-_LOG_ODDS))
+        return cls(
+            np.array([np.median(estimate.mean[members]) for members in groups]),
+            # This method gives a new cascade the stated chance of falling below a quantile.
+            np.array([np.quantile(errors[g], levels, method="weibull") for g in groups]),
+        )
+
+    def quantile(self, estimate: Estimate, level: float) -> np.ndarray:
+        """[cascades] whole growth that is not exceeded with probability `level`."""
+        knots, log_odds = self._knots(estimate)
+        place = np.interp(np.log(level / (1 - level)), log_odds, np.arange(len(log_odds)))
+        below = min(int(place), len(log_odds) - 2)
+        log2_growth = knots[:, below] + (place - below) * (knots[:, below + 1] - knots[:, below])
+        return np.rint(np.exp2(np.clip(log2_growth, 0, 52)) - 1)
+
+    def interval(self, estimate: Estimate, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest whole growth [cascades] of a central interval."""
+        tail = (1 - coverage) / 2
+        return self.quantile(estimate, tail), self.quantile(estimate, 1 - tail)
+
+    def chance_of_reaching(self, estimate: Estimate, growth: np.ndarray) -> np.ndarray:
+        """[cascades] probability of at least `growth` [cascades] more participants."""
+        knots, log_odds = self._knots(estimate)
+        edge = np.log2(np.maximum(np.ceil(growth), 1) + 0.5)  # What rounds to that count or more.
+        below = np.clip((knots <= edge[:, None]).sum(axis=1) - 1, 0, len(log_odds) - 2)
+        low, high = (knots[np.arange(len(knots)), below + step] for step in (0, 1))
+        part = np.clip((edge - low) / np.maximum(high - low, 1e-12), 0, 1)
+        at_edge = log_odds[below] + part * np.diff(log_odds)[below]
+        return np.where(growth <= 0, 1.0, 1 / (1 + np.exp(at_edge)))
+
+    def _knots(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles of log2(growth + 1) [cascades, knots], and their log-odds [knots]."""
+        errors = np.stack([np.interp(estimate.mean, self.means, e) for e in self.errors.T], axis=1)
+        reach = 16.0  # In log-odds beyond the last level; the slope is that of the outer half.
+        quarter = len(_LOG_ODDS) // 4
+        slopes = (errors[:, [quarter, -1]] - errors[:, [0, -1 - quarter]]) / (_LOG_ODDS[-1] / 2)
+        tails = errors[:, [0, -1]] + [-reach, reach] * np.maximum(slopes, _LEAST_TAIL_SLOPE)
+        errors = np.concatenate([tails[:, :1], errors, tails[:, 1:]], axis=1)
+        log_odds = np.concatenate([_LOG_ODDS[:1] - reach, _LOG_ODDS, _LOG_ODDS[-1:] + reach])
+        return estimate.mean[:, None] + estimate.spread[:, None] * errors, log_odds

@@ -1,0 +1,164 @@
+"""Figures that describe a cascade at any age, from nothing later than that age."""
+
+import numpy as np
+
+from cascade_jax.data import units
+from cascade_jax.data.events import Events
+
+_RECENT_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)
+_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
+_LATEST = (1, 2, 3, 5, 10, 30)
+_FIXED_POINT = (
+    1024  # Running totals are integers, so that other cascades leave no rounding in them.
+)
+
+
+def log_share(share: np.ndarray) -> np.ndarray:
+    """A logarithm for shares of the window, which may be zero."""
+    return np.log(share + 1e-3)
+
+
+class Prefixes:
+    """Running totals over events, so that describing a cascade costs no more than a few look-ups.
+
+    Attributes:
+        parent: [events] index of each event's parent among all events; a root's is its own.
+        depth: [events] links up to the root.
+    """
+
+    def __init__(self, events: Events) -> None:
+        self.events = events
+        count = len(events.age)
+        cascade = np.repeat(np.arange(len(events)), events.sizes)
+        self.parent = events.offsets[cascade] + np.maximum(events.parent, 0)
+        is_child = events.parent >= 0
+        self.depth, ancestor = is_child.astype(np.int64), self.parent
+        while (further := self.depth[ancestor]).any():  # Each pass doubles the reach.
+            self.depth, ancestor = self.depth + further, ancestor[ancestor]
+
+        self._links = np.sort(self.parent[is_child] * count + np.flatnonzero(is_child))
+        source, child = np.divmod(self._links, max(count, 1))
+        place = np.arange(len(source))
+        eldest = np.maximum.accumulate(np.where(np.diff(source, prepend=-1) > 0, place, 0))
+        birth_order = np.zeros(count, np.int64)  # 1 for a first child, 0 for a root.
+        birth_order[child] = place - eldest + 1
+
+        indirect = self.depth > 1
+        added = {
+            "depth": self.depth,
+            "direct": self.depth == 1,
+            "deep": self.depth > 2,
+            "parents": birth_order == 1,
+            "siblings": birth_order * indirect,
+        }
+        peaks = {"depth": self.depth, "children": birth_order * indirect}
+        if events.followers is not None:
+            followers = np.clip(np.nan_to_num(events.followers), 0, 1e10) * is_child
+            logs = (np.log1p(followers) * _FIXED_POINT).astype(np.int64)
+            added |= {"followers": followers.astype(np.int64), "log_followers": logs}
+            peaks["log_followers"] = logs
+        self._totals = {name: np.append(0, np.cumsum(x)) for name, x in added.items()}
+        floor = cascade << 32  # Lifts each cascade above the one before, to restart the maximum.
+        self._peaks = {name: np.maximum.accumulate(x + floor) - floor for name, x in peaks.items()}
+
+    def total(self, name: str, first: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Sums a quantity over events `first:end`, each [examples]."""
+        return self._totals[name][end] - self._totals[name][first]
+
+    def peak(self, name: str, end: np.ndarray) -> np.ndarray:
+        """The largest value of a quantity among a cascade's events before `end` [examples]."""
+        return self._peaks[name][end - 1]
+
+    def children(self, event: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Counts the children of each `event` among the events before `end`, each [nodes]."""
+        key = event * len(self.parent)
+        return np.searchsorted(self._links, key + end) - np.searchsorted(self._links, key)
+
+
+class Views:
+    """Cascades `rows` [examples], each seen up to its `window` [examples].
+
+    Attributes:
+        first: [examples] index of the root among all events.
+        end: [examples] index after the last event seen.
+    """
+
+    def __init__(self, prefixes: Prefixes, rows: np.ndarray, window: np.ndarray) -> None:
+        self.prefixes, self.events, self.rows, self.window = prefixes, prefixes.events, rows, window
+        self.first = self.events.offsets[rows]
+        self.end = self.since(0.0)
+        self.size = self.end - self.first
+
+    def since(self, share: float) -> np.ndarray:
+        """[examples] index of the first event in the last `share` of the window."""
+        return self.first + self.events.count_before(self.window * (1 - share), self.rows)
+
+    def timing_and_shape(self) -> dict[str, np.ndarray]:
+        """Columns [examples] by name. Times are shares of the window, so no unit shows."""
+        age, prefixes = self.events.age, self.prefixes
+        first, end, size, window = self.first, self.end, self.size, self.window
+        starts = {share: self.since(share) for share in _RECENT_SHARES}
+        columns = {"size": np.log(size)}
+        for share, start in starts.items():
+            columns[f"count in last {share}"] = np.log1p(end - start)
+        for share in (0.1, 0.5):
+            columns[f"share in last {share}"] = np.log((end - starts[share] + 0.5) / size)
+        for quantile in _QUANTILES:
+            index = first + np.ceil(quantile * (size - 1)).astype(np.int64)
+            columns[f"age quantile {quantile}"] = age[index] / window
+        for k in _LATEST:
+            columns[f"since latest {k}"] = log_share(1 - age[np.maximum(end - k, first)] / window)
+        for k in (1, 5):
+            columns[f"until {k}"] = log_share(age[np.minimum(first + k, end - 1)] / window)
+
+        columns["deepest"] = np.log1p(prefixes.peak("depth", end))
+        columns["most children"] = np.log1p(prefixes.peak("children", end))
+        columns["most children, share"] = prefixes.peak("children", end) / size
+        columns["siblings"] = np.log1p(prefixes.total("siblings", first, end) / size)
+        columns["direct"] = np.log1p(prefixes.total("direct", first, end))
+        for part, start in {
+            "all": first,
+            "last half": starts[0.5],
+            "last fifth": starts[0.2],
+        }.items():
+            count = end - start + 1.0
+            columns[f"depth, {part}"] = np.log1p(prefixes.total("depth", start, end) / count)
+            for name in ("direct", "deep", "parents"):
+                columns[f"{name}, {part}"] = prefixes.total(name, start, end) / count
+        return columns
+
+    def audience(self) -> dict[str, np.ndarray]:
+        """Columns [examples] about follower counts, which the events must have."""
+        assert self.events.followers is not None
+        prefixes, end = self.prefixes, self.end
+        columns = {
+            "root followers": np.log1p(np.nan_to_num(self.events.followers[self.first], posinf=0)),
+            "most followers": prefixes.peak("log_followers", end) / _FIXED_POINT,
+            "usual followers": prefixes.total("log_followers", self.first, end)
+            / self.size
+            / _FIXED_POINT,
+        }
+        for share in (0.1, 0.5, 1.0):
+            followers = prefixes.total("followers", self.since(share), end)
+            columns[f"followers in last {share}"] = np.log1p(followers)
+        return columns
+
+    def clock(self, *, weekly: bool) -> dict[str, np.ndarray]:
+        """Columns [examples] for the time of day, and of week, at the start and at the forecast."""
+        assert self.events.unit_seconds is not None
+        start = self.events.start[self.rows]
+        periods = {"day": units.DAY, "half day": units.DAY / 2} | (
+            {"week": 7 * units.DAY} if weekly else {}
+        )
+        columns = {}
+        for name, moment in {"start": start, "forecast": start + self.window}.items():
+            for period, seconds in periods.items():
+                angle = 2 * np.pi * (moment * self.events.unit_seconds % seconds) / seconds
+                columns[f"{name}, {period}, sine"] = np.sin(angle)
+                columns[f"{name}, {period}, cosine"] = np.cos(angle)
+        return columns
+
+
+def as_matrix(columns: dict[str, np.ndarray]) -> np.ndarray:
+    """[examples, columns] float32."""
+    return np.stack(list(columns.values()), axis=1, dtype=np.float32)

@@ -1,0 +1,91 @@
+"""Boosted trees on timing and shape: the baseline to beat."""
+
+import dataclasses
+import itertools
+from typing import Any, ClassVar, NamedTuple, Self
+
+import lightgbm
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.features import Prefixes, Views, as_matrix
+from cascade_jax.models.registry import Fit
+
+_GRID = [
+    {"num_leaves": leaves, "min_data_in_leaf": least, "extra_trees": extra}
+    for (leaves, least), extra in itertools.product([(4, 20), (12, 40), (31, 20)], [False, True])
+]
+
+
+class Rows(NamedTuple):
+    """Examples for trees: `features` [examples, columns] and `target` [examples]."""
+
+    features: np.ndarray
+    target: np.ndarray
+
+
+def boost(
+    train: Rows, validation: Rows, grid: list[dict[str, Any]], seed: int
+) -> tuple[lightgbm.Booster, np.ndarray]:
+    """Picks settings and the number of trees on validation, then learns from both parts.
+
+    Returns:
+        The final trees, and predictions [validation] of those that had not seen that part.
+    """
+    shared = {"learning_rate": 0.05, "feature_fraction": 0.5, "max_bin": 63, "verbosity": -1}
+    shared |= {"seed": seed, "deterministic": True, "force_col_wise": True, "num_threads": 1}
+    shared |= {"feature_pre_filter": False}
+    data = lightgbm.Dataset(*train, params=shared)
+    held_out = lightgbm.Dataset(*validation, reference=data, params=shared)
+    stop = lightgbm.early_stopping
+    tried = [
+        (
+            lightgbm.train(
+                shared | choice, data, 2000, [held_out], callbacks=[stop(30, verbose=False)]
+            ),
+            choice,
+        )
+        for choice in grid
+    ]
+    best, choice = min(tried, key=lambda pair: pair[0].best_score["valid_0"]["l2"])
+    both = lightgbm.Dataset(*map(np.concatenate, zip(train, validation, strict=True)))
+    rounds = round(best.best_iteration * (1 + len(validation.target) / len(train.target)))
+    return lightgbm.train(shared | choice, both, rounds), np.asarray(
+        best.predict(validation.features)
+    )
+
+
+def _features(cascades: Cascades) -> np.ndarray:
+    views = Views(Prefixes(cascades.events), np.arange(len(cascades)), cascades.window)
+    return as_matrix(views.timing_and_shape())
+
+
+@dataclasses.dataclass(frozen=True)
+class Trees:
+    """LightGBM, tuned on validation."""
+
+    booster: lightgbm.Booster
+    oldest_age: ClassVar[None] = None
+
+    @classmethod
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+        """Tunes and trains."""
+        parts = [Rows(_features(x), x.log2_growth) for x in (dataset.train, dataset.validation)]
+        booster, held_out = boost(parts[0], parts[1], _GRID, config.seed)
+        return Fit(cls(booster), Estimate.of(held_out))
+
+    def predict(self, cascades: Cascades) -> Estimate:
+        """Estimates growth from the trained window."""
+        return Estimate.of(np.asarray(self.booster.predict(_features(cascades))))
+
+    def to_tree(self) -> dict[str, Any]:
+        """The trees, in LightGBM's text format."""
+        return {"booster": self.booster.model_to_string()}
+
+    @classmethod
+    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        return cls(lightgbm.Booster(model_str=tree["booster"]))

@@ -1,0 +1,84 @@
+"""A model with all that forecasting needs beside it, and its file."""
+
+import dataclasses
+import math
+import zipfile
+from typing import Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax import archive
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.models.registry import Fit, Model, model_class
+from cascade_jax.workdir import Workdir
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trained:
+    """What model.npz holds. It needs none of the training data.
+
+    Attributes:
+        window: In the training data's unit.
+        horizon: Likewise; inf for no limit.
+        unit_seconds: Length of that unit, or None when unknown.
+    """
+
+    config: ConfigDict
+    model: Model
+    calibration: Calibration
+    window: float
+    horizon: float
+    unit_seconds: float | None
+
+    @classmethod
+    def of(cls, fit: Fit, config: ConfigDict, dataset: Dataset) -> Self:
+        """Calibrates a fitted model on its held-out estimates."""
+        estimate, truth = fit.validation, dataset.validation.log2_growth
+        if fit.other_ages is not None:
+            more, more_truth = fit.other_ages
+            estimate = Estimate(*map(np.concatenate, zip(estimate, more, strict=True)))
+            truth = np.concatenate([truth, more_truth])
+        return cls(
+            config=config,
+            model=fit.model,
+            calibration=Calibration.fit(estimate, truth),
+            window=dataset.window,
+            horizon=dataset.horizon,
+            unit_seconds=dataset.events.unit_seconds,
+        )
+
+    def write(self, workdir: Workdir) -> None:
+        """Writes model.npz."""
+        tree = {
+            "model": self.model.to_tree(),
+            "calibration": dataclasses.asdict(self.calibration),
+            "window": self.window,
+            "horizon": self.horizon if self.horizon < math.inf else None,
+            "unit_seconds": self.unit_seconds,
+        }
+        archive.write(workdir.model_file, tree)
+
+    @classmethod
+    def read(cls, workdir: Workdir) -> Self:
+        """Reads config.json and model.npz. Nothing in them is run as code."""
+        config, _ = workdir.read_config()
+        kind = model_class(config.model.name)
+        if not workdir.model_file.exists():
+            raise UserError(f"{workdir.path} has no model yet. Run train again to finish it.")
+        try:
+            tree = archive.read(workdir.model_file)
+            return cls(
+                config=config,
+                model=kind.from_tree(config, tree["model"]),
+                calibration=Calibration(**tree["calibration"]),
+                window=tree["window"],
+                horizon=tree["horizon"] or math.inf,
+                unit_seconds=tree["unit_seconds"],
+            )
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
+            raise UserError(
+                f"{workdir.model_file} is damaged. Run train again to write it anew."
+            ) from None
