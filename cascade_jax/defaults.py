@@ -10,6 +10,7 @@ _FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
 RANGES: dict[str, Range] = {
     "seed": (lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
     "model.pool_ratio": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
+    "model.tree_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
     "model.user_dropout": _FRACTION,
     "train.average_decay": _FRACTION,
     "train.checkpoint_seconds": (lambda value: value >= 0, "at least 0"),
@@ -52,6 +53,12 @@ def get_config() -> ConfigDict:
     model.pool_ratio = 0.9
     model.min_user_count = 1  # Users in fewer training cascades share the unknown user's row.
     model.user_dropout = 0.5  # Chance that training sends a participant to that row.
+    # The forecaster's:
+    model.views = 20000  # Examples in an epoch, each a cascade at a random age and horizon.
+    model.members = 6  # Heads in its ensemble.
+    model.tree_share = 0.5  # Weight of its trees in the average.
+    model.context = True  # Read follower counts and the time of day, where the data has them.
+    model.encoders = True  # Read the latest events with GraphSAGE and the LSTM.
 
     train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.

@@ -56,7 +56,7 @@ def fit_and_score(config: ConfigDict, dataset: Dataset, run: Run) -> tuple[Train
         pending = pool.submit(fit_baselines)  # While the model's steps are being compiled.
         fit = model_class(name).fit(config, dataset, run)
     models = pending.result() | {name: fit.model}
-    trained = Trained.of(fit, config, dataset)
+    trained = Trained.of(fit, {x: models[x] for x in BASELINES}, config, dataset)
     estimates = {name: model.predict(test) for name, model in models.items()}
     return trained, {
         "model": name,

@@ -4,7 +4,7 @@ import difflib
 import math
 import pathlib
 import runpy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -15,6 +15,11 @@ from cascade_jax.errors import UserError
 _PACKAGE = pathlib.Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").exists() else _PACKAGE.parent / "configs"
+_READERS: dict[type, tuple[Callable[[str], Any], str]] = {
+    int: (int, "a whole number"),
+    float: (float, "a number"),
+    bool: (lambda text: {"true": True, "false": False}[text.lower()], "true or false"),
+}
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -51,11 +56,10 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
             close = difflib.get_close_matches(name, flat, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The fields: {', '.join(flat)}."
             raise UserError(f"Unknown config field {name!r}. {hint}")
-        kind = type(flat[name])
+        read, wanted = _READERS.get(type(flat[name]), (str, "text"))
         try:
-            flat[name] = kind(str(value))
-        except ValueError:
-            wanted = "a whole number" if kind is int else "a number"
+            flat[name] = read(str(value))
+        except (KeyError, ValueError):
             raise UserError(f"{name} must be {wanted}, not {value!r}.") from None
     _check(flat)
     changed = config.copy_and_resolve_references()
@@ -72,7 +76,7 @@ def _check(flat: dict[str, Any]) -> None:
     for name, value in flat.items():
         if name in defaults.CHOICES and value not in defaults.CHOICES[name]:
             raise UserError(f"Unknown {name} {value!r}. Use {' or '.join(defaults.CHOICES[name])}.")
-        if isinstance(value, str) or name.startswith("data."):  # The data layer checks its own.
+        if isinstance(value, str | bool) or name.startswith("data."):  # The data layer checks its own.
             continue
         allowed, wording = defaults.RANGES.get(name, defaults.POSITIVE)
         if not (math.isfinite(value) and allowed(value)):

@@ -21,6 +21,7 @@ class Trained:
     """What model.npz holds. It needs none of the training data.
 
     Attributes:
+        baselines: By name, fitted to the same cascades; empty unless asked for when reading.
         window: In the training data's unit.
         horizon: Likewise; inf for no limit.
         unit_seconds: Length of that unit, or None when unknown.
@@ -28,13 +29,14 @@ class Trained:
 
     config: ConfigDict
     model: Model
+    baselines: dict[str, Model]
     calibration: Calibration
     window: float
     horizon: float
     unit_seconds: float | None
 
     @classmethod
-    def of(cls, fit: Fit, config: ConfigDict, dataset: Dataset) -> Self:
+    def of(cls, fit: Fit, baselines: dict[str, Model], config: ConfigDict, dataset: Dataset) -> Self:
         """Calibrates a fitted model on its held-out estimates."""
         estimate, truth = fit.validation, dataset.validation.log2_growth
         if fit.other_ages is not None:
@@ -44,6 +46,7 @@ class Trained:
         return cls(
             config=config,
             model=fit.model,
+            baselines=baselines,
             calibration=Calibration.fit(estimate, truth),
             window=dataset.window,
             horizon=dataset.horizon,
@@ -54,6 +57,7 @@ class Trained:
         """Writes model.npz."""
         tree = {
             "model": self.model.to_tree(),
+            "baselines": {name: model.to_tree() for name, model in self.baselines.items()},
             "calibration": dataclasses.asdict(self.calibration),
             "window": self.window,
             "horizon": self.horizon if self.horizon < math.inf else None,
@@ -62,7 +66,7 @@ class Trained:
         archive.write(workdir.model_file, tree)
 
     @classmethod
-    def read(cls, workdir: Workdir) -> Self:
+    def read(cls, workdir: Workdir, *, baselines: bool = False) -> Self:
         """Reads config.json and model.npz. Nothing in them is run as code."""
         config, _ = workdir.read_config()
         kind = model_class(config.model.name)
@@ -73,6 +77,11 @@ class Trained:
             return cls(
                 config=config,
                 model=kind.from_tree(config, tree["model"]),
+                baselines={
+                    name: model_class(name).from_tree(config, stored)
+                    for name, stored in tree["baselines"].items()
+                    if baselines
+                },
                 calibration=Calibration(**tree["calibration"]),
                 window=tree["window"],
                 horizon=tree["horizon"] or math.inf,

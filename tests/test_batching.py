@@ -70,7 +70,7 @@ def test_one_huge_cascade_enlarges_only_its_own_batch():
 def test_packed_graphs_are_padded_as_jraph_expects(sizes, spare):
     events = random_cascades(sizes).events
     capacity = sum(sizes) + spare
-    packed = pack_graphs(Packing.of(np.array(sizes), capacity), events.parent)
+    packed = pack_graphs(Packing.of(np.array(sizes), capacity), events.parent)[0]
     real = jraph.get_node_padding_mask(packed._replace(nodes=np.zeros(capacity)))
     assert real.tolist() == [True] * sum(sizes) + [False] * spare
     expected = [

@@ -96,16 +96,16 @@ def test_outputs_follow_the_papers_formulas(name):
     np.testing.assert_allclose(found, expected, atol=2e-5)  # Float32 against float64.
 
 
-def test_padding_neighbours_and_lanes_change_nothing():
+def test_padding_neighbours_and_lanes_change_nothing(monkeypatch):
     cascades = random_cascades(SIZES)
     model = scrambled("sage_lstm", cascades)
     examples = model.encode(cascades)
     order = list(range(len(SIZES)))
     tight, (tight_gradients, _) = outputs_and_gradients(model, examples, order, sum(SIZES) + 1)
     for one_lane in (True, False):
-        laid_out = type(examples)(**vars(examples) | {"one_lane": one_lane})
+        monkeypatch.setattr(temporal, "one_lane", lambda one_lane=one_lane: one_lane)
         plan = [EMPTY, *order[::-1], EMPTY, EMPTY]
-        loose, (gradients, _) = outputs_and_gradients(model, laid_out, plan, 1024)
+        loose, (gradients, _) = outputs_and_gradients(model, examples, plan, 1024)
         np.testing.assert_allclose(loose[1:-2][::-1], tight, atol=2e-6)
         for found, wanted in zip(*map(jax.tree.leaves, (gradients, tight_gradients)), strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
@@ -156,11 +156,12 @@ def test_tied_neighbours_share_the_gradient():
 
 
 @pytest.mark.parametrize("one_lane", [True, False])
-def test_the_lstm_loops_equal_flaxs_rnn_and_its_autodiff(one_lane):
+def test_the_lstm_loops_equal_flaxs_rnn_and_its_autodiff(one_lane, monkeypatch):
+    monkeypatch.setattr(temporal, "one_lane", lambda: one_lane)
     sizes = np.array([20, 1, 7])
     values = np.random.default_rng(0).normal(size=(sizes.sum(), 3)).astype("f")
     starts = offsets_of(sizes)[:-1]
-    lanes = temporal.pack_lanes(values, starts, sizes, max_nodes=32, one_lane=one_lane)
+    lanes = temporal.pack_lanes(values, starts, sizes, max_nodes=32)
     module = temporal.SampledLstm(4)
     params = jax.jit(module.init)(jax.random.key(0), lanes)["params"]
 

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 
@@ -11,6 +10,7 @@ from cascade_jax import experiment, settings, sweep
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models import temporal
 from cascade_jax.models.paper import PaperModel
 from cascade_jax.training import loop, steps
 from cascade_jax.training.history import History
@@ -67,11 +67,12 @@ def test_a_step_never_copies_the_embedding_table():
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_steps_lower_for_accelerators(platform):
+def test_steps_lower_for_accelerators(platform, monkeypatch):
+    monkeypatch.setattr(temporal, "one_lane", lambda: False)
     trainer = trainer_for(tiny_config())
     examples, schedule = trainer.plan(0)
     devices, network = trainer.run.devices, trainer.task.network
-    batches = next(schedule.batches(dataclasses.replace(examples, one_lane=False), devices))
+    batches = next(schedule.batches(examples, devices))
     for program, first in [
         (steps.train_program(network, trainer.optimizer, devices), trainer.state),
         (steps.predict_program(network, devices), trainer.best),

@@ -130,6 +130,17 @@ class Cascades:
         return np.log2(self.growth + 1.0)
 
 
+def growth_between(
+    events: Events, window: float | np.ndarray, horizon: float | np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The size at the window and the growth from there to the horizon, each [rows]."""
+    observed = events.count_before(window, rows)
+    final = events.count_before(horizon, rows)
+    if events.final_size is not None:
+        final = np.where(horizon > events.followed[rows], events.final_size[rows], final)
+    return observed, np.maximum(final - observed, 0)
+
+
 def observe(
     events: Events,
     window: float | np.ndarray,
@@ -138,13 +149,10 @@ def observe(
 ) -> Cascades:
     """Cuts cascades [rows] (all by default; repeats allowed) at a window, scalar or [rows]."""
     rows = np.arange(len(events)) if rows is None else rows
-    observed = events.count_before(window, rows)
-    final = events.count_before(horizon, rows)
-    if events.final_size is not None:
-        final = np.where(horizon > events.followed[rows], events.final_size[rows], final)
+    observed, growth = growth_between(events, window, horizon, rows)
     return Cascades(
         events=dataclasses.replace(events.take(rows, observed), final_size=None),
         window=np.full(len(rows), window, np.float64),
         horizon=np.full(len(rows), horizon, np.float64),
-        growth=np.maximum(final - observed, 0),
+        growth=growth,
     )

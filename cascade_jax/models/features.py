@@ -24,6 +24,7 @@ class Prefixes:
     Attributes:
         parent: [events] index of each event's parent among all events; a root's is its own.
         depth: [events] links up to the root.
+        log_followers: [events] log(1 + followers), if the events have them; 0 where blank.
     """
 
     def __init__(self, events: Events) -> None:
@@ -53,9 +54,10 @@ class Prefixes:
         }
         peaks = {"depth": self.depth, "children": birth_order * indirect}
         if events.followers is not None:
-            followers = np.clip(np.nan_to_num(events.followers), 0, 1e10) * is_child
-            logs = (np.log1p(followers) * _FIXED_POINT).astype(np.int64)
-            added |= {"followers": followers.astype(np.int64), "log_followers": logs}
+            followers = np.clip(np.nan_to_num(events.followers), 0, 1e10)
+            self.log_followers = np.log1p(followers)
+            logs = (self.log_followers * _FIXED_POINT).astype(np.int64) * is_child
+            added |= {"followers": followers.astype(np.int64) * is_child, "log_followers": logs}
             peaks["log_followers"] = logs
         self._totals = {name: np.append(0, np.cumsum(x)) for name, x in added.items()}
         floor = cascade << 32  # Lifts each cascade above the one before, to restart the maximum.
@@ -129,10 +131,9 @@ class Views:
 
     def audience(self) -> dict[str, np.ndarray]:
         """Columns [examples] about follower counts, which the events must have."""
-        assert self.events.followers is not None
         prefixes, end = self.prefixes, self.end
         columns = {
-            "root followers": np.log1p(np.nan_to_num(self.events.followers[self.first], posinf=0)),
+            "root followers": prefixes.log_followers[self.first],
             "most followers": prefixes.peak("log_followers", end) / _FIXED_POINT,
             "usual followers": prefixes.total("log_followers", self.first, end)
             / self.size

@@ -13,7 +13,7 @@ from cascade_jax.data.batching import Packing
 from cascade_jax.data.events import NO_PARENT
 
 
-def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
+def pack_graphs(packing: Packing, parent: np.ndarray) -> tuple[jraph.GraphsTuple, np.ndarray]:
     """Builds padded trees. As in `jraph.pad_with_graphs`, one more graph owns the padding nodes.
 
     Edge i runs from node i's parent to node i. Roots and padding nodes hang from the last node,
@@ -25,14 +25,15 @@ def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
 
     Returns:
         Graphs without features: `senders` and `receivers` [..., max_nodes], `n_node` and `n_edge`
-        [..., slots + 1].
+        [..., slots + 1]. And each node's graph [..., max_nodes].
     """
     spare = packing.capacity - 1
     in_batch = np.where(parent == NO_PARENT, spare, packing.repeat(packing.first) + parent)
     senders = packing.place(in_batch, spare, np.int32)
     padding = packing.capacity - packing.sizes.sum(axis=-1, keepdims=True)
     n_node = np.concatenate([packing.sizes, padding], axis=-1).astype(np.int32)
-    return jraph.GraphsTuple(
+    slots = packing.sizes.shape[-1]
+    graphs = jraph.GraphsTuple(
         nodes=None,
         edges=None,
         globals=None,
@@ -41,6 +42,7 @@ def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
         n_node=n_node,
         n_edge=n_node,
     )
+    return graphs, packing.place(packing.repeat(np.arange(slots)), slots, np.int32)
 
 
 def take_rows(values: jax.Array, index: jax.Array) -> jax.Array:

@@ -106,7 +106,6 @@ class SageLstmExamples:
     rows: np.ndarray | None
     gaps: np.ndarray | None
     pool_ratio: float
-    one_lane: bool
 
     @classmethod
     def of(
@@ -124,7 +123,6 @@ class SageLstmExamples:
             rows=rows,
             gaps=gaps.astype(np.float32)[:, None] if temporal else None,
             pool_ratio=pool_ratio,
-            one_lane=jax.default_backend() == "cpu",
         )
 
     def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
@@ -135,13 +133,9 @@ class SageLstmExamples:
             packing = Packing.of(sizes, max_nodes)
             event = packing.gather_index(starts)
             users = packing.place(self.rows[event], NO_ROW, np.int32)
-            graphs = pack_graphs(packing, self.parent[event])
-            slots = plan.shape[-1]
-            node_graph = packing.place(packing.repeat(np.arange(slots)), slots, np.int32)
+            graphs, node_graph = pack_graphs(packing, self.parent[event])
             ratio = np.full(plan.shape[:-1], self.pool_ratio, np.float32)
         if self.gaps is not None:
-            lanes = pack_lanes(
-                self.gaps, starts, sizes, max_nodes=max_nodes, one_lane=self.one_lane
-            )
+            lanes = pack_lanes(self.gaps, starts, sizes, max_nodes=max_nodes)
         inputs = Inputs(graphs, node_graph, ratio, lanes)
         return Batch(inputs, users, self.target[plan], plan != EMPTY)

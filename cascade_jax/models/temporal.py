@@ -39,8 +39,16 @@ class Lanes(NamedTuple):
     lengths: Any
 
 
+def one_lane() -> bool:
+    """Whether to lay all sequences end to end, which wastes nothing and suits a CPU.
+
+    Otherwise each gets a lane, which takes the fewest steps and suits an accelerator.
+    """
+    return jax.default_backend() == "cpu"
+
+
 def pack_lanes(
-    values: np.ndarray, starts: np.ndarray, sizes: np.ndarray, *, max_nodes: int, one_lane: bool
+    values: np.ndarray, starts: np.ndarray, sizes: np.ndarray, *, max_nodes: int
 ) -> Lanes:
     """Lays out sequences, each cut at the last position that is read.
 
@@ -48,11 +56,9 @@ def pack_lanes(
         values: [events, features].
         starts: [..., slots] each sequence's first event.
         sizes: [..., slots] its number of events.
-        one_lane: All sequences end to end, which wastes nothing and suits a CPU. Otherwise a lane
-            each, which takes the fewest steps and suits an accelerator.
     """
     lengths = np.append(0, POSITIONS)[np.searchsorted(POSITIONS, sizes, side="right")]
-    by_lane = lengths[..., None, :] if one_lane else lengths[..., None]
+    by_lane = lengths[..., None, :] if one_lane() else lengths[..., None]
     num_lanes, per_lane = by_lane.shape[-2:]
     packing = Packing.of(by_lane, min(max_nodes, per_lane * int(POSITIONS[-1])))
     event = packing.gather_index(starts)

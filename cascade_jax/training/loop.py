@@ -50,12 +50,14 @@ class Task:
         examples: Gives an epoch's training examples, the same number each time.
         validation: The examples to select on.
         score: Turns their outputs [validation, ...] into an MSLE.
+        keep_last: Return the last weights rather than the best, as the examples include those.
     """
 
     network: Network
     examples: Callable[[int], Examples]
     validation: Examples
     score: Callable[[np.ndarray], float]
+    keep_last: bool = False
 
 
 class Trainer:
@@ -131,7 +133,7 @@ class Trainer:
         task, weights = self.task, self.state.weights()
         outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
         self._check_finite(outputs.sum())
-        if self.history.add_validation(task.score(outputs), self.steps_per_epoch):
+        if self.history.add_validation(task.score(outputs), self.steps_per_epoch) or task.keep_last:
             self.best = jax.tree.map(np.array, weights)  # A copy: the next step overwrites them.
 
     def _check_finite(self, value: float) -> None:
