@@ -46,8 +46,13 @@ def read_event_table(
     renamed: Mapping[str, str],
     items: "epath.Path | pd.DataFrame | None",
     unit: float | None,
+    *,
+    expect_numbers: bool = False,
 ) -> Recording:
-    """Reads the events, and each cascade's start from them or from `items`."""
+    """Reads the events, and each cascade's start from them or from `items`.
+
+    Numbers of an unknown unit are refused if they look like dates, unless `expect_numbers`.
+    """
     # A column that was given another role does not keep the role of its own name.
     names = {name: [name] for name in COLUMNS if name not in renamed.values()}
     names |= {ours: [theirs] for ours, theirs in renamed.items()}
@@ -66,7 +71,7 @@ def read_event_table(
     if last in _TOTALS and np.count_nonzero(cascade == cascade[-1]) == 1:
         raise cascade_column.error(len(cascade) - 1, "looks like a row of totals. Remove it.")
     del cascade_column
-    time, unit = _read_time(columns.pop("time"), comma_locale, unit)
+    time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = None
     if "followers" in columns:
         followers = _read_followers(columns.pop("followers"), comma_locale)
@@ -103,13 +108,13 @@ def _as_text(column: Column) -> pa.Array | pa.ChunkedArray:
 
 
 def _read_time(
-    column: Column, comma_locale: bool, unit: float | None
+    column: Column, comma_locale: bool, unit: float | None, expect_numbers: bool
 ) -> tuple[times.Times, float | None]:
     if pa.types.is_duration(column.values.type):
         column.require(arrow.is_filled(column.values), "is empty. Fill it in or remove the row.")
         return times.Times(times.ticks_to_seconds(column.values), dated=False), 1.0
     time = times.parse_times(column, comma_locale=comma_locale)
-    if unit is None and not time.dated:
+    if unit is None and not (time.dated or expect_numbers):
         times.check_plain_numbers(column, time.values)
     return time, 1.0 if time.dated else unit
 

@@ -44,11 +44,7 @@ def read_raw(path: epath.Path, unit: float | None) -> Recording:
     # Some sets count the root's own path, some do not.
     if wrong := np.count_nonzero(np.abs(numbers.parse_numbers(count) - sizes) > 1):
         logger.warning(f"Lines whose count is not that of their paths, which decide: {wrong:,}.")
-    opening = pc.replace_substring_regex(
-        pc.utf8_slice_codeunits(paths.values, 0, 256), r"[/:].*", ""
-    )
-    if strange := np.count_nonzero(arrow.to_numpy(pc.not_equal(opening, root.values))):
-        logger.warning(f"Lines whose paths do not begin with their root: {strange:,}.")
+    _refuse_strange_roots(root, paths)
     start = times.parse_times(published)
     unit = unit or (units.DAY if start.dated else 1.0)
     return Recording(
@@ -179,6 +175,17 @@ def _words(field: Column, name: str) -> tuple[np.ndarray, Column]:
 def _refuse_repeats(ids: Column) -> None:
     _, (codes,) = arrow.encode(ids.values)
     ids.require(codes == np.arange(len(codes)), "is that of an earlier line too. Keep one of them.")
+
+
+def _refuse_strange_roots(root: Column, paths: Column) -> None:
+    """A root that is spelt otherwise in its paths would count as two participants."""
+    opening = pc.replace_substring_regex(
+        pc.utf8_slice_codeunits(paths.values, 0, 256), r"[/:].*", ""
+    )
+    for row in np.flatnonzero(arrow.to_numpy(pc.not_equal(opening, root.values))).tolist():
+        name = re.escape(root.values[row].as_py())
+        if not re.search(rf"(^|\s){name}[/:]", paths.values[row].as_py()):
+            raise root.error(row, "begins none of the line's paths. Spell it as they do.")
 
 
 def _parse_growth(label: Column) -> np.ndarray:

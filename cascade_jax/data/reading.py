@@ -1,10 +1,13 @@
 """The one entry for events from files and DataFrames."""
 
+import dataclasses
+import logging
 import os
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
 from etils import epath
 
 from cascade_jax.data import citations, event_table, lines, recording, sources, tables, units
@@ -18,6 +21,24 @@ if TYPE_CHECKING:
 Source: TypeAlias = "epath.PathLike | pd.DataFrame"
 
 _PARTS = ("train", "val", "validation", "test")
+_FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Precedent:
+    """How a model's training data was read, which later files follow where they can.
+
+    Attributes:
+        columns: Its other column names. Those that a file lacks give way to the standard ones.
+        unit_seconds: The unit that was named for its numbers, or None.
+        unitless: Whether its times were numbers of an unknown unit.
+    """
+
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    unit_seconds: float | None = None
+    unitless: bool = False
 
 
 def read_events(
@@ -27,6 +48,7 @@ def read_events(
     items: "Source | None" = "",
     time_unit: str = "",
     end: str | float = "",
+    precedent: Precedent | None = None,
 ) -> Events:
     """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
 
@@ -37,7 +59,9 @@ def read_events(
         time_unit: The unit of times that are plain numbers.
         end: When collection stopped, as a moment or as the age of all cascades. By default, where
             the events stop.
+        precedent: Stands in for `columns` and `time_unit` where they are silent.
     """
+    precedent = precedent or Precedent()
     renamed = event_table.parse_columns(columns)
     unit = units.parse_unit(time_unit) if time_unit else None
     main, side = _resolve(source), _resolve(items)
@@ -45,11 +69,13 @@ def read_events(
         raise UserError("Name the file of events to read.")
     try:
         if not isinstance(main, epath.Path):
-            found = event_table.read_event_table(main, renamed, side, unit)
+            found = _read_table(main, renamed, side, unit, precedent)
         elif main.is_dir():
             found = _read_folder(main, unit)
         else:
-            found = _read_file(main, renamed, side, unit)
+            found = _read_file(main, renamed, side, unit, precedent)
+        if unit is None and precedent.unit_seconds and not found.dated:
+            found = _in_usual_unit(found, precedent.unit_seconds)
         return recording.to_events(found, end)
     except MemoryError:
         raise UserError(
@@ -71,14 +97,57 @@ def _head(path: epath.Path) -> str:
     return sources.read_bytes(path, head=True).decode(errors="replace")
 
 
+def _read_table(
+    source: "epath.Path | pd.DataFrame",
+    renamed: Mapping[str, str],
+    items: "epath.Path | pd.DataFrame | None",
+    unit: float | None,
+    precedent: Precedent,
+) -> Recording:
+    usual = {
+        ours: theirs
+        for ours, theirs in precedent.columns.items()
+        if ours not in renamed and theirs not in renamed.values()
+    }
+    while True:
+        try:
+            return event_table.read_event_table(
+                source,
+                {**usual, **renamed},
+                items,
+                unit or precedent.unit_seconds,
+                expect_numbers=precedent.unitless,
+            )
+        except tables.MissingColumn as missing:
+            if missing.column not in usual:
+                raise
+            # The table is laid out anew, so its standard names mean what they say.
+            del usual[missing.column]
+            usual = {ours: x for ours, x in usual.items() if x not in event_table.COLUMNS}
+
+
+def _in_usual_unit(found: Recording, unit: float) -> Recording:
+    """Takes plain numbers to be in the training data's unit, unless the file suggests another."""
+    name = units.unit_name(unit)
+    latest = np.nan_to_num(found.origin).max(initial=0) + np.median(found.rows.time[:1000])
+    if found.unit_seconds not in (None, unit) or latest * unit > _FAR_FUTURE:
+        raise UserError(
+            f"The training data's times were in {name}, and these seem not to be. "
+            "Name their unit with --time_unit."
+        )
+    logger.info(f"Taking the times as {name}, as in training; --time_unit names another unit.")
+    return dataclasses.replace(found, unit_seconds=unit)
+
+
 def _read_file(
     path: epath.Path,
     renamed: Mapping[str, str],
     items: "epath.Path | pd.DataFrame | None",
     unit: float | None,
+    precedent: Precedent,
 ) -> Recording:
     try:
-        return event_table.read_event_table(path, renamed, items, unit)
+        return _read_table(path, renamed, items, unit, precedent)
     except tables.MissingColumn:
         head = _head(path)
         if kind := lines.kind_of(head):

@@ -12,7 +12,8 @@ from cascade_jax.data.events import Events
 from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
 
-_UNIX_SECONDS = (1e8, 4e9)  # 1973 to 2096.
+# 1973 to 2055. Any later, and a spreadsheet's day numbers, which count from 1900, would pass.
+_UNIX_SECONDS = (1e8, 2.7e9)
 
 logger = logging.getLogger("cascade_jax")
 
@@ -133,6 +134,11 @@ def format_moment(moment: float, events: Events) -> str:
     return np.format_float_positional(moment, trim="-")
 
 
+def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndarray:
+    """Converts times [values] between units of so many seconds; an unknown unit changes nothing."""
+    return values * old / new if old and new and old != new else values
+
+
 def in_unit(events: Events, unit_seconds: float | None) -> Events:
     """Converts all times to another unit. Two unknown units are taken to be the same."""
     if events.unit_seconds == unit_seconds:
@@ -148,7 +154,7 @@ def in_unit(events: Events, unit_seconds: float | None) -> Events:
             "on numbers of an unknown unit. Give such numbers, or train with data.time_unit set."
         )
     start, followed, age = (
-        values * events.unit_seconds / unit_seconds
+        convert(values, events.unit_seconds, unit_seconds)
         for values in (events.start, events.followed, events.age)
     )
     return dataclasses.replace(

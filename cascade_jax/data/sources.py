@@ -43,9 +43,18 @@ class Column:
         return Column(self.name, arrow.take(self.values, rows), lambda row: where(rows[row]))
 
 
+def _shortened(text: str) -> str:
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
 def quote(text: str) -> str:
     """Quotes a value for a message, cut to a readable length."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(_shortened(text))
+
+
+def printable(text: str) -> str:
+    """Cuts an id to a readable length, and spells out its control characters."""
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in _shortened(text))
 
 
 def check_num_rows(num_rows: int, source: object) -> None:

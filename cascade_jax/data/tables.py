@@ -29,6 +29,10 @@ _END_MARK = "\x1aend"  # Appended as a last row; a quote that is never closed sw
 class MissingColumn(UserError):
     """No header names the required columns, so the file may be no table at all."""
 
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column  # By our name.
+
 
 @dataclasses.dataclass(frozen=True)
 class Wanted:
@@ -61,7 +65,8 @@ class Wanted:
                 present = ", ".join(quote(name) for name in header[:20]) or "none"
                 raise MissingColumn(
                     f"{source} has no column {self.names[ours][0]!r}. Its columns are: {present}. "
-                    f"Name the right one with --columns {ours}=NAME (data.columns in a config)."
+                    f"Name the right one with --columns {ours}=NAME (data.columns in a config).",
+                    ours,
                 )
         for position in found.values():
             if header.count(header[position]) > 1:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime
-import logging
 import re
 
 import numpy as np
@@ -52,16 +51,17 @@ def parse_times(column: Column, *, comma_locale: bool = False) -> Times:
 
 
 def check_plain_numbers(column: Column, values: np.ndarray) -> None:
-    """Speaks up when numbers [rows] of an unknown unit look like dates in disguise."""
+    """Refuses numbers [rows] of an unknown unit that look like dates in disguise."""
     least, most = values.min(), values.max()
     if least > 1900_00_00 and most < 2100_00_00:
         month, day = np.divmod(values % 10_000, 100)
         if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
             raise column.error(0, f"looks like a date. {_FIX} Or name a unit with --time_unit.")
     if least > 32_000 and most < 55_000:  # 1987 to 2050.
-        logging.getLogger("cascade_jax").warning(
-            "Warning: the times look like a spreadsheet's day numbers. If they are, a bare window "
-            "or horizon is in days; --time_unit=days lets you write 1h."
+        raise column.error(
+            0,
+            f"looks like a spreadsheet's day number. {_FIX} Or name the unit, as in "
+            "--time_unit=days (data.time_unit in a config).",
         )
 
 

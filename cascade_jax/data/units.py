@@ -43,16 +43,19 @@ def unit_name(unit_seconds: float | None) -> str:
     return next((f"{unit[2]}s" for unit in _UNITS if unit[0] == unit_seconds), "time units")
 
 
-def parse_duration(text: str | float, unit_seconds: float | None, what: str = "duration") -> float:
+def parse_duration(
+    text: str | float, unit_seconds: float | None, what: str = "duration", *, zero: bool = False
+) -> float:
     """Returns a positive duration in the data's unit, which a bare number is already in.
 
     Args:
         text: As in `3600`, `90s`, `1.5h` or `3y`.
         unit_seconds: Length of the data's unit, or None when unknown.
         what: The setting's name, for messages.
+        zero: Whether to allow 0 too.
     """
     match = _DURATION.fullmatch(str(text).strip().lower())
-    if not match or not 0 < float(match[1]) < math.inf:
+    if not match or float(match[1]) == math.inf or (float(match[1]) == 0 and not zero):
         raise UserError(
             f"The {what} must be a positive number, alone or with a unit as in 90s, 1h or 3y, "
             f"but it is {str(text)!r}."
