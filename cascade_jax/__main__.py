@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-COMMANDS = ("describe", "train", "predict", "evaluate", "parity")
+COMMANDS = ("describe", "train", "predict", "evaluate", "simulate", "parity")
 
 
 def main() -> None:

@@ -4,14 +4,11 @@ python -m cascade_jax.describe --input=events.csv --window=1h --horizon=24h --ou
 """
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
 
 from cascade_jax import cli
-
-if TYPE_CHECKING:
-    from cascade_jax.data.events import Events
 
 _READING_FLAGS = {
     "columns": "Other column names, as in cascade=tweet_id,time=created_at.",
@@ -28,22 +25,20 @@ def define_reading_flags(command: cli.Command) -> None:
         flags.DEFINE_string(name, "", meaning, flag_values=command.flags)
 
 
-def read_input(options: Any) -> "Events":
-    """Reads --input as those flags say."""
-    from cascade_jax.data import reading
-
-    return reading.read_events(options.input, **{x: options[x].value for x in _READING_FLAGS})
+def reading_fields(options: Any) -> dict[str, Any]:
+    """The values of those flags, by name."""
+    return {name: options[name].value for name in _READING_FLAGS}
 
 
 def main(options: Any) -> None:
     """Describes as the flags say."""
     from cascade_jax import outputs
-    from cascade_jax.data import summary, units
+    from cascade_jax.data import reading, summary, units
 
     units.check_span(options.window, options.horizon)
     if options.output:
         outputs.check_output(options.output, inputs=[options.input, options["items"].value])
-    events = read_input(options)
+    events = reading.read_events(options.input, **reading_fields(options))
     window, horizon = units.parse_span(options.window, options.horizon, events.unit_seconds)
     table = summary.describe(events, window, horizon)
     logger = logging.getLogger("cascade_jax")

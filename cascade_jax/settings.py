@@ -14,7 +14,7 @@ from cascade_jax.errors import UserError
 
 _PACKAGE = pathlib.Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
-_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").exists() else _PACKAGE.parent / "configs"
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").exists() else _PACKAGE.parent / "configs"
 _READERS: dict[type, tuple[Callable[[str], Any], str]] = {
     int: (int, "a whole number"),
     float: (float, "a number"),
@@ -26,7 +26,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     """Runs a config file, or the packaged one of that name, and applies dotted overrides."""
     path = pathlib.Path(name)
     if not path.is_file():
-        packaged = {file.stem: file for file in sorted(_CONFIGS.glob("*.py"))}
+        packaged = {file.stem: file for file in sorted(CONFIGS.glob("*.py"))}
         if name not in packaged:
             raise UserError(
                 f"No config file {name!r}. Give a path, or one of {', '.join(packaged)}."

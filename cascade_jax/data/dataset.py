@@ -78,7 +78,7 @@ class Dataset:
 
 def load_dataset(config: "ConfigDict") -> Dataset:
     """Reads, filters and splits the data that `config.data` names."""
-    _check_settings(config.data)
+    check_settings(config.data)
     return make_dataset(load_events(config.data), config)
 
 
@@ -109,7 +109,7 @@ def _ended(events: Events, end: str) -> Events:
 def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
     """Filters and splits events by `config.data` and `config.seed`."""
     data = config.data
-    _check_settings(data)
+    check_settings(data)
     window, horizon = units.parse_span(data.window, data.horizon, events.unit_seconds)
     rows, removed = select_cascades(
         events, window, horizon, min_observed=data.min_observed, max_observed=data.max_observed
@@ -135,9 +135,7 @@ def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
         test_rows=test,
         removed=removed,
     )
-    reasons = ", ".join(f"{count:,} ({name})" for name, count in removed.items() if count)
-    summary = f"Kept {len(dataset):,} of {len(events):,} cascades"
-    summary += f"; removed {reasons}." if reasons else "."
+    summary = selection_summary(len(events), removed)
     if not (len(train) and len(validation) and len(test)):
         raise UserError(
             "Too few complete cascades to have some each for training, validation and testing. "
@@ -188,6 +186,13 @@ def select_cascades(
     return rows, removed
 
 
+def selection_summary(count: int, removed: dict[str, int]) -> str:
+    """Says how many of `count` cascades were kept, and why the others were not."""
+    reasons = ", ".join(f"{number:,} ({name})" for name, number in removed.items() if number)
+    kept = f"Kept {count - sum(removed.values()):,} of {count:,} cascades"
+    return f"{kept}; removed {reasons}." if reasons else f"{kept}."
+
+
 def is_complete(events: Events, horizon: float) -> np.ndarray:
     """[cascades] True where the size at the horizon is on record."""
     return (events.followed >= horizon) | (events.final_size is not None)
@@ -207,7 +212,8 @@ def check_window(events: Events, window: float) -> None:
         )
 
 
-def _check_settings(data: "ConfigDict") -> None:
+def check_settings(data: "ConfigDict") -> None:
+    """Refuses what is wrong with the `data` block of a config, whatever the events."""
     units.check_span(data.window, data.horizon)
     if data.split not in SPLITS:
         raise UserError(f"Unknown data.split {data.split!r}. Use one of {', '.join(SPLITS)}.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data import arrow, counting, units
+from cascade_jax.data import arrow, counting, times, units
 from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events, offsets_of
 from cascade_jax.errors import UserError
 
@@ -145,3 +145,15 @@ def to_table(events: Events) -> "pd.DataFrame":
         if (columns[name] % 1 == 0).all():
             columns[name] = columns[name].astype(np.int64)
     return pa.table(columns).to_pandas()
+
+
+def export(events: Events, last: float = SPAN) -> "pd.DataFrame":
+    """Lists, with date-times, what is known at the end of the four weeks.
+
+    Only cascades that started in the `last` seconds are kept.
+    """
+    age = FIRST_START + SPAN - events.start
+    rows = np.flatnonzero(age <= last)
+    table = to_table(events.take(rows, events.count_before(age[rows], rows)))
+    table["time"] = times.to_timestamps(table["time"].to_numpy(np.float64)).to_pandas()
+    return table

@@ -45,17 +45,18 @@ def summarise(events: Events, table: pa.Table, window: float, horizon: float) ->
         facts["Starts"] = " to ".join(recording.format_moment(x, events) for x in (first, last))
     ages = [units.format_duration(x, events.unit_seconds) for x in (window, horizon)]
     if rooted.any():
-        facts[f"Observed by {ages[0]}"] = _spread(arrow.to_numpy(table["observed"])[rooted])
+        facts[f"Observed by {ages[0]}"] = spread(arrow.to_numpy(table["observed"])[rooted])
         growth = arrow.to_numpy(table["growth"])[complete if complete.any() else rooted]
         label = f"Growth to {ages[1]}" if horizon < math.inf else "Growth"
         scope = "complete cascades" if complete.any() else "so far"
-        facts[label] = f"{_spread(growth)}; {np.mean(growth == 0):.0%} zero ({scope})"
+        facts[label] = f"{spread(growth)}; {np.mean(growth == 0):.0%} zero ({scope})"
     if rooted.any() and np.isnan(events.followed).all():
         facts["Note"] = "all count as open until --end says how long they were followed"
     width = max(map(len, facts))
     return "\n".join(f"{name:<{width}}  {value}" for name, value in facts.items())
 
 
-def _spread(counts: np.ndarray) -> str:
+def spread(counts: np.ndarray) -> str:
+    """Describes counts [cascades] in a few words."""
     median, high = np.percentile(counts, [50, 90], method="lower")
     return f"median {median:,}, mean {counts.mean():,.1f}, 90% {high:,}, largest {counts.max():,}"

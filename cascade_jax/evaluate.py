@@ -1,0 +1,33 @@
+"""Scores a trained model beside its baselines, and writes report.html in its workdir.
+
+python -m cascade_jax.evaluate --workdir=runs/mine [--input=later.csv]
+"""
+
+import logging
+from typing import Any
+
+from absl import flags
+
+from cascade_jax import cli, describe
+
+
+def main(options: Any) -> None:
+    """Evaluates as the flags say."""
+    from cascade_jax import api, files
+    from cascade_jax.evaluation import tables
+    from cascade_jax.workdir import Workdir
+
+    folder = Workdir(options.workdir).path
+    report, fields = folder / "report.html", describe.reading_fields(options)
+    scores = api.load(options.workdir).evaluate(options.input or None, report=report, **fields)
+    files.write_json(folder / "evaluation.json", scores)
+    logging.getLogger("cascade_jax").info(f"\n{tables.score_table(scores)}\nWrote {report}.")
+
+
+if __name__ == "__main__":
+    command = cli.Command(__doc__)
+    own: dict[str, Any] = {"flag_values": command.flags}
+    flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
+    flags.DEFINE_string("input", "", "Events to score. Empty: the run's own test set.", **own)
+    describe.define_reading_flags(command)
+    command.run(main)

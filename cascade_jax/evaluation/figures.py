@@ -1,0 +1,182 @@
+"""The report's figures. They are built without pyplot, so no backend or global style is touched."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cascade_jax.evaluation.scored import Scored
+
+_OURS, _TRUTH, _FAINT = "#1f63b5", "#24292f", "#8c959f"
+_COLOURS = (_OURS, "#d9822b", _FAINT)
+_MAX_POINTS = 3000
+
+
+def _axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, 3.3), layout="constrained")
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e9ec", linewidth=0.7)
+    axes.set_axisbelow(True)
+    return figure, axes
+
+
+def _count_scale(axes: Axes, which: str, least: float, most: float) -> None:
+    """Spaces an axis by log(count + 1), with round ticks."""
+    scale = (lambda x: np.log1p(np.maximum(x, -0.9)), np.expm1)
+    getattr(axes, f"set_{which}scale")("function", functions=scale)
+    low, high = np.expm1(np.log1p([least, max(most, least + 3)]) + np.array([-0.12, 0.12]))
+    steps = [1] if (high + 1) / (low + 1) > 300 else [1, 3] if high / (low + 1) > 20 else [1, 2, 5]
+    ticks = [0, *(step * 10**power for power in range(16) for step in steps)]
+    ticks = [x for x in ticks if low <= x <= high]
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(ticker.FixedLocator(ticks) if len(ticks) > 1 else ticker.AutoLocator())
+    axis.set_major_formatter(ticker.EngFormatter(sep=""))
+    getattr(axes, f"set_{which}lim")(low, high)
+
+
+def _age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
+    """A logarithmic axis that marks the window."""
+    ticks = [first, scored.window, last]
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, [scored.duration(age) for age in ticks])
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.axvline(scored.window, color=_FAINT, linewidth=1)
+
+
+def _ages(scored: Scored) -> np.ndarray:
+    """[ages] from well inside the window to the horizon, or to the last event if there is none."""
+    last = scored.horizon
+    if last == np.inf:
+        last = max(scored.events.take(scored.rows).age.max(), 2 * scored.window) * 1.001
+    early = np.geomspace(scored.window / 20, scored.window, 60)
+    return np.concatenate([early, np.geomspace(scored.window, last, 60)[1:]])
+
+
+def _sizes_at(scored: Scored, ages: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """[which, ages] recorded sizes of some scored cascades [which]."""
+    rows = np.repeat(scored.rows[which], len(ages))
+    return scored.events.count_before(np.tile(ages, len(which)), rows).reshape(-1, len(ages))
+
+
+def _sample(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)[:_MAX_POINTS]
+
+
+def sizes(scored: Scored) -> Figure:
+    """The share of cascades that reach each size, at the window and in the end."""
+    figure, axes = _axes("Size", "Share at least this large")
+    observed = scored.cascades.observed
+    final = observed + scored.cascades.growth
+    for label, size, colour in [("At the window", observed, _FAINT), ("Final", final, _OURS)]:
+        values, counts = np.unique(size, return_counts=True)
+        share = np.cumsum(counts[::-1])[::-1] / len(size)
+        marker = "o" if len(values) < 10 else ""
+        axes.step(values, share, where="pre", label=label, color=colour, marker=marker)
+    _count_scale(axes, "x", observed.min(), final.max())
+    axes.set_yscale("log")
+    axes.set_ylim(min(0.08, 0.7 / len(final)), 1.3)
+    axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{x * 100:g}%"))
+    axes.yaxis.set_minor_locator(ticker.NullLocator())
+    axes.legend(frameon=False)
+    return figure
+
+
+def pace(scored: Scored) -> Figure:
+    """How much of their final size cascades have reached at each age."""
+    figure, axes = _axes("Age", "Share of final size")
+    ages = _ages(scored)
+    size = _sizes_at(scored, ages, _sample(len(scored.rows)))
+    low, middle, high = np.quantile(size / size[:, -1:], [0.1, 0.5, 0.9], axis=0)
+    axes.fill_between(ages, low, high, color=_OURS, alpha=0.15, linewidth=0, label="Middle 80%")
+    axes.plot(ages, middle, color=_OURS, label="Median")
+    _age_axis(axes, scored, ages[0], ages[-1])
+    axes.set_ylim(0, 1.03)
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def examples(scored: Scored, *, width: float = 4.6) -> Figure:
+    """Three cascades, chosen by their forecast growth alone, and how they turned out."""
+    figure, axes = _axes("Age", "Size", width=width)
+    order = np.argsort(scored.growth + 1e-6 * scored.cascades.observed, kind="stable")
+    which = np.unique(order[(np.array([0.4, 0.85, 0.99]) * len(order)).astype(int)])
+    ages, observed = _ages(scored), scored.cascades.observed[which]
+    size = _sizes_at(scored, ages, which)
+    low, high, point = (observed + x[which] for x in (*scored.interval(), scored.growth))
+    before, after, ends = ages <= scored.window, ages >= scored.window, [scored.window, ages[-1]]
+    for i, start in enumerate(observed):
+        fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=_OURS, alpha=0.15)
+        fan.set_linewidth(0)
+        (seen,) = axes.plot(ages[before], size[i, before], color=_TRUTH)
+        (later,) = axes.plot(ages[after], size[i, after], ":", color=_TRUTH)
+        axes.vlines(ages[-1], low[i], high[i], color=_OURS)
+        (dot,) = axes.plot(ages[-1], point[i], "o", color=_OURS)
+    _age_axis(axes, scored, ages[0], ages[-1])
+    _count_scale(axes, "y", size.min(), max(size.max(), high.max(), point.max()))
+    handles: list[Any] = [seen, later, (fan, dot)]
+    labels = ["Observed", "What followed", "Forecast, 80% interval"]
+    figure.legend(
+        handles,
+        labels,
+        loc="outside upper center",
+        ncols=3,
+        frameon=False,
+        fontsize="small",
+        columnspacing=1,
+    )
+    return figure
+
+
+def learning(curve: Sequence[Mapping[str, float]], field: str, label: str) -> Figure:
+    """One field of the history against the epoch, with the best validation marked."""
+    figure, axes = _axes("Epoch", label)
+    axes.plot([x["epoch"] for x in curve], [x[field] for x in curve], ".-", color=_OURS)
+    best = min(curve, key=lambda point: point["validation_msle"])
+    axes.axvline(best["epoch"], color=_FAINT, linestyle="--", label="Best on validation")
+    axes.legend(frameon=False)
+    return figure
+
+
+def predicted_against_true(scored: Scored) -> Figure:
+    """A point for each cascade, or for a sample of many."""
+    figure, axes = _axes("Forecast growth", "True growth")
+    which = _sample(len(scored.rows))
+    predicted, true = scored.growth[which], scored.cascades.growth[which]
+    most = max(predicted.max(), true.max(), 3)
+    axes.plot([0, most], [0, most], color=_FAINT, linewidth=1)
+    opacity = float(np.clip(8 / np.sqrt(len(which)), 0.2, 0.9))
+    axes.plot(predicted, true, "o", color=_OURS, alpha=opacity, markersize=4, markeredgewidth=0)
+    for axis in "xy":
+        _count_scale(axes, axis, 0, most)
+    return figure
+
+
+def error_by_size(scored: Scored) -> Figure:
+    """Each model's MSLE within bands of observed size."""
+    figure, axes = _axes("Observed size", "MSLE")
+    bands, errors = scored.by_size(), scored.errors()
+    places, width = np.arange(len(bands)), 0.8 / len(errors)
+    for i, (name, error) in enumerate(errors.items()):
+        heights = [error[members].mean() for members in bands.values()]
+        offset = (i - (len(errors) - 1) / 2) * width
+        axes.bar(places + offset, heights, width, label=name, color=_COLOURS[i % len(_COLOURS)])
+    axes.set_xticks(places, list(bands), fontsize="small", rotation=30 * (len(bands) > 5))
+    axes.grid(False, axis="x")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
+    return figure
+
+
+def calibration(scored: Scored) -> Figure:
+    """The share of outcomes that intervals held, against the share they were asked to."""
+    figure, axes = _axes("Stated coverage", "Outcomes held")
+    levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+    axes.plot([0, 1], [0, 1], color=_FAINT, linewidth=1)
+    axes.plot(levels, [scored.held(level).mean() for level in levels], "o-", color=_OURS)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(ticker.PercentFormatter(1))
+    return figure

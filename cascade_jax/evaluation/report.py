@@ -1,0 +1,91 @@
+"""report.html: one page that needs no network and runs no script."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from cascade_jax.data import arrow, recording, summary
+from cascade_jax.data.sources import printable
+from cascade_jax.evaluation import figures
+from cascade_jax.evaluation.scored import Scored
+
+_MISSES = 10
+
+
+def render(scored: Scored, curve: Sequence[Mapping[str, float]]) -> str:
+    """Fills in the template. `curve` is that of metrics.json, and may be empty."""
+    drawn = {
+        "sizes": figures.sizes(scored),
+        "scatter": figures.predicted_against_true(scored),
+        "error_by_size": figures.error_by_size(scored),
+        "calibration": figures.calibration(scored),
+    }
+    if scored.events.final_size is None:  # Prepared files list nothing after their window.
+        drawn |= {"pace": figures.pace(scored), "examples": figures.examples(scored)}
+    if curve:
+        drawn["loss"] = figures.learning(curve, "train_loss", "Training loss")
+        drawn["validation"] = figures.learning(curve, "validation_msle", "Validation MSLE")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("cascade_jax.evaluation", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["show"] = format
+    errors = scored.errors()
+    return environment.get_template("report.html.jinja").render(
+        scores=scored.scores,
+        window=scored.duration(scored.window),
+        horizon=scored.duration(scored.horizon) if scored.horizon < np.inf else None,
+        typical_factor=2 ** np.sqrt(np.median(errors[scored.name])),
+        facts=_facts(scored),
+        bands=_bands(scored),
+        misses=_misses(scored),
+        images={name: _inline(figure) for name, figure in drawn.items()},
+    )
+
+
+def _inline(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Type"]))
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _facts(scored: Scored) -> dict[str, str]:
+    events, cascades = scored.events, scored.cascades
+    facts = {
+        "Read": f"{len(events.age):,} events in {len(events):,} cascades",
+        "Scored": f"{len(cascades):,} cascades",
+    }
+    if not np.isnan(start := cascades.events.start).any():
+        ends = (recording.format_moment(x, events) for x in (start.min(), start.max()))
+        facts["Their starts"] = " to ".join(ends)
+    facts["Observed"] = summary.spread(cascades.observed)
+    facts["Growth"] = f"{summary.spread(cascades.growth)}; {scored.scores['zero_share']:.0%} zero"
+    return facts
+
+
+def _bands(scored: Scored) -> list[dict[str, Any]]:
+    error, held = scored.errors()[scored.name], scored.held()
+    return [
+        {"label": label, "cascades": x.sum(), "msle": error[x].mean(), "held": held[x].mean()}
+        for label, x in scored.by_size().items()
+    ]
+
+
+def _misses(scored: Scored) -> list[dict[str, Any]]:
+    cascades = scored.cascades
+    worst = np.argsort(-scored.errors()[scored.name], kind="stable")[:_MISSES]
+    ids, (low, high) = arrow.take(cascades.events.ids, worst).to_pylist(), scored.interval()
+    columns = {"observed": cascades.observed, "true": cascades.growth}
+    columns |= {"forecast": scored.growth, "low": low, "high": high}
+    return [
+        {"id": printable(name)} | {key: values[row] for key, values in columns.items()}
+        for name, row in zip(ids, worst, strict=True)
+    ]

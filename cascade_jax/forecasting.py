@@ -1,0 +1,200 @@
+"""From a trained model and events to a table of forecasts, a row for each cascade."""
+
+import dataclasses
+import logging
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cascade_jax import inputs
+from cascade_jax.data import arrow, counting, dataset, reading, recording, units
+from cascade_jax.data.events import Events, observe
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.metrics import COVERAGE
+from cascade_jax.trained import Trained
+
+STATUSES = ("open", "complete", "too_young", "no_root")
+_DECIMALS = 4
+_LEAST_CHANCE = 1e-6
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Question:
+    """What to forecast. Bare numbers are in the unit of the events.
+
+    Attributes:
+        horizon: The age that growth runs to. Empty: the trained one.
+        now: The moment of the forecast, whose own events count. Empty: where the events stop.
+        age: In place of `now`, the age of all cascades. Like a window, it leaves out its own.
+        coverage: The share of outcomes that an interval should hold.
+        threshold: A size whose chance is wanted.
+    """
+
+    horizon: str | float = ""
+    now: str | float = ""
+    age: str | float = ""
+    coverage: float = COVERAGE
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.now != "" and self.age != "":
+            raise UserError("Give --now or --age, not both.")
+        if not 0 < self.coverage < 1:
+            raise UserError(
+                f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
+            )
+        if self.threshold is not None and not 0 < self.threshold < math.inf:
+            raise UserError(f"The threshold must be a size above 0, not {self.threshold:g}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """The answer.
+
+    Attributes:
+        table: `cascade,status,age,observed,growth,growth_low,growth_high,size`, and `p_exceed` if
+            there is a threshold.
+        horizon: In the unit of the events, like `age`.
+        unit_seconds: Length of that unit, or None when unknown.
+    """
+
+    table: pa.Table
+    horizon: float
+    unit_seconds: float | None
+
+
+def forecast(
+    trained: Trained, source: reading.Source, question: Question, **fields: Any
+) -> Forecast:
+    """Reads events and forecasts each cascade; `fields` are those of `reading.read_events`."""
+    given = inputs.read_new(trained, source, **fields)
+    events = dataclasses.replace(recording.in_unit(given, trained.unit_seconds), final_size=None)
+    horizon = _horizon(trained, question.horizon, given.unit_seconds)
+    given_age, inclusive = _ages(given, question, end_is_stated=fields.get("end", "") != "")
+    age = recording.convert(given_age, given.unit_seconds, trained.unit_seconds)
+    cut = np.where(inclusive, np.nextafter(age, np.inf), age)
+
+    oldest = trained.model.oldest_age
+    youngest = trained.window if oldest is None else 0.0
+    status = np.select([events.sizes == 0, age < youngest, age >= horizon], [3, 2, 1], 0)
+    rows, blank = np.flatnonzero(status == 0), status >= 2
+    observed = events.count_before(np.minimum(cut, horizon))
+
+    figures = {name: np.zeros(len(events)) for name in ("growth", "growth_low", "growth_high")}
+    if question.threshold is not None:
+        figures["p_exceed"] = (observed >= question.threshold).astype(np.float64)
+    if len(rows):
+        window = np.minimum(cut[rows], trained.window if oldest is None else oldest)
+        seen = observe(events, window, horizon, rows)
+        seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # That is the future.
+        estimate = trained.model.predict(seen)
+        rest = _remaining(trained.calibration, estimate, seen.observed, observed[rows], question)
+        for name, values in rest.items():
+            figures[name][rows] = values
+
+    numbers = {
+        "age": given_age,
+        "observed": observed,
+        "growth": figures["growth"],
+        "growth_low": figures["growth_low"].astype(np.int64),
+        "growth_high": figures["growth_high"].astype(np.int64),
+        "size": np.round(observed + figures["growth"], _DECIMALS),
+    }
+    if question.threshold is not None:
+        numbers["p_exceed"] = figures["p_exceed"]
+    columns = {"cascade": events.ids, "status": arrow.take(arrow.from_texts(STATUSES), status)}
+    columns |= {name: arrow.from_numpy(values, missing=blank) for name, values in numbers.items()}
+    return Forecast(
+        pa.Table.from_arrays(list(columns.values()), names=list(columns)),
+        float(recording.convert(np.array(horizon), trained.unit_seconds, given.unit_seconds)),
+        given.unit_seconds,
+    )
+
+
+def _horizon(trained: Trained, text: str | float, unit_seconds: float | None) -> float:
+    """The horizon in the model's unit, if the model serves it."""
+    if text == "":
+        return trained.horizon
+    given = units.parse_duration(text, unit_seconds, "horizon")
+    horizon = float(recording.convert(np.array(given), unit_seconds, trained.unit_seconds))
+    if math.isclose(horizon, trained.horizon):
+        return trained.horizon
+    own = "no limit"
+    if trained.horizon < math.inf:
+        own = units.format_duration(trained.horizon, trained.unit_seconds)
+    if trained.model.oldest_age is None:
+        raise UserError(
+            f"The model {trained.config.model.name} forecasts only to its own horizon ({own}), not "
+            f"to {text}. Leave out --horizon, or train the forecaster, which serves shorter ones."
+        )
+    if horizon > trained.horizon:
+        raise UserError(
+            f"The horizon ({text}) is longer than the model's ({own}). Shorten it, or train with "
+            "a longer data.horizon."
+        )
+    return horizon
+
+
+def _ages(
+    events: Events, question: Question, *, end_is_stated: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cascade's age at the forecast, and whether events of that very age count; [cascades]."""
+    rooted, prepared = events.sizes > 0, events.final_size is not None
+    if question.age != "":
+        stated = units.parse_duration(question.age, events.unit_seconds, "age", zero=True)
+        dataset.check_window(events, stated)
+        age = np.full(len(events), stated)
+        if not end_is_stated and (short := np.count_nonzero(rooted & (events.followed < age))):
+            logger.warning(
+                f"Warning: cascades not yet {question.age} old where the events stop: {short:,}. "
+                "They are taken to have been silent since. If they were not, leave out --age."
+            )
+    elif question.now != "":
+        now = recording.parse_moment(question.now, events, "forecast's moment (--now)")
+        age = counting.elapsed(now, events.start)
+        if not (age >= 0).any():
+            first = recording.format_moment(np.nanmin(events.start), events)
+            logger.warning(f"Warning: --now is before the first cascade starts, at {first}.")
+    elif np.isnan(events.followed[rooted]).any():
+        raise UserError(
+            "Times count from each cascade's own start, so their ages now are unknown. Give the "
+            "age of all with --age, as in --age=1h, or add a `start` column."
+        )
+    else:
+        age = events.followed
+    if end_is_stated or prepared:  # Silence after the record ends is no evidence.
+        age = np.minimum(age, events.followed)
+    is_moment = question.age == "" and not prepared and not np.isnan(events.start).all()
+    return age, is_moment | (age == 0)  # The root always counts.
+
+
+def _remaining(
+    calibration: Calibration,
+    estimate: Estimate,
+    seen: np.ndarray,
+    observed: np.ndarray,
+    question: Question,
+) -> dict[str, np.ndarray]:
+    """Figures for growth from the size `observed`, given an estimate of that from the size `seen`.
+
+    All are [cascades]. The interval is widened to hold the point forecast, where it must be.
+    """
+    point = np.round(np.exp2(np.minimum(estimate.mean, 52)) - 1, _DECIMALS)
+    low, high = calibration.interval(estimate, question.coverage)
+    figures = {
+        "growth": point,
+        "growth_low": np.minimum(low, np.floor(point)),
+        "growth_high": np.maximum(high, np.ceil(point)),
+    }
+    since = observed - seen
+    figures = {name: np.round(np.maximum(x - since, 0), _DECIMALS) for name, x in figures.items()}
+    if question.threshold is not None:
+        chance = calibration.chance_of_reaching(estimate, question.threshold - seen)
+        chance = np.clip(np.round(chance, 6), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        figures["p_exceed"] = np.where(observed >= question.threshold, 1.0, chance)
+    return figures
