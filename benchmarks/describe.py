@@ -3,15 +3,17 @@
 Run: python benchmarks/describe.py [--events=10000000] [--cases=usual,posts,chain,star,small]
 """
 
-import multiprocessing
 import os
 import pathlib
-import subprocess
-import sys
 import tempfile
-import time
 
+import numpy as np
+import pyarrow as pa
+import timing
 from absl import app, flags
+from pyarrow import csv
+
+from cascade_jax.data import simulator
 
 _EVENTS = flags.DEFINE_integer("events", 10_000_000, "Rows of the `usual` and `posts` cases.")
 _CASES = flags.DEFINE_list("cases", "usual,posts,chain,star,small", "Which inputs to time.")
@@ -24,12 +26,6 @@ def write_input(case, num_events, path):
     ISO date-times. chain: a million reposts of one another, all at once. star: a million of one
     post. small: a thousand simulated reposts.
     """
-    import numpy as np
-    import pyarrow as pa
-    from pyarrow import csv
-
-    from cascade_jax.data import simulator
-
     if case in ("chain", "star"):
         user = np.arange(1_000_000)
         parent = pa.array(user - 1 if case == "chain" else 0 * user, mask=user == 0)
@@ -56,18 +52,10 @@ def main(_):
     for case in _CASES.value:
         with tempfile.TemporaryDirectory() as folder:
             path = str(pathlib.Path(folder) / "events.csv")
-            # In a process of its own, since a child inherits its parent's peak memory.
-            writer = multiprocessing.Process(target=write_input, args=(case, _EVENTS.value, path))
-            writer.start()
-            writer.join()
-            command = [sys.executable, "-m", "cascade_jax.describe", f"--input={path}"]
-            command += ["--window=1h", "--horizon=24h", "--time_unit=s", f"--output={path}.csv"]
-            start = time.perf_counter()
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit(process.stderr.read().decode())
-            print(f", {time.perf_counter() - start:.2f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB")
+            write_input(case, _EVENTS.value, path)
+            reading = [f"--input={path}", "--window=1h", "--horizon=24h", "--time_unit=s"]
+            run = timing.run_module("cascade_jax.describe", *reading, f"--output={path}.csv")
+            print(f", {run.seconds:.2f} s, {run.gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

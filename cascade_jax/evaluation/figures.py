@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from cascade_jax.evaluation.scored import Scored
 
 _OURS, _TRUTH, _FAINT = "#1f63b5", "#24292f", "#8c959f"
-_COLOURS = (_OURS, "#d9822b", _FAINT)
+_COLOURS = {"trees": "#d9822b", "constant": _FAINT}
 _MAX_POINTS = 3000
 
 
@@ -160,11 +160,13 @@ def error_by_size(scored: Scored) -> Figure:
     """Each model's MSLE within bands of observed size."""
     figure, axes = _axes("Observed size", "MSLE")
     bands, errors = scored.by_size(), scored.errors()
-    places, width = np.arange(len(bands)), 0.8 / len(errors)
+    places = np.arange(len(bands))
     for i, (name, error) in enumerate(errors.items()):
-        heights = [error[members].mean() for members in bands.values()]
-        offset = (i - (len(errors) - 1) / 2) * width
-        axes.bar(places + offset, heights, width, label=name, color=_COLOURS[i % len(_COLOURS)])
+        heights = [max(error[members].mean(), 0.01) for members in bands.values()]
+        axes.plot(places, heights, "o-", label=name, color=_COLOURS.get(name, _OURS), zorder=9 - i)
+    axes.set_yscale("log", subs=[])  # Else the constant's errors dwarf the others.
+    axes.yaxis.set_major_locator(ticker.LogLocator(subs=[1, 2, 5], numticks=15))
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(places, list(bands), fontsize="small", rotation=30 * (len(bands) > 5))
     axes.grid(False, axis="x")
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")

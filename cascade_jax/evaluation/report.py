@@ -1,6 +1,7 @@
 """report.html: one page that needs no network and runs no script."""
 
 import base64
+import dataclasses
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -64,7 +65,8 @@ def _facts(scored: Scored) -> dict[str, str]:
         "Scored": f"{len(cascades):,} cascades",
     }
     if not np.isnan(start := cascades.events.start).any():
-        ends = (recording.format_moment(x, events) for x in (start.min(), start.max()))
+        clock = dataclasses.replace(events, dated=events.unix_clock)
+        ends = (recording.format_moment(x, clock) for x in (start.min(), start.max()))
         facts["Their starts"] = " to ".join(ends)
     facts["Observed"] = summary.spread(cascades.observed)
     facts["Growth"] = f"{summary.spread(cascades.growth)}; {scored.scores['zero_share']:.0%} zero"

@@ -1,0 +1,84 @@
+"""What every model must do, and that nothing unknown at a forecast's moment can change it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from forecast_builders import fitted, today
+
+import cascade_jax
+from cascade_jax.models import registry
+
+NOW = pd.Timestamp("2024-01-28T18:00:00Z")
+LINKS = ("user", "parent")
+
+
+def assert_same(ours, theirs):
+    """Other neighbours in a batch may change the order of float32 sums."""
+    ours, theirs = (x.set_index("cascade").sort_index() for x in (ours, theirs))
+    pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, rtol=1e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize("name", registry.MODELS)
+def test_every_model(name, tmp_path):
+    model = fitted(name)
+    lone = today()[:1].assign(cascade="lone", user="a stranger")
+    events = pd.concat([today(), lone.assign(time=NOW)])
+    forecast = model.predict(events, threshold=20)
+    live = forecast[forecast.status == "open"]
+    assert len(live) > 10 and live.cascade.iloc[-1] == "lone"
+    assert np.isfinite(live.iloc[:, 2:]).all(axis=None)
+    assert (live.growth_low >= 0).all() and live.p_exceed.between(0, 1).all()
+    assert live.growth.between(live.growth_low, live.growth_high).all()
+    np.testing.assert_allclose(live["size"], live.observed + live.growth)
+
+    model.save(tmp_path / "first")
+    (tmp_path / "first").rename(tmp_path / "moved")
+    loaded = cascade_jax.load(tmp_path / "moved")
+    pd.testing.assert_frame_equal(loaded.predict(events, threshold=20), forecast, check_exact=True)
+    assert loaded.metrics == model.metrics
+
+
+def forecast(events, **options):
+    return fitted("forecaster").predict(events, threshold=20, **(options or {"now": NOW}))
+
+
+def test_nothing_after_the_moment_matters():
+    events = today()
+    started = events[events.groupby("cascade").time.transform("min") <= NOW]
+    past, future = started[started.time <= NOW], started[started.time > NOW]
+    assert len(future) > 10
+    # Earlier participants act again, as do the parents of others, and fame grows.
+    echoes = past.assign(time=NOW + pd.Timedelta("1s"), followers=10**7, parent="newcomer")
+    newcomers = echoes.assign(user="newcomer", parent=past.user.to_numpy())
+    for changed in (started, pd.concat([past, echoes, newcomers])):
+        assert_same(forecast(changed), forecast(past))
+
+
+def test_nothing_after_the_age_matters():
+    events = today()
+    age = events.time - events.groupby("cascade").time.transform("min")
+    assert_same(forecast(events[age < "10min"], age="10min"), forecast(events, age="10min"))
+
+
+def test_the_order_of_rows_does_not_matter():
+    assert_same(forecast(today().sample(frac=1, random_state=0)), forecast(today()))
+
+
+def test_the_names_of_unseen_users_do_not_matter():
+    def renamed(name):
+        rename = {column: today()[column].map(name, na_action="ignore") for column in LINKS}
+        return today().assign(**rename)
+
+    ascending, descending = renamed(lambda x: f"a{x}"), renamed(lambda x: f"b{999 - int(x):03}")
+    assert_same(forecast(ascending), forecast(descending))
+
+
+def test_other_cascades_do_not_matter():
+    together = forecast(today())
+    for name in together[together.status == "open"].cascade.iloc[[0, 5, -1]]:
+        assert_same(forecast(today()[today().cascade == name]), together[together.cascade == name])
+
+
+@pytest.mark.parametrize("options", [{"age": 0}, {"age": 0, "horizon": 1}, {"age": "23.999h"}])
+def test_the_forecaster_serves_the_extremes(options):
+    assert np.isfinite(forecast(today(), **options).iloc[:, 2:]).all(axis=None)
