@@ -152,7 +152,7 @@ def test_tied_neighbours_share_the_gradient():
     largest, pull = jax.vjp(lambda messages: neighbour_max(messages, parent), messages)
     np.testing.assert_allclose(largest[:5, 0], [0.7, 0.5, 0.5, 0.7, 0])
     (gradient,) = pull(jnp.array([2.0, 10.0, 200.0, 1000.0, 7.0, 0.0])[:, None])
-    assert gradient[:5, 0].tolist() == [110, 1, 1001, 100, 0]
+    assert gradient[:, 0].tolist() == [110, 1, 1001, 100, 0, 0]
 
 
 @pytest.mark.parametrize("one_lane", [True, False])

@@ -71,7 +71,8 @@ def _forward(messages: jax.Array, parent: jax.Array) -> tuple[jax.Array, tuple[j
 
 def _backward(saved: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Array, None]:
     messages, parent, largest = saved
-    parent_won = jnp.where(_from_parent(messages, parent) == largest, 1.0, 0.0)
+    # A lone node's zeros came from no one.
+    parent_won = jnp.where((_from_parent(messages, parent) == largest) & (largest > 0), 1.0, 0.0)
     child_won = jnp.where(messages == take_rows(largest, parent), 1.0, 0.0)
     share = gradient / jnp.maximum(parent_won.at[parent].add(child_won), 1.0)
     return (child_won * take_rows(share, parent)).at[parent].add(parent_won * share), None
