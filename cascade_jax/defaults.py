@@ -13,7 +13,6 @@ RANGES: dict[str, Range] = {
     "model.tree_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
     "model.user_dropout": _FRACTION,
     "train.average_decay": _FRACTION,
-    "train.weight_decay": (lambda value: value >= 0, "at least 0"),
     "train.checkpoint_seconds": (lambda value: value >= 0, "at least 0"),
 }
 CHOICES = {"train.embedding_optimizer": ("sparse", "dense")}
@@ -64,7 +63,6 @@ def get_config() -> ConfigDict:
     train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.
     train.learning_rate = 5e-3
-    train.weight_decay = 0.0  # As in AdamW; not of the embeddings.
     train.average_decay = 0.99  # Of the weights' moving average, for each step; 0.0 turns it off.
     train.embedding_optimizer = "sparse"  # Or "dense".
     train.max_epochs = 20

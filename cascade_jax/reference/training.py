@@ -46,7 +46,7 @@ class TwinTrainer:
             for twin in (self.twin, self.averaged)
         )
         self.optimizers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(self._dense, train.learning_rate, weight_decay=train.weight_decay, fused=True)
+            torch.optim.Adam(self._dense, train.learning_rate, fused=True)
         ]
         if self.twin.graph:
             table, rate = [self.twin.embedding.weight], train.learning_rate

@@ -46,7 +46,6 @@ class Optimizer:
     learning_rate: float
     embedding_optimizer: str
     average_decay: float
-    weight_decay: float
 
     @classmethod
     def from_config(cls, train: ConfigDict) -> Self:
@@ -56,7 +55,7 @@ class Optimizer:
     @property
     def _adam(self) -> optax.GradientTransformation:
         # One flat vector makes one kernel, where each parameter would have had its own.
-        return optax.flatten(optax.adamw(self.learning_rate, b2=_SECOND_DECAY, eps=_EPSILON, weight_decay=self.weight_decay))
+        return optax.flatten(optax.adam(self.learning_rate, b2=_SECOND_DECAY, eps=_EPSILON))
 
     def start(self, weights: Weights) -> State:
         """The state before the first step, on the host."""
@@ -75,7 +74,7 @@ class Optimizer:
 
     def update_params(self, state: State, gradients: Any) -> State:
         """Takes one step with the network's parameters."""
-        updates, moments = self._adam.update(gradients, state.moments, state.params)
+        updates, moments = self._adam.update(gradients, state.moments)
         params = optax.apply_updates(state.params, updates)
         # Early on, the average forgets faster, so that it soon leaves the initial weights.
         decay = jnp.minimum(self.average_decay, state.step / (state.step + 9))
