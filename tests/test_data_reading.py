@@ -97,6 +97,10 @@ def test_a_cascade_without_a_root_is_named_and_the_rest_load(save, caplog):
     assert "'7'" in caplog.text
 
 
+def test_a_column_of_unknown_followers_is_no_column(save):
+    assert read_events(save("cascade,time,followers\nc,0,\nc,1,NA\n")).followers is None
+
+
 def test_repairs_are_counted(save, caplog):
     caplog.set_level(logging.INFO, "cascade_jax")
     read_events(save(table("c,r,,5 c,a,r,1 c,b,r,6 c,b,r,7 c,b,r,8 c,d,gone,9")))
@@ -112,6 +116,7 @@ def test_repairs_are_counted(save, caplog):
         (line("1:0 1/2:soon"), "line 1: the age 'soon'"),
         (line("1:0 1/2"), "line 1: the path '1/2'"),
         ("c\t7\t1600000000\t2\t007:0 007/2:5\n", "line 1: the root '7' begins none"),
+        ("c\t7\t19054\t1\t7:0 7/2:5\n", "line 1.*spreadsheet's day number"),
         (table("c,a,,45356.33 c,b,a,45356.35"), "line 2.*spreadsheet's day number.*--time_unit"),
         (HEADER + "c,a,,0\n\nc,b,a,noon\n", "line 4: the time 'noon'"),
         (HEADER + "c,a,,noon\n", "line 2: the time 'noon'"),

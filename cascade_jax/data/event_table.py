@@ -119,7 +119,8 @@ def _read_time(
     return time, 1.0 if time.dated else unit
 
 
-def _read_followers(column: Column, comma_locale: bool) -> np.ndarray:
+def _read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
+    """[rows] NaN where unknown. A column with no count at all is as good as none."""
     if arrow.is_text(column.values):
         unknown = arrow.matches(column.values, r"(?i)na|n/a|#n/a|nan|null|none|-")
         if unknown.any():
@@ -128,7 +129,8 @@ def _read_followers(column: Column, comma_locale: bool) -> np.ndarray:
     followers = numbers.parse_numbers(column, comma_locale=comma_locale, whole=True)
     if negative := np.count_nonzero(followers < 0):
         logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
-    return np.where(followers < 0, np.nan, followers).astype(np.float32)
+    known = followers >= 0
+    return np.where(known, followers, np.nan).astype(np.float32) if known.any() else None
 
 
 def _read_start(

@@ -46,6 +46,8 @@ def read_raw(path: epath.Path, unit: float | None) -> Recording:
         logger.warning(f"Lines whose count is not that of their paths, which decide: {wrong:,}.")
     _refuse_strange_roots(root, paths)
     start = times.parse_times(published)
+    if unit is None and not start.dated:  # Or ages in days would be taken for seconds.
+        times.check_plain_numbers(published, start.values, first_day=3000)  # Above any year.
     unit = unit or (units.DAY if start.dated else 1.0)
     return Recording(
         rows=_path_rows(ids, root.values, sizes, events, "/"),

@@ -50,14 +50,17 @@ def parse_times(column: Column, *, comma_locale: bool = False) -> Times:
     return Times(numbers.parse_numbers(column, comma_locale=comma_locale, problem=problem), False)
 
 
-def check_plain_numbers(column: Column, values: np.ndarray) -> None:
-    """Refuses numbers [rows] of an unknown unit that look like dates in disguise."""
+def check_plain_numbers(column: Column, values: np.ndarray, *, first_day: int = 32_000) -> None:
+    """Refuses numbers [rows] of an unknown unit that look like dates in disguise.
+
+    A spreadsheet counts days from 1900. Those suspected run from `first_day` (1987) to 2050.
+    """
     least, most = values.min(), values.max()
     if least > 1900_00_00 and most < 2100_00_00:
         month, day = np.divmod(values % 10_000, 100)
         if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
             raise column.error(0, f"looks like a date. {_FIX} Or name a unit with --time_unit.")
-    if least > 32_000 and most < 55_000:  # 1987 to 2050.
+    if least > first_day and most < 55_000:
         raise column.error(
             0,
             f"looks like a spreadsheet's day number. {_FIX} Or name the unit, as in "
