@@ -42,7 +42,7 @@ def _age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
     """A logarithmic axis that marks the window."""
     ticks = [first, scored.window, last]
     axes.set_xscale("log")
-    axes.set_xticks(ticks, [scored.duration(age) for age in ticks])
+    axes.set_xticks(ticks, [scored.duration(age) for age in (*ticks[:2], scored.horizon)])
     axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.axvline(scored.window, color=_FAINT, linewidth=1)
 
