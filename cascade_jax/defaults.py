@@ -10,7 +10,6 @@ _FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
 RANGES: dict[str, Range] = {
     "seed": (lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
     "model.pool_ratio": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
-    "model.tree_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
     "model.user_dropout": _FRACTION,
     "train.average_decay": _FRACTION,
     "train.checkpoint_seconds": (lambda value: value >= 0, "at least 0"),
@@ -55,8 +54,9 @@ def get_config() -> ConfigDict:
     model.user_dropout = 0.5  # Chance that training sends a participant to that row.
     # The forecaster's:
     model.views = 20000  # Examples in an epoch, each a cascade at a random age and horizon.
-    model.members = 6  # Heads in its ensemble.
-    model.tree_share = 0.5  # Weight of its trees in the average.
+    model.members = 4  # Heads in each of its two ensembles.
+    model.recency = 4.5  # How much more the latest cascade counts than the earliest.
+    model.trees = True  # Average with boosted trees.
     model.context = True  # Read follower counts and the time of day, where the data has them.
     model.encoders = True  # Read the latest events with GraphSAGE and the LSTM.
 
@@ -65,8 +65,8 @@ def get_config() -> ConfigDict:
     train.learning_rate = 5e-3
     train.average_decay = 0.99  # Of the weights' moving average, for each step; 0.0 turns it off.
     train.embedding_optimizer = "sparse"  # Or "dense".
-    train.max_epochs = 20
-    train.patience = 3  # Epochs without a better validation score.
+    train.max_epochs = 30
+    train.patience = 4  # Epochs without a better validation score.
     train.validations_per_epoch = 4
     train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
     return config.lock()

@@ -76,7 +76,9 @@ def _check(flat: dict[str, Any]) -> None:
     for name, value in flat.items():
         if name in defaults.CHOICES and value not in defaults.CHOICES[name]:
             raise UserError(f"Unknown {name} {value!r}. Use {' or '.join(defaults.CHOICES[name])}.")
-        if isinstance(value, str | bool) or name.startswith("data."):  # The data layer checks its own.
+        if isinstance(value, str | bool) or name.startswith(
+            "data."
+        ):  # The data layer checks its own.
             continue
         allowed, wording = defaults.RANGES.get(name, defaults.POSITIVE)
         if not (math.isfinite(value) and allowed(value)):

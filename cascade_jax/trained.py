@@ -36,7 +36,9 @@ class Trained:
     unit_seconds: float | None
 
     @classmethod
-    def of(cls, fit: Fit, baselines: dict[str, Model], config: ConfigDict, dataset: Dataset) -> Self:
+    def of(
+        cls, fit: Fit, baselines: dict[str, Model], config: ConfigDict, dataset: Dataset
+    ) -> Self:
         """Calibrates a fitted model on its held-out estimates."""
         estimate, truth = fit.validation, dataset.validation.log2_growth
         if fit.other_ages is not None:

@@ -144,13 +144,11 @@ class Views:
             columns[f"followers in last {share}"] = np.log1p(followers)
         return columns
 
-    def clock(self, *, weekly: bool) -> dict[str, np.ndarray]:
-        """Columns [examples] for the time of day, and of week, at the start and at the forecast."""
+    def clock(self) -> dict[str, np.ndarray]:
+        """Columns [examples] for the time of day at the start and at the forecast."""
         assert self.events.unit_seconds is not None
         start = self.events.start[self.rows]
-        periods = {"day": units.DAY, "half day": units.DAY / 2} | (
-            {"week": 7 * units.DAY} if weekly else {}
-        )
+        periods = {"day": units.DAY, "half day": units.DAY / 2}
         columns = {}
         for name, moment in {"start": start, "forecast": start + self.window}.items():
             for period, seconds in periods.items():

@@ -24,6 +24,7 @@ from cascade_jax.training.interface import Batch
 _LATEST_NODES = 12
 _LATEST_GAPS = 20
 _ENCODER_WIDTH = 16
+_HEAD_WIDTH = 48
 
 
 class Inputs(NamedTuple):
@@ -144,15 +145,17 @@ class Head(nn.Module):
 
 
 class Frontier(nn.Module):
-    """Two shared encoders under an ensemble of heads."""
+    """Two ensembles of heads. Both read the summaries; the second also reads the two encoders.
+
+    Where the encoders find nothing, they only add noise that all their heads share.
+    """
 
     members: int
     encoders: bool
-    width: int = 64
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> jax.Array:
-        """Returns [slots, members, 2]: log2(growth + 1) less its mean, and the log of its error."""
+        """Returns [slots, 2, members, 2]: each head's estimate, and the log of its likely error."""
         features = [inputs.summaries]
         if self.encoders:
             graphs = inputs.graphs
@@ -169,17 +172,20 @@ class Frontier(nn.Module):
             out_axes=1,
             axis_size=self.members,
         )
-        return heads(self.width, name="heads")(jnp.concatenate(features, axis=1))
+        plain = heads(_HEAD_WIDTH, name="plain")(inputs.summaries)
+        encoded = heads(_HEAD_WIDTH, name="encoded")(jnp.concatenate(features, axis=1))
+        return jnp.stack([plain, encoded], axis=1)
 
     @nn.nowrap
     def outputs(self, params: Any, embedded: None, inputs: Inputs) -> jax.Array:
-        """[slots, members, 2]."""
+        """[slots, 2, members, 2]."""
         return jnp.asarray(self.apply({"params": params}, inputs))
 
     @nn.nowrap
     def losses(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
         """[slots] squared error, and a little for misjudging that error's size."""
-        error, log_spread = outputs[..., 0] - target[:, None], outputs[..., 1]
+        error, log_spread = outputs[..., 0] - target[:, None, None], outputs[..., 1]
         size = jax.lax.stop_gradient(jnp.abs(error)) + 0.05
+        # The Laplace likelihood, with a floor that keeps a wild first guess from overflowing.
         laplace = size * jnp.exp(-jnp.maximum(log_spread, -4.0)) + jnp.abs(log_spread + 4.0) - 4.0
-        return (jnp.square(error) + 0.3 * laplace).mean(axis=1)
+        return (jnp.square(error) + 0.3 * laplace).mean(axis=(1, 2))

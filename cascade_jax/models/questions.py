@@ -44,13 +44,19 @@ def recorded_ages(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.clip(followed, dataset.window, dataset.horizon)
 
 
-def draw(dataset: Dataset, rows: np.ndarray, count: int, random: np.random.Generator) -> Questions:
-    """Draws `count` questions, spread evenly over cascades [rows].
+def draw(
+    dataset: Dataset, rows: np.ndarray, count: int, random: np.random.Generator, *, recency: float
+) -> Questions:
+    """Draws `count` questions about cascades [rows], which are in order of start.
 
-    Half are at about the data set's window. The rest cover all ages: most on a log scale, and some
-    evenly, which reaches those just short of the horizon. Most run to the data set's horizon.
+    A quarter are at the data set's window and horizon, and many more near that window. The rest
+    cover all ages: most on a log scale, and some evenly, to reach those just short of the horizon.
+
+    Args:
+        recency: How many times more often the latest cascade is asked about than the earliest.
     """
-    rows = np.sort(np.resize(random.permutation(rows), count))
+    shares = np.cumsum(np.geomspace(1, recency, len(rows)))
+    rows = rows[np.searchsorted(shares, (np.arange(count) + random.random()) / count * shares[-1])]
     oldest, usual = recorded_ages(dataset, rows), dataset.window
 
     def between(low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:
@@ -59,11 +65,14 @@ def draw(dataset: Dataset, rows: np.ndarray, count: int, random: np.random.Gener
     near = usual * np.exp(-0.4 * np.abs(random.normal(size=count)))
     later = usual * usual / near
     choices = [
+        np.full(count, usual),
         np.where((random.random(count) < 0.5) & (later < oldest), later, near),
         between(usual / 20, oldest),
         between(usual * YOUNGEST, oldest),
         oldest * random.uniform(YOUNGEST, 1, count),
     ]
-    window = np.choose(random.choice(4, count, p=[0.5, 0.3, 0.1, 0.1]), choices)
-    horizon = np.where(random.random(count) < 0.7, dataset.horizon, between(window, oldest))
+    kind = random.choice(len(choices), count, p=[0.25, 0.3, 0.27, 0.1, 0.08])
+    window = np.choose(kind, choices)
+    whole = (kind == 0) | (random.random(count) < 0.7)
+    horizon = np.where(whole, dataset.horizon, between(window, oldest))
     return Questions.ask(dataset, rows, window, horizon)

@@ -22,7 +22,6 @@ class Summaries:
         window: The data set's, which ages are measured against.
         followers: Whether follower counts are read.
         clock: Whether the time of day is read.
-        weekly: Whether the day of the week is read too.
         center: [columns] subtracted from the figures.
         scale: [columns] divides them.
         offset: Mean of what is left to learn after the first guess.
@@ -31,7 +30,6 @@ class Summaries:
     window: float
     followers: bool
     clock: bool
-    weekly: bool
     center: np.ndarray | None = None
     scale: np.ndarray | None = None
     offset: float = 0.0
@@ -50,7 +48,6 @@ class Summaries:
             window=dataset.window,
             followers=context and followers,
             clock=clock,
-            weekly=bool(clock and span > 21 * units.DAY),
         )
 
     def usable(self, events: Events) -> Events:
@@ -93,7 +90,7 @@ class Summaries:
         if self.followers:
             columns |= views.audience()
         if self.clock:
-            columns |= views.clock(weekly=self.weekly)
+            columns |= views.clock()
         matrix = as_matrix(columns)
         if self.center is not None:
             matrix = (matrix - self.center[None]) / self.scale

@@ -14,6 +14,17 @@ from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.features import Prefixes, Views, as_matrix
 from cascade_jax.models.registry import Fit
 
+_MAX_TREES = 600
+_SHARED = {
+    "learning_rate": 0.05,
+    "feature_fraction": 0.5,
+    "max_bin": 63,
+    "feature_pre_filter": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,  # They run beside a network's training.
+    "verbosity": -1,
+}
 _GRID = [
     {"num_leaves": leaves, "min_data_in_leaf": least, "extra_trees": extra}
     for (leaves, least), extra in itertools.product([(4, 20), (12, 40), (31, 20)], [False, True])
@@ -28,34 +39,26 @@ class Rows(NamedTuple):
 
 
 def boost(
-    train: Rows, validation: Rows, grid: list[dict[str, Any]], seed: int
+    train: Rows, validation: Rows, both: Rows, grid: list[dict[str, Any]], seed: int
 ) -> tuple[lightgbm.Booster, np.ndarray]:
-    """Picks settings and the number of trees on validation, then learns from both parts.
+    """Picks settings and the number of trees on validation, then learns from `both` parts.
 
     Returns:
         The final trees, and predictions [validation] of those that had not seen that part.
     """
-    shared = {"learning_rate": 0.05, "feature_fraction": 0.5, "max_bin": 63, "verbosity": -1}
-    shared |= {"seed": seed, "deterministic": True, "force_col_wise": True, "num_threads": 1}
-    shared |= {"feature_pre_filter": False}
+    shared = _SHARED | {"seed": seed}
     data = lightgbm.Dataset(*train, params=shared)
     held_out = lightgbm.Dataset(*validation, reference=data, params=shared)
-    stop = lightgbm.early_stopping
-    tried = [
-        (
-            lightgbm.train(
-                shared | choice, data, 2000, [held_out], callbacks=[stop(30, verbose=False)]
-            ),
-            choice,
-        )
-        for choice in grid
-    ]
+
+    def attempt(choice: dict[str, Any]) -> lightgbm.Booster:
+        stop = lightgbm.early_stopping(30, verbose=False)
+        return lightgbm.train(shared | choice, data, _MAX_TREES, [held_out], callbacks=[stop])
+
+    tried = [(attempt(choice), choice) for choice in grid]
     best, choice = min(tried, key=lambda pair: pair[0].best_score["valid_0"]["l2"])
-    both = lightgbm.Dataset(*map(np.concatenate, zip(train, validation, strict=True)))
-    rounds = round(best.best_iteration * (1 + len(validation.target) / len(train.target)))
-    return lightgbm.train(shared | choice, both, rounds), np.asarray(
-        best.predict(validation.features)
-    )
+    rounds = round(best.best_iteration * len(both.target) / len(train.target))
+    final = lightgbm.train(shared | choice, lightgbm.Dataset(*both), rounds)
+    return final, np.asarray(best.predict(validation.features))
 
 
 def _features(cascades: Cascades) -> np.ndarray:
@@ -74,7 +77,8 @@ class Trees:
     def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
         """Tunes and trains."""
         parts = [Rows(_features(x), x.log2_growth) for x in (dataset.train, dataset.validation)]
-        booster, held_out = boost(parts[0], parts[1], _GRID, config.seed)
+        both = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+        booster, held_out = boost(parts[0], parts[1], both, _GRID, config.seed)
         return Fit(cls(booster), Estimate.of(held_out))
 
     def predict(self, cascades: Cascades) -> Estimate:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -21,12 +22,14 @@ class History:
 
     step: int = 0
     epoch_seconds: list[float] = dataclasses.field(default_factory=list)
-    curve: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    curve: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     loss_total: float = 0.0
 
     @property
-    def best(self) -> dict[str, float]:
-        """The validation with the lowest MSLE."""
+    def best(self) -> dict[str, Any]:
+        """The validation with the lowest MSLE; the last, in a run that scores none."""
+        if self.curve[-1]["validation_msle"] is None:
+            return self.curve[-1]
         return min(self.curve, key=lambda point: point["validation_msle"])
 
     def add_steps(self, epoch: int, losses: np.ndarray, seconds: float) -> None:
@@ -36,7 +39,7 @@ class History:
         self.step += len(losses)
         self.loss_total += float(losses.sum(dtype=np.float64))
 
-    def add_validation(self, msle: float, steps_per_epoch: int) -> bool:
+    def add_validation(self, msle: float | None, steps_per_epoch: int) -> bool:
         """Records a validation, and says whether it is the best so far."""
         steps = self.step - (self.curve[-1]["step"] if self.curve else 0)
         point = {

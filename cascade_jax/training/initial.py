@@ -16,7 +16,9 @@ def initial_params(module: nn.Module, random: np.random.Generator, *inputs: Any)
     def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         if path[-1].key == "bias":
             return np.zeros(leaf.shape, np.float32)
-        return random.standard_normal(leaf.shape, np.float32) / np.float32(np.sqrt(leaf.shape[-2:][0]))
+        return random.standard_normal(leaf.shape, np.float32) / np.float32(
+            np.sqrt(leaf.shape[-2:][0])
+        )
 
     shapes = jax.eval_shape(lambda *inputs: module.init(jax.random.key(0), *inputs), *inputs)
     return jax.tree.map_with_path(draw, shapes["params"])

@@ -48,16 +48,14 @@ class Task:
 
     Attributes:
         examples: Gives an epoch's training examples, the same number each time.
-        validation: The examples to select on.
+        validation: The examples to select on, or None to keep the last weights.
         score: Turns their outputs [validation, ...] into an MSLE.
-        keep_last: Return the last weights rather than the best, as the examples include those.
     """
 
     network: Network
     examples: Callable[[int], Examples]
-    validation: Examples
+    validation: Examples | None
     score: Callable[[np.ndarray], float]
-    keep_last: bool = False
 
 
 class Trainer:
@@ -131,9 +129,12 @@ class Trainer:
 
     def _validate(self) -> None:
         task, weights = self.task, self.state.weights()
-        outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
-        self._check_finite(outputs.sum())
-        if self.history.add_validation(task.score(outputs), self.steps_per_epoch) or task.keep_last:
+        score = None
+        if task.validation is not None:
+            outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
+            self._check_finite(outputs.sum())
+            score = task.score(outputs)
+        if self.history.add_validation(score, self.steps_per_epoch):
             self.best = jax.tree.map(np.array, weights)  # A copy: the next step overwrites them.
 
     def _check_finite(self, value: float) -> None:

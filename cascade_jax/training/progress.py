@@ -28,15 +28,15 @@ class Progress:
     def validated(self) -> None:
         """Call after a validation."""
         point = self._history.curve[-1]
-        best = self._history.best["validation_msle"]
-        scores = f"validation MSLE {point['validation_msle']:.3f} (best {best:.3f})"
+        scores = f"loss {point['train_loss']:.3f}"
+        if (score := point["validation_msle"]) is not None:
+            best = self._history.best["validation_msle"]
+            scores += f", validation MSLE {score:.3f} (best {best:.3f})"
         if not self._bar.disable:
             self._bar.set_postfix_str(f"epoch {point['epoch']:.2f}, {scores}")
         elif point["epoch"].is_integer():
-            logger.info(
-                f"{self._prefix}Epoch {point['epoch']:.0f}: loss {point['train_loss']:.3f}, "
-                f"{scores}, {self._history.epoch_seconds[-1]:.2f} s"
-            )
+            seconds = self._history.epoch_seconds[-1]
+            logger.info(f"{self._prefix}Epoch {point['epoch']:.0f}: {scores}, {seconds:.2f} s")
 
     def close(self) -> None:
         """Ends the bar's line."""

@@ -1,0 +1,28 @@
+# Every target makes .venv first. To choose the interpreter: make test PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+# The pins were resolved for Python 3.11. Later ones get the newest releases.
+PINS := $(shell $(PYTHON) -c "import sys; print('-c requirements.txt' * (sys.version_info < (3, 12)))")
+
+.PHONY: demo test lint
+
+demo: .venv/.product
+	$(BIN)/python -m cascade_jax.train --config=configs/demo.py
+
+test: .venv/.tests
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+lint: .venv/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/.product: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(PINS) -e .
+	touch $@
+
+.venv/.tests: .venv/.product
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet $(PINS) -e ".[parity,test]"
+	touch $@
