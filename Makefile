@@ -8,6 +8,10 @@ PINS := $(shell $(PYTHON) -c "import sys; print('-c requirements.txt' * (sys.ver
 
 demo: .venv/.product
 	$(BIN)/python -m cascade_jax.train --config=configs/demo.py
+	$(BIN)/python -m cascade_jax.simulate --output=runs/demo/today.csv --seed=1 --last=36h
+	$(BIN)/python -m cascade_jax.predict --workdir=runs/demo --input=runs/demo/today.csv \
+		--output=runs/demo/forecast.csv --threshold=200
+	$(BIN)/python -m cascade_jax.evaluate --workdir=runs/demo
 
 test: .venv/.tests
 	$(BIN)/python -m pytest -n 2 --dist worksteal
@@ -23,6 +27,6 @@ lint: .venv/.tests
 	touch $@
 
 .venv/.tests: .venv/.product
-	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet torch==2.13.0 torch_geometric==2.8.1
 	$(BIN)/python -m pip install --quiet $(PINS) -e ".[parity,test]"
 	touch $@

@@ -1,6 +1,6 @@
 """Times `describe` from a cold process, with its peak memory.
 
-Run: python benchmarks/describe.py [--events=10000000] [--cases=usual,posts,chain,star,small]
+Run: python -m benchmarks.describe [--events=10000000] [--cases=usual,posts,chain,star,small]
 """
 
 import os
@@ -9,10 +9,10 @@ import tempfile
 
 import numpy as np
 import pyarrow as pa
-import timing
 from absl import app, flags
 from pyarrow import csv
 
+from benchmarks import timing
 from cascade_jax.data import simulator
 
 _EVENTS = flags.DEFINE_integer("events", 10_000_000, "Rows of the `usual` and `posts` cases.")

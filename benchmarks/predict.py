@@ -1,6 +1,6 @@
 """Times `predict` from a cold process with a warm compilation cache, with its peak memory.
 
-Run: python benchmarks/predict.py [--workdir=runs/demo] [--cases=small,bulk,giant]
+Run: python -m benchmarks.predict [--workdir=runs/demo] [--cases=small,bulk,giant]
 
 Without --workdir it first trains the forecaster on the demo's data.
 """
@@ -10,9 +10,9 @@ import tempfile
 
 import numpy as np
 import pandas as pd
-import timing
 from absl import app, flags
 
+from benchmarks import timing
 from cascade_jax.data import simulator
 
 _WORKDIR = flags.DEFINE_string("workdir", "", "A model trained on the demo's data.")
@@ -46,8 +46,7 @@ def main(_):
         folder = pathlib.Path(name)
         workdir = f"--workdir={_WORKDIR.value or folder / 'run'}"
         if not _WORKDIR.value:
-            model = "--config.model.name=forecaster"
-            timing.run_module("cascade_jax.train", "--config=demo", model, workdir)
+            timing.run_module("cascade_jax.train", "--config=demo", workdir)
         for case in _CASES.value:
             table = make_input(case)
             table.to_csv(folder / "events.csv", index=False)

@@ -41,7 +41,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
 
 def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
     """Lists the leaves of nested fields by their dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in fields.items():
         nested = isinstance(value, Mapping | ConfigDict)
         flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}

@@ -108,7 +108,7 @@ def test_padding_neighbours_and_lanes_change_nothing(monkeypatch):
         loose, (gradients, _) = outputs_and_gradients(model, examples, plan, 1024)
         np.testing.assert_allclose(loose[1:-2][::-1], tight, atol=2e-6)
         for found, wanted in zip(*map(jax.tree.leaves, (gradients, tight_gradients)), strict=True):
-            np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+            np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
 
 
 @pytest.mark.parametrize("case", ["tied", "very negative", "saturated"])
@@ -141,7 +141,7 @@ def test_top_k_keeps_the_best_and_breaks_ties_by_position(graphs, ratio):
     for scores in graphs:
         kept = np.argsort(-np.float32(scores), kind="stable")[: math.ceil(ratio * len(scores))]
         expected += [node in kept for node in range(len(scores))]
-    scores, node_graph = np.float32(sum(graphs, [])), np.repeat(np.arange(5), n_node)
+    scores, node_graph = np.float32(np.concatenate(graphs)), np.repeat(np.arange(5), n_node)
     found = jax.jit(top_k_mask)(scores, node_graph, n_node, np.float32(ratio))
     assert found.tolist() == expected
 

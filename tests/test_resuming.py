@@ -117,5 +117,6 @@ def test_killing_one_host_loses_nothing_past_the_last_checkpoint(tmp_path, undis
         host.kill()
         host.communicate()
         time.sleep(0.5)
-    assert "Resuming" in [finish(host) for host in start_hosts(tmp_path, **LONG)][0]
+    first, _ = map(finish, start_hosts(tmp_path, **LONG))
+    assert "Resuming" in first
     assert_same_up_to_rounding(tmp_path, undisturbed)

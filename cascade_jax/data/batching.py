@@ -5,6 +5,7 @@ unused ones. Which cascades meet in a training batch never depends on the number
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Self
@@ -37,9 +38,9 @@ def plan_epoch(sizes: np.ndarray, *, batch_size: int, seed: int, epoch: int) -> 
         [steps, batch_size]; only the last batch may have EMPTY slots.
     """
     random = np.random.default_rng([seed, epoch])
-    plan = np.full(math.ceil(len(sizes) / batch_size) * batch_size, EMPTY)
-    plan[: len(sizes)] = random.permutation(len(sizes))
-    plan = plan.reshape(-1, batch_size)
+    shuffled = random.permutation(len(sizes))
+    shuffled = np.pad(shuffled, (0, -len(sizes) % batch_size), constant_values=EMPTY)
+    plan = shuffled.reshape(-1, batch_size)
     full = plan[: len(sizes) // batch_size]
     pairs = len(full) // 2
     for shift in random.integers(batch_size, size=_BALANCING_ROUNDS):
@@ -126,7 +127,7 @@ def dispatches(
         real steps in it; and the capacity.
     """
     bounds = [0, *(np.flatnonzero(np.diff(capacity)) + 1), len(plan)] if len(plan) else []
-    for first, last in zip(bounds, bounds[1:], strict=False):
+    for first, last in itertools.pairwise(bounds):
         max_nodes = int(capacity[first])
         length = int(np.clip(max_total_nodes // max_nodes, 1, 64))
         for start in range(first, last, length):

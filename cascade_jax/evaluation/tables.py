@@ -35,9 +35,8 @@ def sweep_table(runs: dict[str, dict[str, Any]]) -> str:
     """A row for each run's metrics, then their mean and standard deviation."""
     baselines = list(next(iter(runs.values()))["baselines"])
     figures = {
-        name: [run["validation_msle"], run["test_msle"], *run["baselines"].values()]
-        + [run["zero_share"]]
-        for name, run in runs.items()
+        name: [x["validation_msle"], x["test_msle"], *x["baselines"].values(), x["zero_share"]]
+        for name, x in runs.items()
     }
     columns = list(zip(*figures.values(), strict=True))
     if len(runs) > 1:

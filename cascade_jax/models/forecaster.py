@@ -122,9 +122,8 @@ class Forecaster:
     def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         booster = lightgbm.Booster(model_str=tree["booster"])
-        return cls(
-            config, **tree | {"summaries": Summaries(**tree["summaries"]), "booster": booster}
-        )
+        summaries = Summaries(**tree["summaries"])
+        return cls(config, summaries, tree["params"], booster, tree["shares"], tree["oldest_age"])
 
 
 class _Course:

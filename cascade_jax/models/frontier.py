@@ -177,7 +177,7 @@ class Frontier(nn.Module):
         return jnp.stack([plain, encoded], axis=1)
 
     @nn.nowrap
-    def outputs(self, params: Any, embedded: None, inputs: Inputs) -> jax.Array:
+    def outputs(self, params: Any, embedded: jax.Array | None, inputs: Inputs) -> jax.Array:
         """[slots, 2, members, 2]."""
         return jnp.asarray(self.apply({"params": params}, inputs))
 

@@ -11,7 +11,7 @@ YOUNGEST = 1e-3  # The least age asked about, as a share of the window.
 
 
 class Questions(NamedTuple):
-    """Cascades `rows`, each seen to `window`, and its `log2_growth` to `horizon`; all [examples]."""
+    """Cascades `rows`, each seen to `window`, and its growth to `horizon`; all [examples]."""
 
     rows: np.ndarray
     window: np.ndarray

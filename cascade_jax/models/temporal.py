@@ -139,7 +139,7 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
     from_inputs = (lanes.inputs[..., None] * stacked("i", "kernel")[None, None]).sum(axis=2)
     summed = hidden_before @ recurrent + from_inputs
     # sigmoid(z) = tanh(z / 2) / 2 + 1 / 2, so one pass serves all four gates.
-    scale = np.repeat(np.float32([0.5, 0.5, 1.0, 0.5]), width)[None, None]
+    scale = np.repeat(np.array([0.5, 0.5, 1.0, 0.5], np.float32), width)[None, None]
     gates = jnp.tanh((summed + stacked("h", "bias")[None, None]) * scale) * scale + (1 - scale)
     known = (gates, jnp.tanh(cells), lanes.continues, gradient)
     transposed = recurrent.T

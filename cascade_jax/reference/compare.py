@@ -91,8 +91,9 @@ def _outputs_and_gradients(network: SageLstm, weights: Weights, batch: Batch) ->
     embedded = steps.embed(table, batch.users)
     layers = network.apply({"params": weights.params}, embedded, batch.inputs)
     for_params, for_nodes = steps.gradients(network, weights.params, embedded, batch)[1]
-    for_table = None if table is None else jax.ops.segment_sum(for_nodes, batch.users, len(table))
-    return layers, Weights(for_params, for_table)
+    if for_nodes is None:
+        return layers, Weights(for_params, None)
+    return layers, Weights(for_params, jax.ops.segment_sum(for_nodes, batch.users, len(table)))
 
 
 def _layers(

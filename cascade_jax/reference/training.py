@@ -25,6 +25,10 @@ class Tuning:
     prediction_batch_size: int = 128
 
 
+def _dense_parameters(twin: Twin) -> list[torch.Tensor]:
+    return [p for name, p in twin.named_parameters() if not name.startswith("embedding")]
+
+
 class TwinTrainer:
     """One run of the twin."""
 
@@ -41,10 +45,7 @@ class TwinTrainer:
         # The moving average covers all but the embeddings, which the two copies share.
         shared = {id(self.twin.embedding): self.twin.embedding} if self.twin.graph else {}
         self.averaged = copy.deepcopy(self.twin, shared)
-        self._dense, self._dense_average = (
-            [p for name, p in twin.named_parameters() if not name.startswith("embedding")]
-            for twin in (self.twin, self.averaged)
-        )
+        self._dense, self._dense_average = map(_dense_parameters, (self.twin, self.averaged))
         self.optimizers: list[torch.optim.Optimizer] = [
             torch.optim.Adam(self._dense, train.learning_rate, fused=True)
         ]
@@ -86,7 +87,7 @@ class TwinTrainer:
                 optimizer.zero_grad()
             decay = min(self.config.train.average_decay, self._steps / (self._steps + 9))
             with torch.no_grad():
-                torch._foreach_lerp_(self._dense_average, self._dense, 1 - decay)  # type: ignore[call-overload,unused-ignore]
+                torch._foreach_lerp_(self._dense_average, self._dense, 1 - decay)
             self._steps += 1
             losses.append(loss.detach())
         return torch.stack(losses).cpu().numpy()

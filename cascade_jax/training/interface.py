@@ -1,5 +1,6 @@
 """What the shared loop needs from a neural model."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -43,7 +44,7 @@ class Examples(Protocol):
         """Builds the batches of a plan [..., slots]; every array gains the axes [...]."""
 
 
-class Network(Protocol):
+class Network(Hashable, Protocol):
     """Pure functions of a batch. Hashable, so that equal networks share compiled programs."""
 
     def outputs(self, params: Any, embedded: jax.Array | None, inputs: Any) -> jax.Array:
