@@ -137,6 +137,12 @@ def _horizon(trained: Trained, text: str | float, unit_seconds: float | None) ->
             f"The horizon ({text}) is longer than the model's ({own}). Shorten it, or train with "
             "a longer data.horizon."
         )
+    if horizon > trained.model.oldest_age:
+        oldest = units.format_duration(trained.model.oldest_age, trained.unit_seconds)
+        raise UserError(
+            f"The training data has no sizes between age {oldest} and the model's horizon ({own}), "
+            f"so it cannot forecast to {text}. Ask for at most {oldest}, or leave out --horizon."
+        )
     return horizon
 
 
@@ -182,15 +188,10 @@ def _remaining(
 ) -> dict[str, np.ndarray]:
     """Figures for growth from the size `observed`, given an estimate of that from the size `seen`.
 
-    All are [cascades]. The interval is widened to hold the point forecast, where it must be.
+    All are [cascades].
     """
-    point = np.round(np.exp2(np.minimum(estimate.mean, 52)) - 1, _DECIMALS)
     low, high = calibration.interval(estimate, question.coverage)
-    figures = {
-        "growth": point,
-        "growth_low": np.minimum(low, np.floor(point)),
-        "growth_high": np.maximum(high, np.ceil(point)),
-    }
+    figures = {"growth": estimate.growth, "growth_low": low, "growth_high": high}
     since = observed - seen
     figures = {name: np.round(np.maximum(x - since, 0), _DECIMALS) for name, x in figures.items()}
     if question.threshold is not None:

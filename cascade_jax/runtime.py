@@ -11,7 +11,6 @@ from cascade_jax.errors import UserError
 # XLA compiles a loop into one CPU kernel only if its body touches few bytes. The LSTM's is just
 # over the default limit, and runs about five times faster within it.
 _LOOP_FLAG = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000"
-_CACHE_BYTES = 2**30
 
 
 def configure() -> None:
@@ -25,7 +24,6 @@ def configure() -> None:
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         cache = platformdirs.user_cache_path("cascade_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 

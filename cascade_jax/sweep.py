@@ -57,6 +57,8 @@ def train_all(
         device = free.get()
         try:
             return experiment.train(configs[name], folder, devices=(device,), stop=stop, label=name)
+        except UserError as error:
+            raise UserError(f"In the run {name}: {error}") from None
         finally:
             free.put(device)
 

@@ -49,7 +49,7 @@ class Trained:
             config=config,
             model=fit.model,
             baselines=baselines,
-            calibration=Calibration.fit(estimate, truth),
+            calibration=Calibration.fit(estimate, truth, len(dataset.validation)),
             window=dataset.window,
             horizon=dataset.horizon,
             unit_seconds=dataset.events.unit_seconds,

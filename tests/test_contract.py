@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from forecast_builders import fitted, today
+from forecast_builders import QUICK, export, fitted, today
 
 import cascade_jax
 from cascade_jax.models import registry
@@ -82,3 +82,15 @@ def test_other_cascades_do_not_matter():
 @pytest.mark.parametrize("options", [{"age": 0}, {"age": 0, "horizon": 1}, {"age": "23.999h"}])
 def test_the_forecaster_serves_the_extremes(options):
     assert np.isfinite(forecast(today(), **options).iloc[:, 2:]).all(axis=None)
+
+
+@pytest.mark.parametrize("column", ["followers", "parent"])
+def test_the_forecaster_serves_input_that_lacks_what_it_learnt_from(column):
+    whole, bare = (forecast(x, age="1h") for x in (today(), today().drop(columns=column)))
+    change = np.abs(np.log2(bare.growth + 1) - np.log2(whole.growth + 1))
+    assert 0 < change.mean() < 1
+
+
+def test_links_mean_nothing_to_a_forecaster_that_never_saw_any():
+    model = cascade_jax.fit(export(0).drop(columns="parent"), "1h", "24h", config=QUICK)
+    assert_same(model.predict(today()), model.predict(today().drop(columns="parent")))

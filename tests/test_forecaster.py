@@ -12,15 +12,17 @@ from cascade_jax.data.events import observe
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models import questions
-from cascade_jax.models.features import Prefixes, Views, as_matrix
+from cascade_jax.models.features import Prefixes, Views
 from cascade_jax.models.frontier import FrontierExamples
+from cascade_jax.models.summaries import Summaries
 
 
 @given(size_lists, st.floats(0.01, 10))
 def test_figures_equal_a_count_by_hand(sizes, window):
     events = random_cascades(sizes[:6]).events
     rows = np.arange(len(events))
-    found = Views(Prefixes(events), rows, np.full(len(rows), window)).timing_and_shape()
+    views = Views(Prefixes(events), rows, np.full(len(rows), window))
+    found = views.timing() | views.shape()
     for row in rows:
         part = slice(*events.offsets[row : row + 2])
         age = events.age[part][events.age[part] < window]
@@ -47,8 +49,9 @@ def test_training_reads_what_a_forecast_would_have_seen(sizes, window):
     rows, windows = np.arange(len(sizes)), np.full(len(sizes), window)
     encoded = []
     for source in (events, observe(events, window, 100.0).events):
-        views = Views(Prefixes(source), rows, windows)
-        encoded.append(FrontierExamples.of(views, as_matrix(views.timing_and_shape()), windows))
+        summaries = Summaries(window=5.0, tick=0.0, extras=["links"])
+        summary = summaries.of(Prefixes(source), rows, windows, 10 * windows)
+        encoded.append(FrontierExamples.of(summary, windows))
     for name, value in vars(encoded[0]).items():
         np.testing.assert_array_equal(value, getattr(encoded[1], name))
 
@@ -67,7 +70,7 @@ def test_questions_stay_within_the_record_and_have_the_right_answers():
 def test_calibration_recovers_a_known_distribution():
     random = np.random.default_rng(0)
     mean, spread = random.uniform(6, 9, 40_000), random.uniform(0.2, 0.8, 40_000)
-    calibration = Calibration.fit(Estimate(mean, spread), random.normal(mean, 2 * spread))
+    calibration = Calibration.fit(Estimate(mean, spread), random.normal(mean, 2 * spread), 40_000)
     new = Estimate(np.full(3, 8.0), np.full(3, 0.5))  # N(8, 1).
     low, high = calibration.interval(new, 0.8)
     np.testing.assert_allclose(np.log2([low[0] + 1, high[0] + 1]), [6.718, 9.282], atol=0.07)

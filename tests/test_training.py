@@ -150,7 +150,11 @@ def test_a_non_finite_loss_leaves_the_last_checkpoint(tmp_path):
 
 
 def test_runs_of_a_sweep_equal_runs_alone(tmp_path):
-    together = sweep.train_all(tiny_config(), ["seed=0,1", "model.pool_ratio=0.5,0.9"], tmp_path)
+    together = sweep.train_all(
+        tiny_config(train__checkpoint_seconds=1e-9),
+        ["seed=0,1", "model.pool_ratio=0.5,0.9"],
+        tmp_path,
+    )
     assert len({run["test_msle"] for run in together.values()}) == 4
     alone = experiment.train(tiny_config(seed=1, model__pool_ratio=0.5), tmp_path / "alone")
     assert together["seed=1,model.pool_ratio=0.5"]["curve"] == alone["curve"]

@@ -93,9 +93,9 @@ def nodes_needed(plan: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return slot_sizes(plan, sizes).sum(axis=2).max(axis=1) + 1
 
 
-def round_up(count: int, *, steps_per_doubling: int = 8) -> int:
+def round_up(count: int) -> int:
     """Rounds up to a coarse grid, so that runs on like data share their compiled programs."""
-    grid = max(8, 2 ** (int(count).bit_length() - 1) // steps_per_doubling)
+    grid = max(8, 2 ** (int(count).bit_length() - 1) // 8)  # Eight steps to a doubling.
     return math.ceil(count / grid) * grid
 
 

@@ -34,6 +34,7 @@ class Rows:
         link_user: [links] an ancestor of that row, coded like `user`; a row's nearest comes last.
             ANONYMOUS is an ancestor who cannot be found.
         followers: [rows] float32, or None.
+        linked: False for a source that has no way to name a parent.
     """
 
     ids: pa.Array
@@ -45,6 +46,7 @@ class Rows:
     link_row: np.ndarray
     link_user: np.ndarray
     followers: np.ndarray | None = None
+    linked: bool = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 SPLITS = ("time", "embargo", "random")
+_FEW = 30
 
 logger = logging.getLogger("cascade_jax")
 
@@ -61,15 +62,16 @@ class Dataset:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of the three parts, whatever the file and the order of its rows."""
-        digest = hashlib.sha256()
-        columns = [*arrow.text_buffers(self.events.users)]
-        for part in (self.train, self.validation, self.test):
-            seen = part.events
-            columns += [part.window, part.horizon, part.growth, seen.offsets, seen.age, seen.user]
-            columns += [seen.parent, np.nan_to_num(seen.start), *arrow.text_buffers(seen.ids)]
-            if seen.followers is not None:
-                columns.append(np.nan_to_num(seen.followers, nan=-1))
+        """A hash of the three parts up to the horizon, whatever the file and its rows' order."""
+        events, digest = self.events, hashlib.sha256()
+        clock = [self.window, self.horizon, events.unit_seconds or 0, events.unix_clock]
+        columns = [np.array(clock, np.float64), *arrow.text_buffers(events.users)]
+        for rows in (self.train_rows, self.validation_rows, self.test_rows):
+            part = events.take(rows, events.count_before(self.horizon, rows))
+            columns += [part.offsets, part.age, part.user, part.parent, np.nan_to_num(part.start)]
+            columns += arrow.text_buffers(part.ids)
+            optional = (part.followers, part.final_size)
+            columns += [np.nan_to_num(column, nan=-1) for column in optional if column is not None]
         for column in columns:
             digest.update(len(column).to_bytes(8, "little"))
             digest.update(np.ascontiguousarray(column).data)
@@ -114,6 +116,9 @@ def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
     rows, removed = select_cascades(
         events, window, horizon, min_observed=data.min_observed, max_observed=data.max_observed
     )
+    if horizon == math.inf and not data.name:  # Named protocols keep them, for their counts.
+        young = events.followed[rows] < window
+        rows, removed["window not yet passed"] = rows[~young], int(young.sum())
     train, validation, test = _split(len(rows), data, config.seed)
     train, validation, test = rows[train], rows[validation], rows[test]
     if data.split == "embargo" and len(test):
@@ -147,6 +152,16 @@ def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
         f"Split ({data.split}): {len(train):,} to train, {len(validation):,} to validate, "
         f"{len(test):,} to test."
     )
+    if len(validation) < _FEW:
+        logger.warning(
+            f"Warning: only {len(validation)} cascades to validate on, so scores, intervals and "
+            "chances are rough. Bring 200 or more complete cascades if you can."
+        )
+    if horizon == math.inf and not data.name and events.final_size is None:
+        logger.warning(
+            "Warning: there is no horizon, so growth is whatever was recorded, and later cascades "
+            "had less time for it. Set one (data.horizon) unless all of them have died out."
+        )
     return dataset
 
 

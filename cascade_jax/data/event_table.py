@@ -173,6 +173,7 @@ def _link_rows(
             "The table has `parent_post` but no `post` column for it to refer to. "
             "Name one with --columns post=NAME (data.columns in a config)."
         )
+    linked = by_post or "parent" in columns
     nobody = pa.nulls(len(time), pa.string())
     user_text = _as_text(columns.pop("user")) if "user" in columns else nobody
     if by_post:
@@ -200,6 +201,7 @@ def _link_rows(
         is_root=is_root,
         link_row=link_row,
         link_user=parent[link_row],
+        linked=linked,
     )
 
 

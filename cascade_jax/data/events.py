@@ -46,6 +46,7 @@ class Events:
         unit_seconds: Length of one unit of time, or None when unknown.
         unix_clock: Whether `start * unit_seconds` is Unix time, so that time of day is known.
         dated: Whether the source wrote its moments as dates, as outputs then do.
+        linked: Whether the source says who took it from whom. If not, all hang from the root.
     """
 
     ids: pa.Array
@@ -61,6 +62,7 @@ class Events:
     unit_seconds: float | None = None
     unix_clock: bool = False
     dated: bool = False
+    linked: bool = True
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -48,6 +48,7 @@ def to_events(recording: Recording, end: str | float = "") -> Events:
         start=start,
         unit_seconds=unit,
         dated=recording.dated,
+        linked=rows.linked,
         unix_clock=recording.dated or bool(_UNIX_SECONDS[0] < typical < _UNIX_SECONDS[1]),
     )
     _report(events, len(rows.time), repairs)

@@ -12,6 +12,10 @@ _PER_GROUP = 250
 _MAX_GROUPS = 8
 
 
+def _count(log2_growth: np.ndarray) -> np.ndarray:
+    return np.round(np.exp2(np.clip(log2_growth, 0, 52)) - 1, 4)
+
+
 class Estimate(NamedTuple):
     """A model's view of some cascades, on the scale of log2(growth + 1).
 
@@ -27,6 +31,11 @@ class Estimate(NamedTuple):
     def of(cls, mean: np.ndarray) -> Self:
         """From a model that says nothing about its errors."""
         return cls(np.maximum(mean, 0.0, dtype=np.float64), np.ones(len(mean)))
+
+    @property
+    def growth(self) -> np.ndarray:
+        """[cascades] the point forecast as a count, to four decimals."""
+        return _count(self.mean)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +54,11 @@ class Calibration:
     errors: np.ndarray
 
     @classmethod
-    def fit(cls, estimate: Estimate, log2_growth: np.ndarray) -> Self:
-        """Learns from estimates for cascades [held out] that the model had not seen."""
+    def fit(cls, estimate: Estimate, log2_growth: np.ndarray, num_cascades: int) -> Self:
+        """Learns from estimates [held out] about `num_cascades` that the model had not seen."""
         errors = (log2_growth - estimate.mean) / estimate.spread
+        # A few cascades understate how far errors range, however often each is asked about.
+        doubt = 2 / num_cascades * _LOG_ODDS[None]
         count = int(np.clip(len(errors) // _PER_GROUP, 1, _MAX_GROUPS))
         edges = np.quantile(estimate.mean, np.arange(1, count) / count)
         group = np.searchsorted(edges, estimate.mean)
@@ -56,21 +67,27 @@ class Calibration:
         return cls(
             np.array([np.median(estimate.mean[members]) for members in groups]),
             # This method gives a new cascade the stated chance of falling below a quantile.
-            np.array([np.quantile(errors[g], levels, method="weibull") for g in groups]),
+            np.array([np.quantile(errors[g], levels, method="weibull") for g in groups]) + doubt,
         )
 
-    def quantile(self, estimate: Estimate, level: float) -> np.ndarray:
-        """[cascades] whole growth that is not exceeded with probability `level`."""
-        knots, log_odds = self._knots(estimate)
-        place = np.interp(np.log(level / (1 - level)), log_odds, np.arange(len(log_odds)))
-        below = min(int(place), len(log_odds) - 2)
-        log2_growth = knots[:, below] + (place - below) * (knots[:, below + 1] - knots[:, below])
-        return np.rint(np.exp2(np.clip(log2_growth, 0, 52)) - 1)
-
     def interval(self, estimate: Estimate, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and highest whole growth [cascades] of a central interval."""
-        tail = (1 - coverage) / 2
-        return self.quantile(estimate, tail), self.quantile(estimate, 1 - tail)
+        """The lowest and highest whole growth [cascades] of a central interval.
+
+        It holds the counts between two quantiles, and always the point forecast.
+        """
+        knots, log_odds = self._knots(estimate)
+
+        def quantile(at: float) -> np.ndarray:
+            place = np.interp(at, log_odds, np.arange(len(log_odds)))
+            below = min(int(place), len(log_odds) - 2)
+            low, high = knots[:, below], knots[:, below + 1]
+            return _count(low + (place - below) * (high - low))
+
+        edge = np.log((1 + coverage) / (1 - coverage))
+        return (
+            np.minimum(np.ceil(quantile(-edge)), np.floor(estimate.growth)),
+            np.maximum(np.floor(quantile(edge)), np.ceil(estimate.growth)),
+        )
 
     def chance_of_reaching(self, estimate: Estimate, growth: np.ndarray) -> np.ndarray:
         """[cascades] probability of at least `growth` [cascades] more participants."""

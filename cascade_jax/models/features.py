@@ -88,16 +88,20 @@ class Views:
     def __init__(self, prefixes: Prefixes, rows: np.ndarray, window: np.ndarray) -> None:
         self.prefixes, self.events, self.rows, self.window = prefixes, prefixes.events, rows, window
         self.first = self.events.offsets[rows]
+        self._starts: dict[float, np.ndarray] = {}
         self.end = self.since(0.0)
         self.size = self.end - self.first
 
     def since(self, share: float) -> np.ndarray:
         """[examples] index of the first event in the last `share` of the window."""
-        return self.first + self.events.count_before(self.window * (1 - share), self.rows)
+        if share not in self._starts:
+            earlier = self.events.count_before(self.window * (1 - share), self.rows)
+            self._starts[share] = self.first + earlier
+        return self._starts[share]
 
-    def timing_and_shape(self) -> dict[str, np.ndarray]:
+    def timing(self) -> dict[str, np.ndarray]:
         """Columns [examples] by name. Times are shares of the window, so no unit shows."""
-        age, prefixes = self.events.age, self.prefixes
+        age = self.events.age
         first, end, size, window = self.first, self.end, self.size, self.window
         starts = {share: self.since(share) for share in _RECENT_SHARES}
         columns = {"size": np.log(size)}
@@ -112,16 +116,20 @@ class Views:
             columns[f"since latest {k}"] = log_share(1 - age[np.maximum(end - k, first)] / window)
         for k in (1, 5):
             columns[f"until {k}"] = log_share(age[np.minimum(first + k, end - 1)] / window)
+        return columns
 
-        columns["deepest"] = np.log1p(prefixes.peak("depth", end))
+    def shape(self) -> dict[str, np.ndarray]:
+        """Columns [examples] about who took it from whom."""
+        prefixes, first, end, size = self.prefixes, self.first, self.end, self.size
+        columns = {"deepest": np.log1p(prefixes.peak("depth", end))}
         columns["most children"] = np.log1p(prefixes.peak("children", end))
         columns["most children, share"] = prefixes.peak("children", end) / size
         columns["siblings"] = np.log1p(prefixes.total("siblings", first, end) / size)
         columns["direct"] = np.log1p(prefixes.total("direct", first, end))
         for part, start in {
             "all": first,
-            "last half": starts[0.5],
-            "last fifth": starts[0.2],
+            "half": self.since(0.5),
+            "fifth": self.since(0.2),
         }.items():
             count = end - start + 1.0
             columns[f"depth, {part}"] = np.log1p(prefixes.total("depth", start, end) / count)
@@ -146,13 +154,12 @@ class Views:
 
     def clock(self) -> dict[str, np.ndarray]:
         """Columns [examples] for the time of day at the start and at the forecast."""
-        assert self.events.unit_seconds is not None
-        start = self.events.start[self.rows]
+        start, unit = np.nan_to_num(self.events.start[self.rows]), self.events.unit_seconds or 1.0
         periods = {"day": units.DAY, "half day": units.DAY / 2}
         columns = {}
         for name, moment in {"start": start, "forecast": start + self.window}.items():
             for period, seconds in periods.items():
-                angle = 2 * np.pi * (moment * self.events.unit_seconds % seconds) / seconds
+                angle = 2 * np.pi * (moment * unit % seconds) / seconds
                 columns[f"{name}, {period}, sine"] = np.sin(angle)
                 columns[f"{name}, {period}, cosine"] = np.cos(angle)
         return columns

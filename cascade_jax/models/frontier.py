@@ -12,12 +12,14 @@ import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
+from ml_collections import ConfigDict
 
 from cascade_jax.data.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.data.events import NO_PARENT, offsets_of, ranges
 from cascade_jax.models.features import Views, log_share
 from cascade_jax.models.graphsage import GraphSage, pack_graphs
 from cascade_jax.models.pooling import mean_pool
+from cascade_jax.models.summaries import Summary
 from cascade_jax.models.temporal import Lanes, SampledLstm, pack_lanes
 from cascade_jax.training.interface import Batch
 
@@ -42,7 +44,7 @@ class FrontierExamples:
 
     Attributes:
         summaries: [examples, columns].
-        target: [examples] log2(growth + 1).
+        target: [examples] what the first guess misses of log2(growth + 1).
         sizes: [examples] room that each needs, for its nodes and for its steps.
         node_offsets: [examples + 1].
         nodes: [nodes, features] of the root, the latest events and their parents.
@@ -61,13 +63,13 @@ class FrontierExamples:
     steps: np.ndarray
 
     @classmethod
-    def of(cls, views: Views, summaries: np.ndarray, target: np.ndarray) -> Self:
-        """Encodes views whose summaries and labels are given."""
-        node_offsets, nodes, parent = _graphs(views)
-        step_offsets, steps = _sequences(views)
+    def of(cls, summary: Summary, log2_growth: np.ndarray) -> Self:
+        """Encodes cascades whose labels are [examples]."""
+        node_offsets, nodes, parent = _graphs(summary.views, summary.known)
+        step_offsets, steps = _sequences(summary.views)
         return cls(
-            summaries=summaries,
-            target=target.astype(np.float32),
+            summaries=summary.matrix,
+            target=(log2_growth - summary.guess).astype(np.float32),
             sizes=np.maximum(np.diff(node_offsets), np.diff(step_offsets)),
             node_offsets=node_offsets,
             nodes=nodes,
@@ -88,12 +90,15 @@ class FrontierExamples:
         return Batch(inputs, None, self.target[plan], plan != EMPTY)
 
 
-def _graphs(views: Views) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _graphs(
+    views: Views, known: dict[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns offsets [examples + 1], features [nodes, features] and parents [nodes]."""
     events, prefixes = views.events, views.prefixes
     # Simultaneous events are all in or all out, since their order rests on users' names.
     cut = np.nextafter(events.age[np.maximum(views.end - _LATEST_NODES - 1, views.first)], np.inf)
     start = np.minimum(views.first + events.count_before(cut, views.rows), views.end)
+    start = np.where(known.get("links", False), start, views.end)  # Else the root alone.
     latest = ranges(start, views.end - start)
     base = np.arange(len(start)) * len(events.age)  # Keys are (example, event).
     owner = np.repeat(base, views.end - start)
@@ -113,10 +118,10 @@ def _graphs(views: Views) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         log_share(1 - events.age[event] / window) / 2 + 1,
         log_share((events.age[event] - events.age[prefixes.parent[event]]) / window) / 2 + 1,
         np.log1p(prefixes.depth[event]) - 1,
-        np.log1p(prefixes.children(event, views.end[example])),
+        np.log1p(prefixes.children(event, views.end[example]) * (np.diff(offsets) > 1)[example]),
     ]
-    if events.followers is not None:
-        features.append(prefixes.log_followers[event] / 3 - 2)
+    if "followers" in known:
+        features.append((prefixes.log_followers[event] / 3 - 2) * known["followers"][example])
     return offsets, np.stack(features, axis=1, dtype=np.float32), parent
 
 
@@ -152,6 +157,11 @@ class Frontier(nn.Module):
 
     members: int
     encoders: bool
+
+    @classmethod
+    def from_config(cls, model: ConfigDict) -> Self:
+        """Takes its fields from `config.model`."""
+        return cls(members=model.members, encoders=model.encoders)
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> jax.Array:

@@ -38,14 +38,17 @@ class Rows(NamedTuple):
     target: np.ndarray
 
 
+class Boosted(NamedTuple):
+    """The `trial` trees, which have not seen the validation part, and the `final` ones."""
+
+    trial: lightgbm.Booster
+    final: lightgbm.Booster
+
+
 def boost(
     train: Rows, validation: Rows, both: Rows, grid: list[dict[str, Any]], seed: int
-) -> tuple[lightgbm.Booster, np.ndarray]:
-    """Picks settings and the number of trees on validation, then learns from `both` parts.
-
-    Returns:
-        The final trees, and predictions [validation] of those that had not seen that part.
-    """
+) -> Boosted:
+    """Picks settings and the number of trees on validation, then learns from `both` parts."""
     shared = _SHARED | {"seed": seed}
     data = lightgbm.Dataset(*train, params=shared)
     held_out = lightgbm.Dataset(*validation, reference=data, params=shared)
@@ -57,13 +60,12 @@ def boost(
     tried = [(attempt(choice), choice) for choice in grid]
     best, choice = min(tried, key=lambda pair: pair[0].best_score["valid_0"]["l2"])
     rounds = round(best.best_iteration * len(both.target) / len(train.target))
-    final = lightgbm.train(shared | choice, lightgbm.Dataset(*both), rounds)
-    return final, np.asarray(best.predict(validation.features))
+    return Boosted(best, lightgbm.train(shared | choice, lightgbm.Dataset(*both), rounds))
 
 
 def _features(cascades: Cascades) -> np.ndarray:
     views = Views(Prefixes(cascades.events), np.arange(len(cascades)), cascades.window)
-    return as_matrix(views.timing_and_shape())
+    return as_matrix(views.timing() | views.shape())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +80,8 @@ class Trees:
         """Tunes and trains."""
         parts = [Rows(_features(x), x.log2_growth) for x in (dataset.train, dataset.validation)]
         both = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-        booster, held_out = boost(parts[0], parts[1], both, _GRID, config.seed)
-        return Fit(cls(booster), Estimate.of(held_out))
+        trial, final = boost(parts[0], parts[1], both, _GRID, config.seed)
+        return Fit(cls(final), cls(trial).predict(dataset.validation))
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates growth from the trained window."""

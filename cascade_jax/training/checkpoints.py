@@ -1,7 +1,10 @@
 """Orbax checkpoints of a run."""
 
+import contextlib
 import dataclasses
 import logging
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -11,15 +14,23 @@ from orbax.checkpoint import v1 as ocp
 from cascade_jax.errors import UserError
 from cascade_jax.training.history import History
 
+# Orbax numbers its operations process-wide, so saves from two threads get in each other's way.
+_ONE_AT_A_TIME = threading.Lock()
+
 logger = logging.getLogger("cascade_jax")
 
 
-def _open(folder: epath.Path) -> ocp.training.Checkpointer:
-    return ocp.training.Checkpointer(
-        folder,
-        preservation_policy=ocp.training.preservation_policies.LatestN(2),
-        cleanup_tmp_directories=True,  # What a save that was killed left behind.
-    )
+@contextlib.contextmanager
+def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
+    with (
+        _ONE_AT_A_TIME,
+        ocp.training.Checkpointer(
+            folder,
+            preservation_policy=ocp.training.preservation_policies.LatestN(2),
+            cleanup_tmp_directories=True,  # What a save that was killed left behind.
+        ) as checkpointer,
+    ):
+        yield checkpointer
 
 
 def save(folder: epath.Path, arrays: Any, history: History) -> None:

@@ -54,8 +54,8 @@ class Schedule:
 def predict(
     network: Network, weights: Weights, examples: Examples, devices: Devices | None = None
 ) -> np.ndarray:
-    """The network's outputs [examples, ...], on this process's devices by default."""
-    devices = devices or tuple(jax.local_devices())
+    """The network's outputs [examples, ...], on this process's first device by default."""
+    devices = devices or (jax.local_devices()[0],)
     max_nodes, slots = _CPU_BUDGET if devices[0].platform == "cpu" else _ACCELERATOR_BUDGET
     sizes = examples.sizes
     plan = batching.plan_by_budget(sizes, max_nodes=max_nodes, slots=slots, devices=len(devices))

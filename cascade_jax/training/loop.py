@@ -141,8 +141,8 @@ class Trainer:
         if not math.isfinite(value):
             kept = f" Checkpoint {self._saved_step} is intact." if self._saved_step else ""
             raise UserError(
-                f"The loss is not finite at step {self.history.step}.{kept} Train again with a "
-                f"train.learning_rate below {self.config.train.learning_rate}."
+                f"The loss is not finite at step {self.history.step}.{kept} Train in a new "
+                f"--workdir with a train.learning_rate below {self.config.train.learning_rate}."
             )
 
     def _resume(self) -> None:

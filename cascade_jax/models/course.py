@@ -1,0 +1,110 @@
+"""What the forecaster's network and trees learn from, and how."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax import settings
+from cascade_jax.data.batching import EMPTY
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models import questions, trees
+from cascade_jax.models.frontier import Frontier, FrontierExamples
+from cascade_jax.models.questions import Questions
+from cascade_jax.models.summaries import Summaries, Summary
+from cascade_jax.training import loop
+from cascade_jax.training.history import History
+from cascade_jax.training.initial import initial_params
+from cascade_jax.training.interface import Weights
+
+_VIEWS_PER_SLOT = 16  # A step takes this many times `train.batch_size` examples.
+# One cascade gives many like examples, so a leaf needs many.
+_TREES = {
+    "num_leaves": 8,
+    "min_data_in_leaf": 400,
+    "extra_trees": True,
+    "feature_fraction": 0.3,
+    "learning_rate": 0.1,
+}
+
+
+class Course:
+    """Examples drawn from a data set.
+
+    Attributes:
+        held_out: Validation cascades as configured, then at random ages and horizons.
+        validation: Their summary.
+    """
+
+    def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
+        self.config, self.dataset = config, dataset
+        self.network = Frontier.from_config(config.model)
+        self._both_rows = np.concatenate([dataset.train_rows, dataset.validation_rows])
+        self.summaries = Summaries.choose(dataset, context=config.model.context)
+        self._prefixes = self.summaries.prefixes(dataset.events)
+        sample = self._draw(dataset.train_rows, stream=0)
+        self.summaries = self.summaries.scaled_to(self._summary(sample), sample.log2_growth)
+        exact = Questions.as_configured(dataset, dataset.validation_rows)
+        self.held_out = exact.join(self._draw(dataset.validation_rows, stream=1, times=1.5))
+        self.validation = self._summary(self.held_out)
+        self.validation_examples = FrontierExamples.of(self.validation, self.held_out.log2_growth)
+
+    def _draw(self, rows: np.ndarray, *, stream: int, times: float = 1) -> Questions:
+        """As many questions for each of cascades [rows] as `times` epochs have."""
+        model = self.config.model
+        each = max(model.views / len(self.dataset.train_rows), 1)
+        random = np.random.default_rng([self.config.seed, stream, 2])
+        recency = 1.0 if self.config.data.split == "random" else model.recency
+        count = math.ceil(times * each * len(rows))
+        return questions.draw(self.dataset, rows, count, random, recency=recency)
+
+    def _summary(self, asked: Questions, hide: np.random.Generator | None = None) -> Summary:
+        return self.summaries.of(self._prefixes, asked.rows, asked.window, asked.horizon, hide)
+
+    def _lesson(
+        self, rows: np.ndarray, stream: int, times: float = 1
+    ) -> tuple[Summary, np.ndarray]:
+        """Training examples, and their log2(growth + 1) [examples]."""
+        asked = self._draw(rows, stream=stream, times=times)
+        hide = np.random.default_rng([self.config.seed, stream, 3])
+        return self._summary(asked, hide), asked.log2_growth
+
+    def boost(self) -> trees.Boosted:
+        """Trains the trees."""
+
+        def examples(summary: Summary, log2_growth: np.ndarray) -> trees.Rows:
+            return trees.Rows(summary.matrix, log2_growth - summary.guess)
+
+        parts = (self.dataset.train_rows, self._both_rows)
+        train, both = (examples(*self._lesson(rows, 2, times=2)) for rows in parts)
+        held_out = examples(self.validation, self.held_out.log2_growth)
+        return trees.boost(train, held_out, both, [_TREES], self.config.seed)
+
+    def train(self, run: loop.Run, *, epochs: int = 0) -> tuple[Any, History]:
+        """Trains the network until validation says stop, or for `epochs` on both parts."""
+        fields = {
+            "train.batch_size": self.config.train.batch_size * _VIEWS_PER_SLOT,
+            "train.validations_per_epoch": 1,
+        }
+        rows, stage = self.dataset.train_rows, "select"
+        if epochs:
+            rows, stage = self._both_rows, f"refit_{epochs}"
+            fields["train.max_epochs"] = epochs
+            run = dataclasses.replace(run, label=f"{run.label} refit".strip())
+        task = loop.Task(
+            network=self.network,
+            examples=lambda epoch: FrontierExamples.of(*self._lesson(rows, 3 + epoch)),
+            validation=None if epochs else self.validation_examples,
+            score=lambda outputs: msle(
+                self.validation.guess + outputs[..., 0].mean(axis=(1, 2)), self.held_out.log2_growth
+            ),
+        )
+        inputs = self.validation_examples.collate(np.array([EMPTY]), 2).inputs
+        params = initial_params(self.network, np.random.default_rng(self.config.seed), inputs)
+        run = dataclasses.replace(run, checkpoints=run.checkpoints and run.checkpoints / stage)
+        config = settings.override(self.config, fields)
+        weights, history = loop.Trainer(task, Weights(params, None), config, run).fit()
+        return weights.params, history
