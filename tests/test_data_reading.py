@@ -134,7 +134,7 @@ def test_repairs_are_counted(save, caplog):
         (HEADER + "c,a,,1\nTotal,,,1\n", "line 3.*totals"),
         (line("1:0 1/2:5").replace("\t", ","), "a tab between fields"),
         ("", "is empty"),
-        (gzip.compress(table("c,a,,0").encode())[:-6], "Cannot read"),
+        (gzip.compress(table("c,a,,0").encode(), mtime=0)[:-6], "Cannot read"),
         (b"PAR1 and no more", "damaged Parquet"),
         ('{"cascade": "c", "time": 0}\n{"cascade"\n', "line 2"),
         ("# citing cited\n1\t2\n", "--items"),

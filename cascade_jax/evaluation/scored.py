@@ -54,7 +54,7 @@ class Scored:
     @property
     def growth(self) -> np.ndarray:
         """[cascades] the point forecast."""
-        return np.exp2(self.estimate.mean) - 1
+        return self.estimate.growth
 
     def interval(self, coverage: float = metrics.COVERAGE) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest growth [cascades]."""
