@@ -111,7 +111,7 @@ def test_citation_parents_match_a_plain_loop(time, pairs):
 
 def test_real_counts(real_data):
     events, config = hepph.load(real_data("hepph")), defaults.get_config()
-    config.data.update(min_observed=8, max_observed=1001)
+    config.data.update(name="hepph", min_observed=8, max_observed=1001)
     for window, horizon, count in [
         ("3y", "", 9506),
         ("5y", "", 10683),

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import numpy as np
@@ -100,3 +101,24 @@ def test_the_forecaster_learns_covers_and_resumes(tmp_path):
     experiment.train(tiny_config(**fields, train__max_epochs=2), tmp_path / "parts")
     parts = experiment.train(tiny_config(**fields, train__max_epochs=4), tmp_path / "parts")
     assert (parts["curve"], parts["test_msle"]) == (whole["curve"], whole["test_msle"])
+
+
+def test_on_a_coarse_clock_an_age_counts_whole_ticks():
+    dataset = load_dataset(tiny_config())
+    events = dataclasses.replace(dataset.events, age=dataset.events.age // 600 * 600)
+    summaries = Summaries.choose(dataclasses.replace(dataset, events=events), context=True)
+    prefixes, rows = summaries.prefixes(events), np.arange(20)
+    early, late = (
+        summaries.of(prefixes, rows, np.full(20, age), np.full(20, 86400.0)).matrix
+        for age in (np.nextafter(1200, 1201), 1800.0)
+    )
+    assert summaries.tick == 600
+    np.testing.assert_array_equal(early, late)
+
+
+def test_the_fingerprint_covers_all_that_the_forecaster_learns_from():
+    dataset = load_dataset(tiny_config())
+    age = dataset.events.age
+    changes = [{}, {"unit_seconds": None}, {"age": np.where(age > 3600, age - 0.5, age)}]
+    variants = [dataclasses.replace(dataset.events, **change) for change in changes]
+    assert len({dataclasses.replace(dataset, events=x).fingerprint for x in variants}) == 3

@@ -23,7 +23,7 @@ def table(cascades):
 
 
 # With a window of 10 and a horizon of 100, every one has 2 observed and a growth of 3.
-HISTORY = table({f"h{i}": 1000 * i + np.array([1, 6, 21, 31, 41]) for i in range(20)})
+HISTORY = table({f"h{i}": 1000 * i + np.array([1, 6, 21, 31, 41]) for i in range(200)})
 TODAY = table(
     {
         "done": [800, 805, 850, 899, 900, 990],  # The fifth is at the horizon, so it is out.
@@ -99,9 +99,9 @@ def test_a_stated_end_limits_the_age(constant):
 
 
 def test_a_model_for_any_age_sees_all_that_it_can(any_age):
-    forecast = any_age.predict(TODAY, now=990, horizon=50)
+    forecast = any_age.predict(TODAY, now=990, horizon=100)
     assert rows(forecast, "status", "age", "observed", "growth") == {
-        "done": ("complete", 190, 2, 0),
+        "done": ("complete", 190, 4, 0),
         "quiet": ("open", 40, 2, 3),
         "busy": ("open", 30, 3, 3),
         "ahead": ("open", 20, 6, 3),
@@ -110,7 +110,7 @@ def test_a_model_for_any_age_sees_all_that_it_can(any_age):
     }
     shown = any_age.trained.model.shown
     assert shown.window.tolist() == [30, 30, np.nextafter(20, 21), np.nextafter(0, 1)]
-    assert set(shown.horizon) == {50} and not shown.growth.any()
+    assert set(shown.horizon) == {100} and not shown.growth.any()
     assert rows(any_age.predict(TODAY), "observed", "growth")["busy"] == (4, 2)
     assert set(any_age.predict(TODAY, age=0).observed) == {1}
 
@@ -168,6 +168,27 @@ def test_the_training_columns_are_tried_before_the_standard_ones(constant):
 def test_bad_questions(constant, options, message):
     with pytest.raises(UserError, match=message):
         constant.predict(TODAY, **options)
+
+
+def test_a_shorter_horizon_is_served_where_training_had_sizes(any_age):
+    found = rows(any_age.predict(TODAY, now=990, horizon=25), "status", "observed")
+    assert (found["busy"], found["ahead"]) == (("complete", 3), ("open", 6))
+    assert set(any_age.trained.model.shown.horizon) == {25}
+    with pytest.raises(UserError, match="no sizes between age 30"):
+        any_age.predict(TODAY, horizon=50)
+
+
+def test_a_few_cascades_give_wide_intervals_and_a_warning(caplog):
+    forecast = fit(HISTORY[:100]).predict(TODAY).set_index("cascade").loc["quiet"]
+    assert forecast.growth_low < forecast.growth == 3 < forecast.growth_high
+    assert "only 3 cascades to validate on" in caplog.text
+
+
+def test_without_a_horizon_cascades_younger_than_the_window_stay_out(caplog):
+    newborn = table({"new": [HISTORY.time.max() - 5]})
+    model = fit(pd.concat([HISTORY, newborn]), horizon=None)
+    assert model.metrics["removed"]["window not yet passed"] == 1
+    assert "there is no horizon" in caplog.text
 
 
 def test_a_longer_horizon_is_refused(any_age):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 SPLITS = ("time", "embargo", "random")
-_FEW = 30
+FEW_TO_VALIDATE = 30
 
 logger = logging.getLogger("cascade_jax")
 
@@ -152,7 +152,7 @@ def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
         f"Split ({data.split}): {len(train):,} to train, {len(validation):,} to validate, "
         f"{len(test):,} to test."
     )
-    if len(validation) < _FEW:
+    if len(validation) < FEW_TO_VALIDATE:
         logger.warning(
             f"Warning: only {len(validation)} cascades to validate on, so scores, intervals and "
             "chances are rough. Bring 200 or more complete cascades if you can."

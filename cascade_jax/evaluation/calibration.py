@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from cascade_jax.data.dataset import FEW_TO_VALIDATE
+
 # The distribution is kept at these probabilities, evenly spaced in log-odds from 1.8% to 98.2%.
 _LOG_ODDS = np.linspace(-4.0, 4.0, 33)
 _LEAST_TAIL_SLOPE = 0.1
@@ -58,7 +60,7 @@ class Calibration:
         """Learns from estimates [held out] about `num_cascades` that the model had not seen."""
         errors = (log2_growth - estimate.mean) / estimate.spread
         # A few cascades understate how far errors range, however often each is asked about.
-        doubt = 2 / num_cascades * _LOG_ODDS[None]
+        doubt = max(2 / num_cascades - 2 / FEW_TO_VALIDATE, 0) * _LOG_ODDS[None]
         count = int(np.clip(len(errors) // _PER_GROUP, 1, _MAX_GROUPS))
         edges = np.quantile(estimate.mean, np.arange(1, count) / count)
         group = np.searchsorted(edges, estimate.mean)
