@@ -11,7 +11,7 @@ from cascade_jax import settings
 def get_config() -> ConfigDict:
     config = settings.load_config("hepph")
     config.train.batch_size = 512
-    config.train.learning_rate = 0.08
+    config.train.learning_rate = 0.01
     # An epoch is 13 steps, so everything that counts in steps or epochs changes with it.
     config.train.average_decay = 0.9
     config.train.validations_per_epoch = 1

@@ -94,12 +94,18 @@ class Twin(nn.Module):
         if self.temporal:
             self.lstm = nn.LSTM(1, model.lstm_width, batch_first=True)
             # Training both of torch's biases would move their sum twice as far as Flax's one.
-            self.lstm.get_parameter("bias_ih_l0").requires_grad_(False).zero_()
-            self.alpha = nn.Parameter(torch.randn(len(POSITIONS)) / len(POSITIONS) ** 0.5)
+            self.lstm.get_parameter("bias_ih_l0").requires_grad_(False)
+            self.alpha = nn.Parameter(torch.empty(len(POSITIONS)))
             self.register_buffer("positions", torch.tensor(POSITIONS), persistent=False)
         features = self.graph * model.graph_width + self.temporal * model.lstm_width
         self.hidden = nn.Linear(features, model.mlp_width)
         self.output = nn.Linear(model.mlp_width, 1)
+        # The JAX model's rule. Torch's own weights are smaller, and train to a worse score.
+        for name, parameter in self.named_parameters():
+            if "bias" in name:
+                nn.init.zeros_(parameter)
+            elif not name.startswith("embedding"):
+                nn.init.normal_(parameter, std=parameter.shape[-1] ** -0.5)
 
     def forward(self, batch: TwinBatch) -> dict[str, torch.Tensor]:
         """Returns every layer's output by name; "output" is [cascades], not yet clamped at 0."""
