@@ -1,6 +1,6 @@
 """The paper's model beside its PyTorch twin: same data, same batches, float32, one run.
 
-python -m benchmarks.speed [epoch weibo predict command sweep scaling large_batch] [--compile]
+python -m benchmarks.speed [epoch weibo predict command sweep scaling large_batch] [--eager]
 
 Both use the GPU if JAX does. Run it on a quiet machine.
 """
@@ -65,17 +65,15 @@ def best_twin(name: str, batch_size: int, try_compiling: bool) -> TwinSettings:
     """Tries every setting of the twin on a stretch of an epoch."""
     times = {}
     for optimizer, threads, compiled in itertools.product(
-        ["sparse", "dense"], thread_counts(), {False, try_compiling}
+        ["sparse", "dense"], thread_counts(), [False, True][: 1 + try_compiling]
     ):
         choice = TwinSettings(optimizer, threads, Tuning(device=twin_device(), compiled=compiled))
         trainer = choice.trainer(name, batch_size)
         rows, batches = trainer.plan(0)
         probe = functools.partial(trainer.train_steps, rows)
-        probe(batches[:3])
-        time = seconds(functools.partial(probe, batches[:3])) / 3
-        if compiled or time < 3 * min(times.values(), default=time):  # Still in the running.
-            probe(batches[:60])
-            time = min(seconds(functools.partial(probe, batches[:60])) for _ in range(2))
+        time = min(seconds(functools.partial(probe, batches[:4])) for _ in range(3)) / 4
+        if time < 3 * min(times.values(), default=time):  # Still in the running.
+            time = min(seconds(functools.partial(probe, batches[:60])) for _ in range(3))
             time /= len(batches[:60])
         times[choice] = time
         print(f"  twin on {name}, {choice}: {1000 * time:.1f} ms a step", flush=True)
@@ -165,7 +163,7 @@ def sweeps() -> Iterator[Row]:
 
 
 def scaling() -> Iterator[Row]:
-    """The whole command for three epochs, at a tenth of the Weibo size and at all of it."""
+    """A tenth of the Weibo size, beside all of it."""
     tenth = {"data.simulation.cascades": 6060, "data.simulation.users": 260_000}
     with tempfile.TemporaryDirectory() as cache:
         (small, small_memory), (full, full_memory) = (
@@ -186,12 +184,12 @@ def scaling() -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="All by default.")
-    parser.add_argument("--compile", action="store_true", help="Also try torch.compile (slow).")
+    parser.add_argument("--eager", action="store_true", help="Leave out torch.compile.")
     options = parser.parse_args()
     parts = {
-        "epoch": lambda: epochs("hepph", 16, 5, options.compile),
-        "weibo": lambda: epochs("weibo_sized", 16, 3, options.compile),
-        "large_batch": lambda: epochs("hepph", 512, 5, options.compile),
+        "epoch": lambda: epochs("hepph", 16, 5, not options.eager),
+        "weibo": lambda: epochs("weibo_sized", 16, 3, not options.eager),
+        "large_batch": lambda: epochs("hepph", 512, 5, not options.eager),
         "predict": lambda: itertools.chain(predictions("hepph"), predictions("weibo_sized")),
         "command": whole_command,
         "sweep": sweeps,

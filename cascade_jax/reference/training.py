@@ -56,9 +56,10 @@ class TwinTrainer:
                 if sparse
                 else torch.optim.Adam(table, rate, fused=True)
             )
-        self._forward = (
-            torch.compile(self.twin, dynamic=True) if self.tuning.compiled else self.twin
-        )
+        if self.tuning.compiled and self.twin.graph:
+            # The rest cannot be compiled: sparse gradients, top-K's shapes, and the LSTM.
+            for layer in (self.twin.sage_1, self.twin.sage_2):
+                layer.compile(dynamic=True)
         self._steps = 0
 
     def plan(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +81,7 @@ class TwinTrainer:
         losses = []
         for members in batches:
             batch = self.batch(rows, members)
-            loss = torch.nn.functional.mse_loss(self._forward(batch)["output"], batch.target)
+            loss = torch.nn.functional.mse_loss(self.twin(batch)["output"], batch.target)
             loss.backward()
             for optimizer in self.optimizers:
                 optimizer.step()
