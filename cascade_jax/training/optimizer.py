@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from cascade_jax.training.interface import NO_ROW, Weights
 
+_PARTS = 4  # Divides every capacity.
 _EPSILON = 1e-8
 _SECOND_DECAY = 0.999
 
@@ -110,10 +111,21 @@ class Optimizer:
         summed = jax.ops.segment_sum(gradients, owner, len(users))
         # SparseAdam adds epsilon before correcting the second moment's bias.
         epsilon = _EPSILON / jnp.sqrt(1 - _SECOND_DECAY ** (state.step + 1))
-        rows = jax.tree.map(lambda table: table.at[users].get(mode="clip"), tables)
-        rows = self._adam_rows(rows, summed, state.step, epsilon)
-        owned = jnp.where(owner == node, users, NO_ROW)
-        tables = jax.tree.map(lambda old, new: old.at[owned].set(new, mode="drop"), tables, rows)
+        # Rows are far apart in memory, and about half the nodes repeat one. So list the distinct
+        # ones first, and update a part of the list at a time until none is left.
+        distinct = (owner == node) & (users != NO_ROW)
+        listed = jax.lax.sort(jnp.where(distinct, node, len(users)), is_stable=False)
+        parts = listed.reshape(_PARTS, -1)
+
+        def update_part(index: jax.Array, tables: Any) -> Any:
+            rows = users.at[parts[index]].get(mode="fill", fill_value=NO_ROW)
+            old = jax.tree.map(lambda table: table.at[rows].get(mode="clip"), tables)
+            new = self._adam_rows(
+                old, summed.at[parts[index]].get(mode="clip"), state.step, epsilon
+            )
+            return jax.tree.map(lambda table, x: table.at[rows].set(x, mode="drop"), tables, new)
+
+        tables = jax.lax.fori_loop(0, -(-distinct.sum() // parts.shape[1]), update_part, tables)
         return state._replace(embedding=tables[0], embedding_moments=tables[1]), owners
 
     def _adam_rows(self, rows: Any, gradients: jax.Array, step: jax.Array, epsilon: Any) -> Any:
