@@ -22,8 +22,12 @@ logger = logging.getLogger("cascade_jax")
 
 @contextlib.contextmanager
 def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
+    context = ocp.Context()
+    context.memory.deepcopy_host_arrays = False  # Training waits for a save, so nothing changes.
+    context.array.saving.use_compression = False  # Floats hardly compress.
     with (
         _ONE_AT_A_TIME,
+        context,
         ocp.training.Checkpointer(
             folder,
             preservation_policy=ocp.training.preservation_policies.LatestN(2),

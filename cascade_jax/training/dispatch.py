@@ -70,5 +70,5 @@ def predict(
     # A dispatch keeps about one core busy. Several devices must meet their collectives in order.
     workers = min(os.cpu_count() or 1, 8) if len(devices) == 1 else 1
     with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        by_slot = np.concatenate(list(pool.map(run_one, schedule.runs(devices, 4 * max_nodes))))
+        by_slot = np.concatenate(list(pool.map(run_one, schedule.runs(devices, 16 * max_nodes))))
     return by_slot[plan != batching.EMPTY]
