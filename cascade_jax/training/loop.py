@@ -122,7 +122,7 @@ class Trainer:
                 if history.step == epoch * self.steps_per_epoch + last:
                     self._validate()
                     progress.validated()
-                self._save_if_due()
+                self._save_if_due(len(losses))
                 clock = time.perf_counter()
             if history.finished(train):
                 return
@@ -157,10 +157,11 @@ class Trainer:
             self._saved_step = self.history.step
             logger.info(f"Resuming at epoch {self.history.step / self.steps_per_epoch:.2f}.")
 
-    def _save_if_due(self) -> None:
+    def _save_if_due(self, new_steps: int) -> None:
         if self.run.checkpoints is None:
             return
-        if self.run.stop.requested():
+        step = self.history.step
+        if self.run.stop.requested(range(step - new_steps + 1, step + 1)):
             self._save()
             raise self.run.stop.error()
         interval = self.config.train.checkpoint_seconds or self._save_seconds / _SAVING_SHARE

@@ -1,10 +1,9 @@
 """Stopping at a point where the run can be saved, in one process or many."""
 
 import contextlib
-import itertools
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import jax
 import numpy as np
@@ -18,7 +17,6 @@ class Stop:
 
     def __init__(self) -> None:
         self.signal_number = 0
-        self._checks = itertools.count()
 
     @contextlib.contextmanager
     def on_signals(self) -> Iterator[None]:
@@ -39,11 +37,12 @@ class Stop:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
 
-    def requested(self) -> bool:
-        """Whether to stop now. All processes call it in step, and all get the same answer."""
-        if jax.process_count() > 1 and multihost_utils.reached_preemption_sync_point(
-            next(self._checks)
-        ):
+    def requested(self, steps: Iterable[int] = ()) -> bool:
+        """Whether to stop now. All processes pass the steps just taken, and get the same answer."""
+        # The processes agree on one exact number, so none may be skipped. They must be training's
+        # step numbers, since Orbax reports those to the same service whenever it saves.
+        reached = multihost_utils.reached_preemption_sync_point
+        if jax.process_count() > 1 and any(map(reached, steps)):
             self.signal_number = signal.SIGTERM
         return bool(self.signal_number)
 
