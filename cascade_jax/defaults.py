@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
+from cascade_jax.fields import daily, processes, protocols, recurrent
+
 Range = tuple[Callable[[float], bool], str]
 POSITIVE: Range = (lambda value: value > 0, "above 0")  # Numbers that RANGES does not list.
 _FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
@@ -14,7 +16,14 @@ RANGES: dict[str, Range] = {
     "train.average_decay": _FRACTION,
     "train.checkpoint_seconds": (lambda value: value >= 0, "at least 0"),
 }
-CHOICES = {"train.embedding_optimizer": ("sparse", "dense")}
+CHOICES: dict[str, tuple[str, ...]] = {"train.embedding_optimizer": ("sparse", "dense")}
+# Where a model's own defaults differ. They replace the fields that are still at their default.
+BY_MODEL: dict[str, dict[str, object]] = {}
+_FAMILIES = (daily, processes, protocols, recurrent)
+for _family in _FAMILIES:
+    RANGES |= _family.RANGES
+    CHOICES |= _family.CHOICES
+    BY_MODEL |= _family.BY_MODEL
 
 
 def get_config() -> ConfigDict:
@@ -69,4 +78,6 @@ def get_config() -> ConfigDict:
     train.patience = 4  # Epochs without a better validation score.
     train.validations_per_epoch = 4
     train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
+    for family in _FAMILIES:
+        family.add_to(config)
     return config.lock()

@@ -36,7 +36,8 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         config = runpy.run_path(str(path))["get_config"]()
     except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
         raise UserError(f"Cannot run get_config() of {path}: {error}") from error
-    return override(config, overrides or {})
+    own = _model_defaults(flatten(config), None, config.model.name)
+    return override(override(config, own), overrides or {})
 
 
 def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
@@ -49,8 +50,13 @@ def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[st
 
 
 def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
-    """Returns a checked copy with dotted fields replaced; text is read as the field's type."""
+    """Returns a checked copy with dotted fields replaced; text is read as the field's type.
+
+    Another `model.name` brings that model's own defaults with it.
+    """
     flat = flatten(config)
+    if "model.name" in overrides:
+        flat |= _model_defaults(flat, flat["model.name"], overrides["model.name"])
     for name, value in overrides.items():
         if name not in flat:
             close = difflib.get_close_matches(name, flat, n=1)
@@ -70,6 +76,13 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
 def from_stored(fields: Mapping[str, Any]) -> ConfigDict:
     """Rebuilds a config from JSON. Fields added since it was stored keep their defaults."""
     return override(defaults.get_config(), flatten(fields))
+
+
+def _model_defaults(flat: dict[str, Any], old: str | None, new: str) -> dict[str, Any]:
+    """The new model's defaults for the fields that stand at the old one's."""
+    common = flatten(defaults.get_config())
+    before, after = (common | defaults.BY_MODEL.get(name or "", {}) for name in (old, new))
+    return {name: after[name] for name in common if flat.get(name) == before[name] != after[name]}
 
 
 def _check(flat: dict[str, Any]) -> None:

@@ -18,13 +18,29 @@ if TYPE_CHECKING:
 
 # Named, not imported, so that a command loads only the libraries that its model needs.
 MODELS = {
-    "forecaster": "forecaster:Forecaster",
-    "sage_lstm": "paper:PaperModel",
-    "vgraph": "paper:PaperModel",
-    "vgraph_mean": "paper:PaperModel",
-    "vtemporal": "paper:PaperModel",
-    "trees": "trees:Trees",
-    "constant": "constant:Constant",
+    "forecaster": "models.forecaster:Forecaster",
+    "sage_lstm": "models.paper:PaperModel",
+    "vgraph": "models.paper:PaperModel",
+    "vgraph_mean": "models.paper:PaperModel",
+    "vtemporal": "models.paper:PaperModel",
+    "deepcas": "models.deepcas:DeepCasModel",
+    "deephawkes": "models.deephawkes:DeepHawkesModel",
+    "cascn": "models.cascn:CasCnModel",
+    "hawkes": "models.hawkes:HawkesModel",
+    "hawkesn": "models.hawkesn:HawkesNModel",
+    "rpp": "models.rpp:RppModel",
+    "features": "models.feature_driven:FeatureDriven",
+    "hybrid": "models.feature_driven:Hybrid",
+    "trees": "models.trees:Trees",
+    "constant": "models.constant:Constant",
+}
+# Those for daily series, which meet `volume.interface.DailyModel`.
+DAILY_MODELS = {
+    "rnn_mas": "volume.rnn_mas:RnnMas",
+    "hip": "volume.hip:Hip",
+    "gboost": "volume.gboost:GBoost",
+    "ridge": "volume.ridge:Ridge",
+    "last_week": "volume.last_week:LastWeek",
 }
 
 
@@ -72,4 +88,4 @@ def model_class(name: str) -> type[Model]:
     """Finds the class for `config.model.name`."""
     if name not in MODELS:
         raise UserError(f"Unknown model.name {name!r}. Use one of {', '.join(MODELS)}.")
-    return pkgutil.resolve_name(f"cascade_jax.models.{MODELS[name]}")
+    return pkgutil.resolve_name(f"cascade_jax.{MODELS[name]}")

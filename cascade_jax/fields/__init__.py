@@ -1,0 +1,1 @@
+"""Config fields, by family of models."""

@@ -1,0 +1,1 @@
+"""Point processes: likelihoods, fitting and simulation."""
