@@ -1,6 +1,7 @@
 """Real processes: signals, several devices, and several hosts on loopback."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -10,8 +11,11 @@ import jax
 import numpy as np
 import pytest
 from builders import finish, run, start, tiny_flags
+from etils import epath
 
 from cascade_jax import archive
+from cascade_jax.training import checkpoints
+from cascade_jax.training.history import History
 
 # A checkpoint after every dispatch, and enough of them to interrupt.
 LONG = {"train__max_epochs": 5, "train__patience": 5, "train__checkpoint_seconds": 1e-9}
@@ -86,6 +90,25 @@ def test_a_moved_run_goes_on_from_the_checkpoint_before_a_damaged_one(tmp_path, 
     assert f"Checkpoint {latest.name} is unreadable" in output
     assert "Resuming at epoch 1." in output
     assert_same(workdir, undisturbed)
+
+
+@pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 40), os.remove])
+def test_whichever_file_is_damaged_a_whole_checkpoint_is_restored_quietly(tmp_path, capfd, damage):
+    def arrays(step):
+        return {str(name): np.full((40, 40), step, np.float32) for name in range(8)}
+
+    for step in (1, 2):
+        checkpoints.save(epath.Path(tmp_path / "whole"), arrays(step), History(step=step))
+    files = [path for path in (tmp_path / "whole/2").rglob("*") if path.is_file()]
+    steps = set()
+    for number, file in enumerate(files):
+        copy = shutil.copytree(tmp_path / "whole", tmp_path / str(number))
+        damage(copy / file.relative_to(tmp_path / "whole"))
+        found, history = checkpoints.restore(epath.Path(copy), arrays(0))
+        np.testing.assert_equal(found, arrays(history.step))
+        steps.add(history.step)
+    assert 1 in steps and steps <= {1, 2}
+    assert "Traceback" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("devices", [2, 4])

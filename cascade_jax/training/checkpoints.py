@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import tensorstore
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
@@ -48,6 +49,19 @@ def save(folder: epath.Path, arrays: Any, history: History) -> None:
         )
 
 
+def _read_through(arrays: epath.Path) -> None:
+    """Raises if any stored value cannot be read.
+
+    Orbax would find out too, but it then closes its event loop under the reads still in flight,
+    and each of those prints a traceback.
+    """
+    base = f"{arrays}/" if "://" in str(arrays) else {"driver": "file", "path": f"{arrays}/"}
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
+    keys = store.list().result()
+    if not keys or any(store.read(key).result().state != "value" for key in keys):
+        raise FileNotFoundError(arrays)
+
+
 def restore(folder: epath.Path, like: Any) -> tuple[Any, History] | None:
     """Loads the latest checkpoint that is readable into the structure of `like`; None if none."""
     if not folder.exists():
@@ -56,7 +70,10 @@ def restore(folder: epath.Path, like: Any) -> tuple[Any, History] | None:
         steps = sorted((checkpoint.step for checkpoint in checkpointer.checkpoints), reverse=True)
         for step in steps:
             try:
+                _read_through(folder / str(step) / "state")
                 history = History(**checkpointer.metadata(step).custom_metadata)
+                if history.step != step:  # Orbax reads damaged metadata as none.
+                    raise ValueError(history)
                 return checkpointer.load(step, like), history
             except Exception as error:  # Orbax has no one type for a damaged file.
                 logger.warning(f"Checkpoint {step} is unreadable ({type(error).__name__}).")
