@@ -9,12 +9,17 @@ from cascade_jax.fields import daily, processes, protocols, recurrent
 Range = tuple[Callable[[float], bool], str]
 POSITIVE: Range = (lambda value: value > 0, "above 0")  # Numbers that RANGES does not list.
 _FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
+_NOT_NEGATIVE: Range = (lambda value: value >= 0, "at least 0")
 RANGES: dict[str, Range] = {
     "seed": (lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
     "model.pool_ratio": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
     "model.user_dropout": _FRACTION,
     "train.average_decay": _FRACTION,
-    "train.checkpoint_seconds": (lambda value: value >= 0, "at least 0"),
+    "train.embedding_learning_rate": _NOT_NEGATIVE,
+    "train.l1": _NOT_NEGATIVE,
+    "train.l2": _NOT_NEGATIVE,
+    "train.clip_norm": _NOT_NEGATIVE,
+    "train.checkpoint_seconds": _NOT_NEGATIVE,
 }
 CHOICES: dict[str, tuple[str, ...]] = {"train.embedding_optimizer": ("sparse", "dense")}
 # Where a model's own defaults differ. They replace the fields that are still at their default.
@@ -72,6 +77,10 @@ def get_config() -> ConfigDict:
     train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.
     train.learning_rate = 5e-3
+    train.embedding_learning_rate = 0.0  # 0.0: the same.
+    train.l1 = 0.0  # The loss gains l1 |w| + l2 w² / 2 for every weight.
+    train.l2 = 0.0
+    train.clip_norm = 0.0  # The most that each tensor's gradient may measure; 0.0: no limit.
     train.average_decay = 0.99  # Of the weights' moving average, for each step; 0.0 turns it off.
     train.embedding_optimizer = "sparse"  # Or "dense".
     train.max_epochs = 30

@@ -42,9 +42,13 @@ class State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Optimizer:
-    """The update rule."""
+    """The update rule. Its fields are those of `config.train`."""
 
     learning_rate: float
+    embedding_learning_rate: float
+    l1: float
+    l2: float
+    clip_norm: float
     embedding_optimizer: str
     average_decay: float
 
@@ -75,6 +79,7 @@ class Optimizer:
 
     def update_params(self, state: State, gradients: Any) -> State:
         """Takes one step with the network's parameters."""
+        gradients = jax.tree.map(self._regularised, gradients, state.params)
         updates, moments = self._adam.update(gradients, state.moments)
         params = optax.apply_updates(state.params, updates)
         # Early on, the average forgets faster, so that it soon leaves the initial weights.
@@ -88,7 +93,8 @@ class Optimizer:
         """Takes one step with the embeddings.
 
         The sparse rule is `torch.optim.SparseAdam`: rows outside the batch stay as they are, so the
-        cost does not depend on the vocabulary. The dense rule is ordinary Adam on every row.
+        cost does not depend on the vocabulary; nor are they penalised. The dense rule is ordinary
+        Adam on every row.
 
         Args:
             owners: [rows] scratch space of any content.
@@ -101,6 +107,7 @@ class Optimizer:
         tables = (state.embedding, state.embedding_moments)
         if self.embedding_optimizer == "dense":
             summed = jax.ops.segment_sum(gradients, users, len(state.embedding))
+            summed = self._regularised(summed, state.embedding)
             tables = self._adam_rows(tables, summed, state.step, _EPSILON)
             return state._replace(embedding=tables[0], embedding_moments=tables[1]), owners
         # Nodes of one user all write to that user's entry, and whichever remains collects their
@@ -114,6 +121,9 @@ class Optimizer:
         # Rows are far apart in memory, and about half the nodes repeat one. So list the distinct
         # ones first, and update a part of the list at a time until none is left.
         distinct = (owner == node) & (users != NO_ROW)
+        if self.l1 or self.l2 or self.clip_norm:
+            values = jnp.where(distinct[:, None], state.embedding.at[users].get(mode="clip"), 0.0)
+            summed = self._regularised(jnp.where(distinct[:, None], summed, 0.0), values)
         listed = jax.lax.sort(jnp.where(distinct, node, len(users)), is_stable=False)
         parts = listed.reshape(_PARTS, -1)
 
@@ -133,4 +143,13 @@ class Optimizer:
         direction, moments = optax.scale_by_adam(b2=_SECOND_DECAY, eps=epsilon).update(
             gradients, optax.ScaleByAdamState(step, first, second)
         )
-        return values - self.learning_rate * direction, (moments.mu, moments.nu)
+        rate = self.embedding_learning_rate or self.learning_rate
+        return values - rate * direction, (moments.mu, moments.nu)
+
+    def _regularised(self, gradient: jax.Array, value: jax.Array) -> jax.Array:
+        """Adds the gradient of l1 |w| + l2 w² / 2 to one tensor's, and clips it by its own norm."""
+        if self.l1 or self.l2:
+            gradient = gradient + self.l1 * jnp.sign(value) + self.l2 * value
+        if self.clip_norm:
+            gradient *= self.clip_norm / jnp.maximum(optax.tree.norm(gradient), self.clip_norm)
+        return gradient
