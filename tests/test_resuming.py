@@ -92,6 +92,7 @@ def test_a_moved_run_goes_on_from_the_checkpoint_before_a_damaged_one(tmp_path, 
     assert_same(workdir, undisturbed)
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 40), os.remove])
 def test_whichever_file_is_damaged_a_whole_checkpoint_is_restored_quietly(tmp_path, capfd, damage):
     def arrays(step):

@@ -58,7 +58,7 @@ def _read_through(arrays: epath.Path) -> None:
     base = f"{arrays}/" if "://" in str(arrays) else {"driver": "file", "path": f"{arrays}/"}
     store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
     keys = store.list().result()
-    if not keys or any(store.read(key).result().state != "value" for key in keys):
+    if not (keys and all(store.read(key).result().value for key in keys)):  # Empty if missing.
         raise FileNotFoundError(arrays)
 
 
