@@ -1,6 +1,7 @@
 """Scoring a stored model: on its own test cascades, or on other events."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import pathlib
@@ -14,7 +15,10 @@ from cascade_jax import inputs
 from cascade_jax.data import arrow, dataset, reading, recording
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
+from cascade_jax.evaluation import metrics
+from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.scored import Scored
+from cascade_jax.evaluation.threshold import Threshold
 from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
@@ -26,6 +30,9 @@ def assess(
     fingerprint: str,
     workdir: Workdir | None,
     source: "reading.Source | None" = None,
+    *,
+    threshold: str | float | None = None,
+    observed: int | None = None,
     **fields: Any,
 ) -> Scored:
     """Forecasts complete cascades from the trained window.
@@ -35,8 +42,13 @@ def assess(
         fingerprint: Of its training data.
         workdir: Where it is stored, which helps to find that data.
         source: Other events, or None for the run's own test cascades.
+        threshold: A size, or a multiple as in "2x", on which to score the model's chances too.
+        observed: Asks about the threshold when a cascade reaches this size, not at the window.
         fields: How to read `source`, as in `reading.read_events`.
     """
+    goal = Threshold.parse(threshold)
+    if observed:
+        _check_observed(trained, goal, observed)
     if source is None:
         if stray := [name for name, x in fields.items() if not isinstance(x, str) or x]:
             raise UserError(f"--{stray[0]} says how to read --input. Give both, or neither.")
@@ -48,16 +60,51 @@ def assess(
         is_path = isinstance(source, str | os.PathLike)
         label = pathlib.PurePath(str(source)).name if is_path else "a DataFrame"
     cascades = observe(events, trained.window, trained.horizon, rows)
+    estimate, reaching = trained.model.predict(cascades), None
+    if goal is not None:
+        asked = _at_size(events, rows, observed, trained.horizon) if observed else cascades
+        answer = trained.model.predict(asked) if observed else estimate
+        reaching = metrics.threshold_scores(answer, trained.calibration, asked, goal)
+        reaching["observed"] = observed or None
     return Scored(
         name=trained.config.model.name,
         source=label,
         events=events,
         rows=rows,
         cascades=cascades,
-        estimate=trained.model.predict(cascades),
+        estimate=estimate,
         baselines={name: model.predict(cascades) for name, model in trained.baselines.items()},
         calibration=trained.calibration,
         seen_in_training=0 if source is None else _seen(cascades, trained, fingerprint, workdir),
+        held_out=HeldOut.of(trained.model, events, rows, trained.window, trained.horizon),
+        threshold=reaching,
+    )
+
+
+def _check_observed(trained: Trained, goal: Threshold | None, observed: int) -> None:
+    if goal is None:
+        raise UserError("--observed says when to ask about --threshold. Give both, as in 2x.")
+    if observed < 1 or observed != int(observed):
+        raise UserError(f"--observed must be a whole number of events, not {observed}.")
+    if trained.model.oldest_age is None:
+        raise UserError(
+            f"The model {trained.config.model.name} forecasts only from its own window. Leave "
+            "out --observed, or train one that serves any age, such as hybrid."
+        )
+
+
+def _at_size(events: Events, rows: np.ndarray, size: int, horizon: float) -> Cascades:
+    """Those of cascades [rows] that reach a size, each seen to the event that brings it there."""
+    rows = rows[events.count_before(horizon, rows) >= size]
+    if len(rows) == 0:
+        raise UserError(f"No cascade here reaches {size:,} events. Lower --observed.")
+    sizes = np.full(len(rows), int(size))
+    window = np.nextafter(events.age[events.offsets[rows] + sizes - 1], np.inf)
+    seen = observe(events, window, horizon, rows)
+    return dataclasses.replace(  # Later events of the same age are still to come.
+        seen,
+        events=seen.events.take(np.arange(len(rows)), sizes),
+        growth=seen.growth + seen.observed - sizes,
     )
 
 

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.evaluation import metrics
+from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.files import write_json
 from cascade_jax.models.registry import model_class
 from cascade_jax.trained import Trained
@@ -58,6 +59,10 @@ def fit_and_score(config: ConfigDict, dataset: Dataset, run: Run) -> tuple[Train
     models = pending.result() | {name: fit.model}
     trained = Trained.of(fit, {x: models[x] for x in BASELINES}, config, dataset)
     estimates = {name: model.predict(test) for name, model in models.items()}
+    held_out = HeldOut.of(
+        fit.model, dataset.events, dataset.test_rows, dataset.window, dataset.horizon
+    )
+    median = np.median(dataset.train.observed + dataset.train.growth)
     return trained, {
         "model": name,
         "cascades": len(dataset),
@@ -66,6 +71,10 @@ def fit_and_score(config: ConfigDict, dataset: Dataset, run: Run) -> tuple[Train
         **metrics.score(
             estimates[name], trained.calibration, {x: estimates[x] for x in BASELINES}, test
         ),
+        "median_size_are": metrics.are(
+            np.maximum(median, test.observed), test.observed + test.growth
+        ),
+        **({} if held_out is None else {"held_out": held_out.scores()}),
         "epoch_seconds": fit.history.epoch_seconds,
         "curve": fit.history.curve,
     }

@@ -14,6 +14,8 @@ from cascade_jax.data.events import Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.evaluation.metrics import COVERAGE
+from cascade_jax.evaluation.threshold import Threshold
+from cascade_jax.models.registry import Explaining
 from cascade_jax.trained import Trained
 
 STATUSES = ("open", "complete", "too_young", "no_root")
@@ -32,14 +34,14 @@ class Question:
         now: The moment of the forecast, whose own events count. Empty: where the events stop.
         age: In place of `now`, the age of all cascades. Like a window, it leaves out its own.
         coverage: The share of outcomes that an interval should hold.
-        threshold: A size whose chance is wanted.
+        threshold: A size whose chance is wanted, or a multiple of the size so far, as in "2x".
     """
 
     horizon: str | float = ""
     now: str | float = ""
     age: str | float = ""
     coverage: float = COVERAGE
-    threshold: float | None = None
+    threshold: str | float | None = None
 
     def __post_init__(self) -> None:
         if self.now != "" and self.age != "":
@@ -48,8 +50,12 @@ class Question:
             raise UserError(
                 f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
             )
-        if self.threshold is not None and not 0 < self.threshold < math.inf:
-            raise UserError(f"The threshold must be a size above 0, not {self.threshold:g}.")
+        Threshold.parse(self.threshold)
+
+    @property
+    def goal(self) -> Threshold | None:
+        """The threshold, as read."""
+        return Threshold.parse(self.threshold)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +63,8 @@ class Forecast:
     """The answer.
 
     Attributes:
-        table: `cascade,status,age,observed,growth,growth_low,growth_high,size`, and `p_exceed` if
-            there is a threshold.
+        table: `cascade,status,age,observed,growth,growth_low,growth_high,size`, then `p_exceed`
+            if there is a threshold, then the model's own columns.
         horizon: In the unit of the events, like `age`.
         unit_seconds: Length of that unit, or None when unknown.
     """
@@ -82,20 +88,27 @@ def forecast(
     oldest = trained.model.oldest_age
     youngest = trained.window if oldest is None else 0.0
     status = np.select([events.sizes == 0, age < youngest, age >= horizon], [3, 2, 1], 0)
-    rows, blank = np.flatnonzero(status == 0), status >= 2
+    is_open, blank = status == 0, status >= 2
     observed = events.count_before(np.minimum(cut, horizon))
 
     figures = {name: np.zeros(len(events)) for name in ("growth", "growth_low", "growth_high")}
-    if question.threshold is not None:
-        figures["p_exceed"] = (observed >= question.threshold).astype(np.float64)
+    if question.goal is not None:
+        figures["p_exceed"] = (observed >= question.goal.sizes(observed)).astype(np.float64)
+    model, own = trained.model, {}
+    rows = np.flatnonzero(~blank if isinstance(model, Explaining) else is_open)
     if len(rows):
-        window = np.minimum(cut[rows], trained.window if oldest is None else oldest)
+        window = np.minimum(cut[rows], min(trained.window if oldest is None else oldest, horizon))
         seen = observe(events, window, horizon, rows)
         seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # That is the future.
-        estimate = trained.model.predict(seen)
+        estimate, added = (
+            model.explain(seen) if isinstance(model, Explaining) else (model.predict(seen), {})
+        )
         rest = _remaining(trained.calibration, estimate, seen.observed, observed[rows], question)
         for name, values in rest.items():
-            figures[name][rows] = values
+            figures[name][is_open] = values[is_open[rows]]
+        for name, values in added.items():
+            own[name] = np.zeros(len(events), values.dtype)
+            own[name][rows] = values
 
     numbers = {
         "age": given_age,
@@ -105,15 +118,21 @@ def forecast(
         "growth_high": figures["growth_high"].astype(np.int64),
         "size": np.round(observed + figures["growth"], _DECIMALS),
     }
-    if question.threshold is not None:
+    if question.goal is not None:
         numbers["p_exceed"] = figures["p_exceed"]
     columns = {"cascade": events.ids, "status": arrow.take(arrow.from_texts(STATUSES), status)}
-    columns |= {name: arrow.from_numpy(values, missing=blank) for name, values in numbers.items()}
+    columns |= {name: _column(values, blank) for name, values in (numbers | own).items()}
     return Forecast(
         pa.Table.from_arrays(list(columns.values()), names=list(columns)),
         float(recording.convert(np.array(horizon), trained.unit_seconds, given.unit_seconds)),
         given.unit_seconds,
     )
+
+
+def _column(values: np.ndarray, blank: np.ndarray) -> pa.Array:
+    if values.dtype == bool:  # Arrow packs them into bits.
+        return arrow.from_numpy(values.view(np.uint8), missing=blank).cast(pa.bool_())
+    return arrow.from_numpy(values, missing=blank)
 
 
 def _horizon(trained: Trained, text: str | float, unit_seconds: float | None) -> float:
@@ -194,8 +213,9 @@ def _remaining(
     figures = {"growth": estimate.growth, "growth_low": low, "growth_high": high}
     since = observed - seen
     figures = {name: np.round(np.maximum(x - since, 0), _DECIMALS) for name, x in figures.items()}
-    if question.threshold is not None:
-        chance = calibration.chance_of_reaching(estimate, question.threshold - seen)
+    if question.goal is not None:
+        wanted = question.goal.sizes(observed)
+        chance = calibration.chance_of_reaching(estimate, wanted - seen)
         chance = np.clip(np.round(chance, 6), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        figures["p_exceed"] = np.where(observed >= question.threshold, 1.0, chance)
+        figures["p_exceed"] = np.where(observed >= wanted, 1.0, chance)
     return figures

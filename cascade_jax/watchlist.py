@@ -26,7 +26,7 @@ def summarise(forecast: Forecast, question: Question, top: int) -> str:
         for name, why in _WHY_BLANK.items()
         if having[name].any()
     ]
-    ranked_by = ["growth"] if question.threshold is None else ["growth", "p_exceed"]
+    ranked_by = ["growth"] if question.goal is None else ["growth", "p_exceed"]
     rows = np.flatnonzero(having["open"])
     rows = rows[np.lexsort([-arrow.to_numpy(table[name])[rows] for name in ranked_by])][:top]
     if len(rows) == 0:
@@ -35,9 +35,9 @@ def summarise(forecast: Forecast, question: Question, top: int) -> str:
     header = ["Cascade", "Age", "Observed", "Growth", f"{question.coverage * 100:g}% interval"]
     header.append("Size")
     title = "Most growth to come"
-    if question.threshold is not None:
+    if question.goal is not None:
         header.append("Chance")
-        title = f"Likeliest to reach {question.threshold:,.15g}"
+        title = f"Likeliest to reach {question.goal}" + " their size" * question.goal.relative
     if forecast.horizon < math.inf:
         title += f" by age {units.format_duration(forecast.horizon, forecast.unit_seconds)}"
     cells = [

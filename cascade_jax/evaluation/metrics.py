@@ -6,8 +6,10 @@ import numpy as np
 
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.threshold import Threshold
 
 COVERAGE = 0.8
+DOUBLE = Threshold(2.0, relative=True)
 
 
 def msle(log2_predicted: np.ndarray, log2_growth: np.ndarray) -> float:
@@ -18,6 +20,53 @@ def msle(log2_predicted: np.ndarray, log2_growth: np.ndarray) -> float:
     if log2_predicted.shape != log2_growth.shape:
         raise ValueError(f"Shapes differ: {log2_predicted.shape} and {log2_growth.shape}.")
     return float(np.mean(np.square(np.maximum(log2_predicted, 0.0) - log2_growth)))
+
+
+def published_errors(predicted: np.ndarray, growth: np.ndarray) -> dict[str, float]:
+    """The other formulas that papers call MSLE and "MAPE", from counts [cascades].
+
+    None is a percentage error on counts. docs/models.md gives the formulas.
+    """
+    ours, truth = np.maximum(predicted, 1.0), np.maximum(growth, 1.0)
+    a, b = np.log2(predicted + 1.0), np.log2(growth + 1.0)
+    errors = {
+        "msle_clamped": np.square(np.log2(ours / truth)),
+        "mape_casflow": np.abs(np.log2((ours + 1) / (truth + 1))) / np.log2(truth + 2),
+        "mape_casft": np.abs(np.log2((predicted + 2.0) / (growth + 2.0))) / np.log2(growth + 2.0),
+        "mape_symmetric": 2 * np.abs(a - b) / np.where(a + b > 0, a + b, 1),
+    }
+    return {name: float(values.mean()) for name, values in errors.items()}
+
+
+def are(predicted_size: np.ndarray, size: np.ndarray) -> dict[str, Any]:
+    """Absolute relative error of sizes [cascades], root included, over the finite predictions."""
+    errors = (np.abs(predicted_size - size) / size)[np.isfinite(predicted_size)]
+    return {
+        "mean": float(errors.mean()) if len(errors) else None,
+        "median": float(np.median(errors)) if len(errors) else None,
+        "not_finite": len(size) - len(errors),
+    }
+
+
+def size_errors(estimate: Estimate, test: Cascades) -> dict[str, Any]:
+    """`are` of an estimate."""
+    return are(test.observed + estimate.growth, test.observed + test.growth)
+
+
+def threshold_scores(
+    estimate: Estimate, calibration: Calibration, test: Cascades, goal: Threshold
+) -> dict[str, Any]:
+    """How well the chance of reaching a threshold tells which cascades do; yes is 50% or more."""
+    needed = goal.sizes(test.observed) - test.observed
+    chance, reached = calibration.chance_of_reaching(estimate, needed), test.growth >= needed
+    return {
+        "threshold": str(goal),
+        "cascades": len(test),
+        "reached_share": float(reached.mean()),
+        "accuracy": float(np.mean((chance >= 0.5) == reached)),
+        "majority_accuracy": float(max(reached.mean(), 1 - reached.mean())),
+        "brier": float(np.mean(np.square(chance - reached))),
+    }
 
 
 def interval_score(
@@ -50,6 +99,9 @@ def score(
         "test_cascades": len(test),
         "zero_share": float(np.mean(test.growth == 0)),
         "test_msle": msle(estimate.mean, truth),
+        **{f"test_{x}": y for x, y in published_errors(estimate.growth, test.growth).items()},
+        "test_are": size_errors(estimate, test),
+        "baseline_are": {name: size_errors(other, test) for name, other in baselines.items()},
         "baselines": {name: msle(other.mean, truth) for name, other in baselines.items()},
         "difference_intervals": {
             name: paired_interval(estimate.mean, other.mean, truth)
@@ -57,4 +109,5 @@ def score(
         },
         "coverage": float(np.mean((low <= test.growth) & (test.growth <= high))),
         "interval_score": interval_score(low, high, test.growth),
+        "doubling": threshold_scores(estimate, calibration, test, DOUBLE),
     }

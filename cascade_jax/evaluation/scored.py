@@ -11,6 +11,7 @@ from cascade_jax.data import units
 from cascade_jax.data.events import Cascades, Events
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.likelihood import HeldOut
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Scored:
         rows: [cascades] indices into `events`.
         cascades: Those rows, as seen at the trained window.
         seen_in_training: How many of them the model learnt from; None when that is unknown.
+        held_out: For a point process, its likelihood of the events after the window.
+        threshold: Scores on a threshold that was asked about, or None.
     """
 
     name: str
@@ -35,11 +38,17 @@ class Scored:
     baselines: dict[str, Estimate]
     calibration: Calibration
     seen_in_training: int | None
+    held_out: HeldOut | None = None
+    threshold: dict[str, Any] | None = None
 
     @functools.cached_property
     def scores(self) -> dict[str, Any]:
         """The contents of evaluation.json."""
         figures = metrics.score(self.estimate, self.calibration, self.baselines, self.cascades)
+        if self.held_out is not None:
+            figures["held_out"] = self.held_out.scores()
+        if self.threshold is not None:
+            figures["threshold"] = self.threshold
         about = {"model": self.name, "source": self.source}
         return about | {"seen_in_training": self.seen_in_training} | figures
 

@@ -24,11 +24,36 @@ def score_table(metrics: dict[str, Any]) -> str:
             difference = f"{metrics['test_msle'] - score:+.3f} ({low:+.3f} to {high:+.3f})"
             rows.append([name, f"{score:.3f}", difference])
     header = ["Model", "Test MSLE", f"{metrics['model']} less this (95% interval)"]
-    return (
-        f"{format_table(header, rows)}\n{metrics['test_cascades']:,} test cascades; "
-        f"{metrics['zero_share']:.0%} of their labels are zero. "
-        f"The 80% intervals hold {metrics['coverage']:.0%}."
+    about = (
+        f"{metrics['test_cascades']:,} test cascades; {metrics['zero_share']:.0%} of their labels "
+        f"are zero. The 80% intervals hold {metrics['coverage']:.0%}."
     )
+    return "\n".join([format_table(header, rows), about, *other_scores(metrics)])
+
+
+def other_scores(metrics: dict[str, Any]) -> list[str]:
+    """Sentences on the relative error, and on any held-out likelihood and threshold."""
+    lines = []
+    if errors := metrics.get("test_are"):
+        lines.append(
+            f"Relative error of size (ARE): mean {errors['mean']:.3f}, "
+            f"median {errors['median']:.3f}."
+        )
+    if errors := metrics.get("median_size_are"):
+        lines[-1] += f" The training median's: {errors['mean']:.3f}, {errors['median']:.3f}."
+    if (held_out := metrics.get("held_out")) and held_out["events"]:
+        lines.append(
+            f"Negative log-likelihood of the {held_out['events']:,} events after the window: "
+            f"{held_out['nll_per_event']:.3f} each."
+        )
+    if task := metrics.get("threshold"):
+        moment = f"after {task['observed']:,} events" if task["observed"] else "at the window"
+        lines.append(
+            f"Will it reach {task['threshold']}? Asked of {task['cascades']:,} cascades {moment}: "
+            f"accuracy {task['accuracy']:.1%}, against {task['majority_accuracy']:.1%} for the "
+            f"commoner answer. {task['reached_share']:.0%} do; Brier score {task['brier']:.3f}."
+        )
+    return lines
 
 
 def sweep_table(runs: dict[str, dict[str, Any]]) -> str:

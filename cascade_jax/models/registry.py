@@ -2,7 +2,7 @@
 
 import dataclasses
 import pkgutil
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -84,8 +84,24 @@ class Model(Protocol):
         """Reverses `to_tree`."""
 
 
+@runtime_checkable
+class Explaining(Protocol):
+    """A model that adds columns to a forecast. See also `evaluation.likelihood.PointProcess`."""
+
+    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
+        """What `predict` gives, and columns [cascades] of numbers or booleans by name.
+
+        Complete cascades are among them, with their window at the horizon.
+        """
+
+
 def model_class(name: str) -> type[Model]:
     """Finds the class for `config.model.name`."""
+    if name in DAILY_MODELS:
+        raise UserError(
+            f"The model {name} is for daily series, and this config is for cascades. Use "
+            f"--config=configs/views.py, or one of {', '.join(MODELS)}."
+        )
     if name not in MODELS:
         raise UserError(f"Unknown model.name {name!r}. Use one of {', '.join(MODELS)}.")
     return pkgutil.resolve_name(f"cascade_jax.{MODELS[name]}")

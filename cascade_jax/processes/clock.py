@@ -1,0 +1,27 @@
+"""Clocks that tick: whole seconds or days, on which events tie."""
+
+import dataclasses
+
+import numpy as np
+
+from cascade_jax.data.events import Events
+
+
+def tick_of(events: Events) -> float:
+    """The clock's step: the least gap above 0 if any events tie, and otherwise 0."""
+    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    apart = gaps[gaps > 0]
+    return float(apart.min()) if 0 < len(apart) < len(gaps) else 0.0
+
+
+def dither(events: Events, tick: float, start: np.ndarray, end: np.ndarray, seed: int) -> Events:
+    """Moves events of age `start` or more to a random moment of their tick, before `end`.
+
+    A density can score tied times without limit, by a spike at a gap of zero. Dithered times give
+    that no reward. Both limits are [cascades]; roots stay, and so does the order of the rows.
+    """
+    cascade = np.repeat(np.arange(len(events)), events.sizes)
+    moves = (events.age >= start[cascade]) & (events.parent >= 0)
+    room = np.clip(end[cascade] - events.age, 0, tick) * moves
+    age = events.age + room * np.random.default_rng(seed).random(len(room))
+    return dataclasses.replace(events, age=age[np.lexsort([age, cascade])])
