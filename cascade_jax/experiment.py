@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.files import write_json
-from cascade_jax.models.registry import model_class
+from cascade_jax.models.registry import Model, model_class
 from cascade_jax.trained import Trained
 from cascade_jax.training.loop import Run
 from cascade_jax.workdir import Workdir
@@ -22,14 +23,23 @@ from cascade_jax.workdir import Workdir
 BASELINES = ("trees", "constant")
 
 
-def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dict[str, Any]:
+def train(
+    config: ConfigDict,
+    path: epath.PathLike,
+    *,
+    dataset: Dataset | None = None,
+    baselines: Mapping[str, Model] | None = None,
+    **circumstances: Any,
+) -> dict[str, Any]:
     """Trains or resumes in a workdir, and returns what it wrote to metrics.json.
 
     Args:
+        dataset: The config's, if it has been read already.
+        baselines: Any that have been fitted to it already, by name.
         circumstances: Fields of `Run`.
     """
     model_class(config.model.name)  # Refuse a wrong name before reading any data.
-    dataset = load_dataset(config)
+    dataset = load_dataset(config) if dataset is None else dataset
     workdir = Workdir(path)
     leader = jax.process_index() == 0
     with workdir.locked() if leader else contextlib.nullcontext():
@@ -39,19 +49,23 @@ def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dic
         if leader:
             workdir.write_config(config, dataset.fingerprint)
         run = Run(checkpoints=workdir.checkpoints, **circumstances)
-        trained, scores = fit_and_score(config, dataset, run)
+        trained, scores = fit_and_score(config, dataset, run, baselines)
         if leader:
             trained.write(workdir)
             write_json(workdir.metrics_file, scores)
     return scores
 
 
-def fit_and_score(config: ConfigDict, dataset: Dataset, run: Run) -> tuple[Trained, dict[str, Any]]:
+def fit_and_score(
+    config: ConfigDict, dataset: Dataset, run: Run, baselines: Mapping[str, Model] | None = None
+) -> tuple[Trained, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
     name, test = config.model.name, dataset.test
 
     def fit_baselines() -> dict[str, Any]:
-        return {x: model_class(x).fit(config, dataset, run).model for x in BASELINES if x != name}
+        known = dict(baselines or {})
+        missing = [x for x in BASELINES if x != name and x not in known]
+        return known | {x: model_class(x).fit(config, dataset, run).model for x in missing}
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         pending = pool.submit(fit_baselines)  # While the model's steps are being compiled.

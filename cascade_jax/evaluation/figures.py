@@ -15,7 +15,8 @@ _COLOURS = {"trees": "#d9822b", "constant": _FAINT}
 _MAX_POINTS = 3000
 
 
-def _axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Axes]:
+def new_axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Axes]:
+    """A figure in the report's style."""
     figure = Figure(figsize=(width, 3.3), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
@@ -24,7 +25,7 @@ def _axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Ax
     return figure, axes
 
 
-def _count_scale(axes: Axes, which: str, least: float, most: float) -> None:
+def count_scale(axes: Axes, which: str, least: float, most: float) -> None:
     """Spaces an axis by log(count + 1), with round ticks."""
     scale = (lambda x: np.log1p(np.maximum(x, -0.9)), np.expm1)
     getattr(axes, f"set_{which}scale")("function", functions=scale)
@@ -68,7 +69,7 @@ def _sample(count: int) -> np.ndarray:
 
 def sizes(scored: Scored) -> Figure:
     """The share of cascades that reach each size, at the window and in the end."""
-    figure, axes = _axes("Size", "Share at least this large")
+    figure, axes = new_axes("Size", "Share at least this large")
     observed = scored.cascades.observed
     final = observed + scored.cascades.growth
     for label, size, colour in [("At the window", observed, _FAINT), ("Final", final, _OURS)]:
@@ -76,7 +77,7 @@ def sizes(scored: Scored) -> Figure:
         share = np.cumsum(counts[::-1])[::-1] / len(size)
         marker = "o" if len(values) < 10 else ""
         axes.step(values, share, where="pre", label=label, color=colour, marker=marker)
-    _count_scale(axes, "x", observed.min(), final.max())
+    count_scale(axes, "x", observed.min(), final.max())
     axes.set_yscale("log")
     axes.set_ylim(min(0.08, 0.7 / len(final)), 1.3)
     axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{x * 100:g}%"))
@@ -87,7 +88,7 @@ def sizes(scored: Scored) -> Figure:
 
 def pace(scored: Scored) -> Figure:
     """How much of their final size cascades have reached at each age."""
-    figure, axes = _axes("Age", "Share of final size")
+    figure, axes = new_axes("Age", "Share of final size")
     ages = _ages(scored)
     size = _sizes_at(scored, ages, _sample(len(scored.rows)))
     low, middle, high = np.quantile(size / size[:, -1:], [0.1, 0.5, 0.9], axis=0)
@@ -102,7 +103,7 @@ def pace(scored: Scored) -> Figure:
 
 def examples(scored: Scored, *, width: float = 4.6) -> Figure:
     """Three cascades, chosen by their forecast growth alone, and how they turned out."""
-    figure, axes = _axes("Age", "Size", width=width)
+    figure, axes = new_axes("Age", "Size", width=width)
     order = np.argsort(scored.growth + 1e-6 * scored.cascades.observed, kind="stable")
     which = np.unique(order[(np.array([0.4, 0.85, 0.99]) * len(order)).astype(int)])
     ages, observed = _ages(scored), scored.cascades.observed[which]
@@ -117,7 +118,7 @@ def examples(scored: Scored, *, width: float = 4.6) -> Figure:
         axes.vlines(ages[-1], low[i], high[i], color=_OURS)
         (dot,) = axes.plot(ages[-1], point[i], "o", color=_OURS)
     _age_axis(axes, scored, ages[0], ages[-1])
-    _count_scale(axes, "y", size.min(), max(size.max(), high.max(), point.max()))
+    count_scale(axes, "y", size.min(), max(size.max(), high.max(), point.max()))
     handles: list[Any] = [seen, later, (fan, dot)]
     labels = ["Observed", "What followed", "Forecast, 80% interval"]
     figure.legend(
@@ -134,7 +135,7 @@ def examples(scored: Scored, *, width: float = 4.6) -> Figure:
 
 def learning(curve: Sequence[Mapping[str, float]], field: str, label: str) -> Figure:
     """One field of the history against the epoch, with the best validation marked."""
-    figure, axes = _axes("Epoch", label)
+    figure, axes = new_axes("Epoch", label)
     axes.plot([x["epoch"] for x in curve], [x[field] for x in curve], ".-", color=_OURS)
     best = min(curve, key=lambda point: point["validation_msle"])
     axes.axvline(best["epoch"], color=_FAINT, linestyle="--", label="Best on validation")
@@ -144,7 +145,7 @@ def learning(curve: Sequence[Mapping[str, float]], field: str, label: str) -> Fi
 
 def predicted_against_true(scored: Scored) -> Figure:
     """A point for each cascade, or for a sample of many."""
-    figure, axes = _axes("Forecast growth", "True growth")
+    figure, axes = new_axes("Forecast growth", "True growth")
     which = _sample(len(scored.rows))
     predicted, true = scored.growth[which], scored.cascades.growth[which]
     most = max(predicted.max(), true.max(), 3)
@@ -152,13 +153,13 @@ def predicted_against_true(scored: Scored) -> Figure:
     opacity = float(np.clip(8 / np.sqrt(len(which)), 0.2, 0.9))
     axes.plot(predicted, true, "o", color=_OURS, alpha=opacity, markersize=4, markeredgewidth=0)
     for axis in "xy":
-        _count_scale(axes, axis, 0, most)
+        count_scale(axes, axis, 0, most)
     return figure
 
 
 def error_by_size(scored: Scored) -> Figure:
     """Each model's MSLE within bands of observed size."""
-    figure, axes = _axes("Observed size", "MSLE")
+    figure, axes = new_axes("Observed size", "MSLE")
     bands, errors = scored.by_size(), scored.errors()
     places = np.arange(len(bands))
     for i, (name, error) in enumerate(errors.items()):
@@ -175,7 +176,7 @@ def error_by_size(scored: Scored) -> Figure:
 
 def calibration(scored: Scored) -> Figure:
     """The share of outcomes that intervals held, against the share they were asked to."""
-    figure, axes = _axes("Stated coverage", "Outcomes held")
+    figure, axes = new_axes("Stated coverage", "Outcomes held")
     levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
     axes.plot([0, 1], [0, 1], color=_FAINT, linewidth=1)
     axes.plot(levels, [scored.held(level).mean() for level in levels], "o-", color=_OURS)

@@ -31,16 +31,9 @@ def render(scored: Scored, curve: Sequence[Mapping[str, float]]) -> str:
     if curve:
         drawn["loss"] = figures.learning(curve, "train_loss", "Training loss")
         drawn["validation"] = figures.learning(curve, "validation_msle", "Validation MSLE")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("cascade_jax.evaluation", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["show"] = format
     errors = scored.errors()
-    return environment.get_template("report.html.jinja").render(
+    template = environment().get_template("report.html.jinja")
+    return template.render(
         scores=scored.scores,
         window=scored.duration(scored.window),
         horizon=scored.duration(scored.horizon) if scored.horizon < np.inf else None,
@@ -48,11 +41,26 @@ def render(scored: Scored, curve: Sequence[Mapping[str, float]]) -> str:
         facts=_facts(scored),
         bands=_bands(scored),
         misses=_misses(scored),
-        images={name: _inline(figure) for name, figure in drawn.items()},
+        images={name: inline(figure) for name, figure in drawn.items()},
     )
 
 
-def _inline(figure: Figure) -> str:
+def environment(*packages: str) -> jinja2.Environment:
+    """Escaping templates from some packages' folders, then from this one, which has style.css."""
+    folders = [jinja2.PackageLoader(x, ".") for x in (*packages, "cascade_jax.evaluation")]
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(folders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["show"] = format
+    return templates
+
+
+def inline(figure: Figure) -> str:
+    """The figure as the address of an image that needs no file."""
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Type"]))
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
