@@ -14,6 +14,10 @@ RANGES: dict[str, Range] = {
     "seed": (lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
     "model.pool_ratio": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
     "model.user_dropout": _FRACTION,
+    "model.embedding_dropout": _FRACTION,
+    "model.max_nodes": (lambda value: 1 <= value <= 1000, "from 1 to 1000"),
+    "model.time_bins": (lambda value: 1 <= value <= 1000, "from 1 to 1000"),
+    "model.walks": (lambda value: 1 <= value <= 2000, "from 1 to 2000"),
     "train.average_decay": _FRACTION,
     "train.embedding_learning_rate": _NOT_NEGATIVE,
     "train.l1": _NOT_NEGATIVE,
@@ -21,9 +25,29 @@ RANGES: dict[str, Range] = {
     "train.clip_norm": _NOT_NEGATIVE,
     "train.checkpoint_seconds": _NOT_NEGATIVE,
 }
-CHOICES: dict[str, tuple[str, ...]] = {"train.embedding_optimizer": ("sparse", "dense")}
+CHOICES: dict[str, tuple[str, ...]] = {
+    "model.walk_weights": ("edge", "degree", "global_degree"),
+    "train.embedding_optimizer": ("sparse", "dense"),
+}
 # Where a model's own defaults differ. They replace the fields that are still at their default.
-BY_MODEL: dict[str, dict[str, object]] = {}
+_BASELINE = {"train.batch_size": 32, "train.l1": 5e-5, "train.clip_norm": 100.0}
+BY_MODEL: dict[str, dict[str, object]] = {
+    "deepcas": {
+        **_BASELINE,
+        "model.embedding_size": 50,
+        "model.gru_width": 32,
+        "train.learning_rate": 0.01,
+        "train.embedding_learning_rate": 5e-5,
+        "train.l2": 1e-8,
+    },
+    "deephawkes": {
+        **_BASELINE,
+        "model.embedding_size": 50,
+        "train.embedding_learning_rate": 5e-4,
+        "train.l2": 0.05,
+    },
+    "cascn": {**_BASELINE, "model.lstm_width": 32, "train.l2": 1e-3, "train.clip_norm": 5.0},
+}
 _FAMILIES = (daily, processes, protocols, recurrent)
 for _family in _FAMILIES:
     RANGES |= _family.RANGES
@@ -66,6 +90,14 @@ def get_config() -> ConfigDict:
     model.pool_ratio = 0.9
     model.min_user_count = 1  # Users in fewer training cascades share the unknown user's row.
     model.user_dropout = 0.5  # Chance that training sends a participant to that row.
+    # The paper's baselines':
+    model.gru_width = 64
+    model.time_bins = 6  # Parts of the window, each with a learned weight.
+    model.embedding_dropout = 0.2  # DeepHawkes.
+    model.max_nodes = 100  # CasCN reads this many of a cascade's earliest events.
+    model.walks = 200  # DeepCas, like the next two.
+    model.walk_length = 10
+    model.walk_weights = "edge"  # Or "degree", "global_degree".
     # The forecaster's:
     model.views = 20000  # Examples in an epoch, each a cascade at a random age and horizon.
     model.members = 4  # Heads in each of its two ensembles.

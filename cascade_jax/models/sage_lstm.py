@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from cascade_jax.data.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.models.graphsage import GraphSage, pack_graphs
+from cascade_jax.models.neural import Regressor
 from cascade_jax.models.pooling import TopKPool, mean_pool
 from cascade_jax.models.temporal import Lanes, SampledLstm, pack_lanes
 from cascade_jax.training.interface import NO_ROW, Batch
@@ -34,7 +35,7 @@ class Inputs(NamedTuple):
     lanes: Lanes | None
 
 
-class SageLstm(nn.Module):
+class SageLstm(Regressor):
     """GraphSAGE and pooling give `h_g`, the LSTM gives `h_t`, and an MLP gives log2(growth + 1)."""
 
     pooling: str | None  # "top_k", "mean", or None for no graph encoder.
@@ -73,17 +74,6 @@ class SageLstm(nn.Module):
         layers["hidden"] = nn.relu(nn.Dense(self.mlp_width, name="hidden")(joined))
         layers["output"] = nn.Dense(1, name="output")(layers["hidden"])[:, 0]
         return layers
-
-    @nn.nowrap
-    def outputs(self, params: Any, embedded: jax.Array | None, inputs: Inputs) -> jax.Array:
-        """[slots] log2(growth + 1), not yet clamped at 0."""
-        layers: Any = self.apply({"params": params}, embedded, inputs)
-        return layers["output"]
-
-    @nn.nowrap
-    def losses(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
-        """[slots] squared error on the log scale."""
-        return jnp.square(outputs - target)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

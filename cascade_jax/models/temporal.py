@@ -96,7 +96,7 @@ def _reset(carry: Any, continues: jax.Array) -> Any:
     return jax.tree.map(lambda state: jnp.where(continues[..., None] > 0, state, 0.0), carry)
 
 
-def _states(params: Any, lanes: Lanes) -> Carry:
+def lane_states(params: Any, lanes: Lanes) -> Carry:
     """The cell and hidden states after every step, each [max_steps, lanes, width]."""
     width = len(params["hi"]["bias"])
     cell = nn.OptimizedLSTMCell(width, parent=None)
@@ -118,11 +118,11 @@ def run_lanes(params: Any, lanes: Lanes) -> jax.Array:
     JAX cannot reverse a loop of unknown length, so the backward pass is spelled out below. Only
     `params` gets a gradient.
     """
-    return _states(params, lanes)[1]
+    return lane_states(params, lanes)[1]
 
 
 def _run_forward(params: Any, lanes: Lanes) -> tuple[jax.Array, Any]:
-    states = _states(params, lanes)
+    states = lane_states(params, lanes)
     return states[1], (params, lanes, states)
 
 

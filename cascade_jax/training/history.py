@@ -17,6 +17,7 @@ class History:
         step: Steps taken, over all epochs.
         epoch_seconds: Each epoch's training pass, batching included; the last may be unfinished.
         curve: For each validation, its `step`, `epoch`, `train_loss` and `validation_msle`.
+            Where that holds another kind of score, `score_name` says which.
         loss_total: Summed training loss of the steps since the last validation.
     """
 
@@ -39,15 +40,17 @@ class History:
         self.step += len(losses)
         self.loss_total += float(losses.sum(dtype=np.float64))
 
-    def add_validation(self, msle: float | None, steps_per_epoch: int) -> bool:
+    def add_validation(self, msle: float | None, steps_per_epoch: int, name: str = "MSLE") -> bool:
         """Records a validation, and says whether it is the best so far."""
         steps = self.step - (self.curve[-1]["step"] if self.curve else 0)
-        point = {
+        point: dict[str, Any] = {
             "step": self.step,
             "epoch": self.step / steps_per_epoch,
             "train_loss": self.loss_total / steps,
             "validation_msle": msle,
         }
+        if name != "MSLE":
+            point["score_name"] = name
         self.curve.append(point)
         self.loss_total = 0.0
         return self.best is point

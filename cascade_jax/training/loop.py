@@ -49,13 +49,14 @@ class Task:
     Attributes:
         examples: Gives an epoch's training examples, the same number each time.
         validation: The examples to select on, or None to keep the last weights.
-        score: Turns their outputs [validation, ...] into an MSLE.
+        score: Turns their outputs [validation, ...] into a figure, the lower the better.
     """
 
     network: Network
     examples: Callable[[int], Examples]
     validation: Examples | None
     score: Callable[[np.ndarray], float]
+    score_name: str = "MSLE"
 
 
 class Trainer:
@@ -100,7 +101,9 @@ class Trainer:
         """Trains to the end, and returns the weights that did best on validation."""
         self._resume()
         max_steps = self.config.train.max_epochs * self.steps_per_epoch
-        progress = Progress(self.history, max_steps=max_steps, label=self.run.label)
+        progress = Progress(
+            self.history, max_steps=max_steps, label=self.run.label, score_name=self.task.score_name
+        )
         signals = self.run.stop.on_signals() if self.run.checkpoints else contextlib.nullcontext()
         with contextlib.closing(progress), signals:
             while not self.history.finished(self.config.train):
@@ -134,7 +137,7 @@ class Trainer:
             outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
             self._check_finite(outputs.sum())
             score = task.score(outputs)
-        if self.history.add_validation(score, self.steps_per_epoch):
+        if self.history.add_validation(score, self.steps_per_epoch, task.score_name):
             self.best = jax.tree.map(np.array, weights)  # A copy: the next step overwrites them.
 
     def _check_finite(self, value: float) -> None:

@@ -13,8 +13,8 @@ logger = logging.getLogger("cascade_jax")
 class Progress:
     """Shows a run's history as it grows."""
 
-    def __init__(self, history: History, *, max_steps: int, label: str) -> None:
-        self._history = history
+    def __init__(self, history: History, *, max_steps: int, label: str, score_name: str) -> None:
+        self._history, self._score_name = history, score_name
         self._prefix = f"[{label}] " if label else ""
         shown = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
         self._bar = tqdm(
@@ -31,7 +31,7 @@ class Progress:
         scores = f"loss {point['train_loss']:.3f}"
         if (score := point["validation_msle"]) is not None:
             best = self._history.best["validation_msle"]
-            scores += f", validation MSLE {score:.3f} (best {best:.3f})"
+            scores += f", validation {self._score_name} {score:.3f} (best {best:.3f})"
         if not self._bar.disable:
             self._bar.set_postfix_str(f"epoch {point['epoch']:.2f}, {scores}")
         elif point["epoch"].is_integer():
