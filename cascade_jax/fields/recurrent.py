@@ -4,10 +4,22 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
-RANGES: dict[str, tuple[Callable[[float], bool], str]] = {}
+RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+    "model.continuations": (lambda value: 2 <= value <= 4096, "from 2 to 4096"),
+}
 CHOICES: dict[str, tuple[str, ...]] = {}
-BY_MODEL: dict[str, dict[str, object]] = {}
+BY_MODEL: dict[str, dict[str, object]] = {
+    "rpp": {
+        "train.batch_size": 32,
+        "train.learning_rate": 1e-2,
+        "train.clip_norm": 1.0,
+        "train.max_epochs": 100,
+        "train.patience": 10,
+        "train.validations_per_epoch": 1,
+    },
+}
 
 
 def add_to(config: ConfigDict) -> None:
     """Adds the fields, with their defaults."""
+    config.model.continuations = 64  # Simulations behind each forecast of `rpp`.

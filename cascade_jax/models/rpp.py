@@ -1,0 +1,169 @@
+"""Forecasts from the recurrent point process: the mean over simulated continuations."""
+
+import dataclasses
+import logging
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.likelihood import Rates
+from cascade_jax.models import questions
+from cascade_jax.models.registry import Fit
+from cascade_jax.processes import clock
+from cascade_jax.processes.rpp import Rpp
+from cascade_jax.processes.rpp_inputs import Streams
+from cascade_jax.processes.rpp_network import Clocks
+from cascade_jax.processes.rpp_simulation import MAX_SAMPLES
+from cascade_jax.training import loop
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LEAST_CAP = 1000
+_LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
+_OTHER_AGES = (100, 500)  # The least and the most questions to calibrate on.
+
+logger = logging.getLogger("cascade_jax")
+
+
+def _streams(cascades: Cascades) -> Streams:
+    return Streams.of(cascades.events, cascades.window)
+
+
+@dataclasses.dataclass(frozen=True)
+class RppModel:
+    """`rpp`.
+
+    Attributes:
+        largest: The most events in any training cascade.
+    """
+
+    config: ConfigDict
+    process: Rpp
+    largest: int
+    oldest_age: float
+
+    @classmethod
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
+        """Learns from the training cascades' whole record up to the horizon."""
+        train, validation = (
+            observe(dataset.events, questions.recorded_ages(dataset, rows), np.inf, rows)
+            for rows in (dataset.train_rows, dataset.validation_rows)
+        )
+        process = Rpp.initial(_streams(train), width=config.model.lstm_width, seed=config.seed)
+        tick = clock.tick_of(train.events)
+
+        def dithered(part: Cascades) -> Streams:
+            events = clock.dither(part.events, tick, np.zeros(len(part)), part.window, config.seed)
+            return Streams.of(events, part.window)
+
+        process, history = process.fit(dithered(train), dithered(validation), config, run)
+        largest = int((dataset.train.observed + dataset.train.growth).max())
+        model = cls(config, process, largest, dataset.horizon)
+
+        random = np.random.default_rng([config.seed, 1, 2])
+        count = int(np.clip(len(validation), *_OTHER_AGES))
+        asked = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
+        others = model.predict(observe(dataset.events, asked.window, asked.horizon, asked.rows))
+        return Fit(model, model.predict(dataset.validation), history, (others, asked.log2_growth))
+
+    def predict(self, cascades: Cascades) -> Estimate:
+        """Estimates each cascade's growth from its own window to its own horizon."""
+        return self._forecast(cascades)[0]
+
+    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
+        """Adds `capped`: whether the cap on events cut any of a cascade's simulations short."""
+        estimate, capped = self._forecast(cascades)
+        if capped.any():
+            logger.warning(
+                "Warning: cascades for which a simulation reached its cap on events: "
+                f"{capped.sum():,}. Their forecasts are on the low side; see the column `capped`."
+            )
+        return estimate, {"capped": capped}
+
+    def _forecast(self, cascades: Cascades) -> tuple[Estimate, np.ndarray]:
+        growth, capped = self.process.growth(
+            _streams(cascades),
+            cascades.horizon,
+            samples=self.config.model.continuations,
+            max_events=np.maximum(self.usual_cap, 2 * cascades.observed),
+            seed=self.config.seed,
+        )
+        log2_growth = np.log2(growth + 1.0)
+        spread = np.hypot(log2_growth.std(axis=1), _LEAST_SPREAD)
+        return Estimate(log2_growth.mean(axis=1), spread), capped.any(axis=1)
+
+    @property
+    def usual_cap(self) -> int:
+        """The most events that a simulation adds, unless the cascade is outsize already."""
+        return max(2 * self.largest, _LEAST_CAP)
+
+    def rates(
+        self, events: Events, window: np.ndarray, latest: np.ndarray, age: np.ndarray
+    ) -> Rates:
+        """The intensity at points; see `likelihood.PointProcess`."""
+        clocks = self.process.clocks(Streams.of(events, events.age[events.offsets[1:] - 1]))
+        clocks, wait = Clocks(*(x[latest] for x in clocks)), age - events.age[latest]
+        return Rates(clocks.log_intensity(wait), clocks.compensator(wait))
+
+    def simulate(
+        self,
+        followers: float | None = None,
+        *,
+        cascades: int = 1,
+        horizon: float | None = None,
+        max_events: int | None = None,
+        method: str = "thinning",
+        seed: int = 0,
+    ) -> "pd.DataFrame":
+        """Simulates cascades from one seed, whose `followers` are the usual number if None.
+
+        Args:
+            horizon: In the unit of the training data. By default the trained one.
+            max_events: The most that may follow the seed. By default `usual_cap`.
+            method: "thinning", or "exact", which is faster and has the same distribution.
+
+        Returns:
+            An event table `cascade,time,followers,capped`, seeds included.
+        """
+        import pandas as pd
+
+        horizon = self.oldest_age if horizon is None else horizon
+        max_events = self.usual_cap if max_events is None else max_events
+        if not (horizon > 0 and min(cascades, max_events) >= 1 and 0 <= (followers or 0) < np.inf):
+            raise UserError(
+                f"The horizon ({horizon}), cascades ({cascades}) and max_events ({max_events}) "
+                f"must be above 0, and followers ({followers}) at least 0."
+            )
+        if cascades > MAX_SAMPLES:
+            raise UserError(
+                f"One call simulates at most {MAX_SAMPLES:,} cascades, not {cascades:,}. "
+                "Call again with another seed."
+            )
+        first = Streams.seeds(np.array([np.nan if followers is None else followers]))
+        new, capped = self.process.simulate(
+            first, horizon, samples=cascades, max_events=max_events, method=method, seed=seed
+        )
+        if capped.any():
+            logger.warning(
+                f"Warning: {capped.sum():,} of {cascades:,} simulated cascades reached the cap of "
+                f"{max_events:,} events. Raise max_events to follow them further."
+            )
+        whole = new.after(first.take(np.zeros(cascades, int)))
+        columns = {"cascade": whole.stream, "time": whole.time, "followers": whole.followers}
+        return pd.DataFrame(columns | {"capped": capped[whole.stream]})
+
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        stored = {"largest": self.largest, "oldest_age": self.oldest_age}
+        return stored | {"process": self.process.to_tree()}
+
+    @classmethod
+    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        return cls(config, Rpp.from_tree(tree["process"]), tree["largest"], tree["oldest_age"])

@@ -1,0 +1,185 @@
+"""A trained recurrent point process: fitting, intensity and simulation, in the data's own unit."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data import batching
+from cascade_jax.data.events import offsets_of
+from cascade_jax.errors import UserError
+from cascade_jax.models import temporal
+from cascade_jax.processes import rpp_network as network
+from cascade_jax.processes import rpp_simulation as simulation
+from cascade_jax.processes.rpp_inputs import Runs, Scales, Streams
+from cascade_jax.processes.rpp_network import Clocks, EventBatch
+from cascade_jax.training import loop
+from cascade_jax.training.history import History
+from cascade_jax.training.initial import initial_params
+from cascade_jax.training.interface import Weights
+
+_EPOCH_EVENTS = 2**18  # Larger data gives each epoch a new sample of pieces.
+_READ_EVENTS, _READ_SLOTS = 4096, 512
+
+
+class Simulated(NamedTuple):
+    """Continuations of streams; sample j of stream i is number `i * samples + j`.
+
+    Attributes:
+        streams: The new events alone, on the clock of the streams that they continue.
+        capped: [streams * samples] True where the cap on events cut one short.
+    """
+
+    streams: Streams
+    capped: np.ndarray
+
+
+@functools.partial(jax.jit, static_argnames="clocks")
+def _read(params: Any, batch: EventBatch, clocks: bool) -> tuple[jax.Array, ...]:
+    """The clocks, or else the LSTM's cell and hidden state; each [lanes, max_steps, ...]."""
+    if clocks:
+        parts: Any = network.read(params, batch).clocks
+    else:
+        lanes = batch.lanes._replace(inputs=network.lstm_inputs(batch.lanes.inputs))
+        parts = temporal.lane_states(params["cell"], lanes)
+    return tuple(x.reshape(*batch.lanes.continues.shape, -1).swapaxes(0, 1) for x in parts)
+
+
+def _sample(pieces: Runs, seed: list[int]) -> Runs:
+    """As many pieces as hold about an epoch's events."""
+    count = math.ceil(_EPOCH_EVENTS / pieces.sizes.mean())
+    return pieces.take(np.random.default_rng(seed).permutation(len(pieces.sizes))[:count])
+
+
+@dataclasses.dataclass(frozen=True)
+class Rpp:
+    """The process. `rpp_network` defines it."""
+
+    scales: Scales
+    params: Any
+
+    @classmethod
+    def initial(cls, train: Streams, *, width: int, seed: int) -> Self:
+        """An untrained process with the scales of these streams."""
+        inputs = np.zeros((1, network.MEMORY), np.float32)
+        params = initial_params(network.Layers(width), np.random.default_rng(seed), inputs)
+        params["head"]["gain"]["kernel"] *= 0.1  # So that it starts subcritical.
+        return cls(Scales.of(train), params)
+
+    def fit(
+        self, train: Streams, validation: Streams, config: ConfigDict, run: loop.Run
+    ) -> tuple[Self, History]:
+        """Maximises the likelihood from here, and keeps the weights that did best on validation."""
+        pieces, seed = Runs.pieces(train, self.scales), config.seed
+        held_out = _sample(Runs.pieces(validation, self.scales), [seed, 0, 5])
+        task = loop.Task(
+            network=network.Likelihood(),
+            examples=lambda epoch: _sample(pieces, [seed, epoch, 4]),
+            validation=held_out,
+            score_name="NLL",
+            score=lambda outputs: float(outputs.sum(dtype=np.float64) / held_out.sizes.sum()),
+        )
+        weights, history = loop.Trainer(task, Weights(self.params, None), config, run).fit()
+        return dataclasses.replace(self, params=weights.params), history
+
+    def clocks(self, streams: Streams) -> Clocks:
+        """The intensity after each event, as float64 [events, CLOCKS] in the data's unit."""
+        level, slope = self._read(Runs.pieces(streams, self.scales), clocks=True)
+        unit = np.float64(self.scales.unit)
+        return Clocks(level - np.log(unit), slope / unit)
+
+    def growth(
+        self, streams: Streams, horizon: float | np.ndarray, **options: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like `simulate`, but keeps only each run's number of events, and whether it was capped.
+
+        Returns:
+            Both as [streams, samples].
+        """
+        counts = np.zeros(len(streams) * options["samples"], np.int64)
+        capped = np.zeros(len(counts), bool)
+        for block in self._blocks(streams, horizon, **options):
+            counts[block.runs] += block.happened.sum(axis=0)
+            capped[block.runs] = block.capped
+        return counts.reshape(len(streams), -1), capped.reshape(len(streams), -1)
+
+    def simulate(self, streams: Streams, horizon: float | np.ndarray, **options: Any) -> Simulated:
+        """Continues streams, each of at least one event, from their ends to a horizon.
+
+        Args:
+            options: `samples` for each stream; `max_events` that a run may add; and optionally
+                `seed`, `method` ("exact" or "thinning"), and `boost`, which is added to the log
+                intensity. The cap, the boost and the horizon may be arrays [streams].
+        """
+        samples = options["samples"]
+        capped, parts = np.zeros(len(streams) * samples, bool), []
+        for block in self._blocks(streams, horizon, **options):
+            step, lane = np.nonzero(block.happened)
+            run = block.runs[lane]
+            parts.append((run, block.time[step, lane], block.followers[step, run % samples]))
+            capped[block.runs] = block.capped
+        run, time, followers = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(run, kind="stable")
+        new = Streams(
+            offsets_of(np.bincount(run, minlength=len(capped))),
+            (time + streams.end[run // samples])[order],
+            followers[order],
+            np.repeat(np.broadcast_to(horizon, len(streams)), samples).astype(np.float64),
+        )
+        return Simulated(new, capped)
+
+    def _blocks(
+        self,
+        streams: Streams,
+        horizon: float | np.ndarray,
+        *,
+        samples: int,
+        max_events: int | np.ndarray,
+        seed: int = 0,
+        method: str = "exact",
+        boost: float | np.ndarray = 0.0,
+    ) -> Iterator[simulation.Block]:
+        if method not in simulation.METHODS:
+            raise UserError(f"Unknown method {method!r}. Use {' or '.join(simulation.METHODS)}.")
+        pieces, last = Runs.pieces(streams, self.scales), streams.offsets[1:] - 1
+        latest = pieces.take(np.searchsorted(pieces.starts, last, side="right") - 1)
+        cell, hidden = self._read(latest, clocks=False)
+        boost = np.full(len(streams), boost, np.float32)
+        return simulation.blocks(
+            self.params,
+            self.scales,
+            simulation.State(pieces.memory[last], cell, hidden, pieces.wait[last], boost),
+            duration=horizon - streams.end,
+            max_events=np.full(len(streams), max_events),
+            samples=samples,
+            seed=seed,
+            method=method,
+        )
+
+    def _read(self, pieces: Runs, *, clocks: bool) -> list[np.ndarray]:
+        """The clocks after every event [events, CLOCKS], or each last state [pieces, width]."""
+        plans = batching.plan_by_budget(
+            pieces.sizes, max_nodes=_READ_EVENTS, slots=_READ_SLOTS, devices=1
+        )
+        params, parts = jax.device_put(self.params), []
+        for plan in plans[:, 0]:
+            batch = pieces.pack(plan, _READ_EVENTS)
+            real = batch.slot.reshape(batch.lanes.continues.shape).T < _READ_SLOTS
+            last = np.cumsum(pieces.sizes[plan[plan != batching.EMPTY]]) - 1
+            kept = slice(None) if clocks else last
+            parts.append([np.asarray(x)[real][kept] for x in _read(params, batch, clocks)])
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        return {"scales": dataclasses.asdict(self.scales), "params": self.params}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        return cls(Scales(**tree["scales"]), tree["params"])

@@ -1,0 +1,173 @@
+"""The recurrent point process, as pure functions. A reconstruction, after Du et al. (KDD 2016).
+
+After event i the intensity is a sum of competing clocks, each of which runs down:
+
+    lambda(d) = sum_k exp(a_ik + w_ik d),    w_ik < 0,    d = time since event i
+
+An LSTM sets a and w. Its input is a `memory` of the history, mostly counts that decay at the
+clocks' rates. These carry the distant past, so the LSTM can start afresh every PIECE events, and a
+cascade of any length is a set of short independent pieces.
+
+Time is in the process's own unit, the shortest usual gap.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cascade_jax.models import temporal
+
+CLOCKS = 8
+PIECE = 128
+# A memory holds CLOCKS decayed counts, CLOCKS decayed sums of weights, and then these.
+COUNT, AGE, FIRST_WEIGHT, GAP, WEIGHT = range(2 * CLOCKS, 2 * CLOCKS + 5)
+MEMORY = WEIGHT + 1
+_INPUT_SCALE = 1 / 3
+
+
+def remember(memory: jax.Array, gap: jax.Array, weight: jax.Array, rates: jax.Array) -> jax.Array:
+    """Adds an event to each memory. All entries are then positive.
+
+    Args:
+        memory: [runs, MEMORY], zeros before the first event.
+        gap: [runs] time since the event before.
+        weight: [runs] the event's mark, as a positive weight.
+        rates: [CLOCKS].
+    """
+    entry = np.arange(MEMORY)[None]
+    gap, weight, first = gap[:, None], weight[:, None], memory[:, COUNT, None] == 0
+    decay = jnp.where(entry < COUNT, jnp.exp(-gap * rates[entry % CLOCKS]), entry < GAP)
+    added = jnp.where((entry < CLOCKS) | (entry == COUNT), 1.0, weight)
+    added = jnp.where(entry == AGE, gap + first, added)
+    added = jnp.where(entry == FIRST_WEIGHT, weight * first, added)
+    return memory * decay + jnp.where(entry == GAP, gap + 1, added)
+
+
+def lstm_inputs(memory: jax.Array) -> jax.Array:
+    """What the layers read of memories [..., MEMORY]."""
+    return jnp.log(memory) * _INPUT_SCALE
+
+
+class Clocks(NamedTuple):
+    """The intensity after an event: `log_level` a and `slope` w < 0, each [..., CLOCKS].
+
+    The methods take the time since that event [...], and work in NumPy or in JAX.
+    """
+
+    log_level: Any
+    slope: Any
+
+    def later(self, wait: Any) -> "Clocks":
+        """The same intensity, counted from after a silence."""
+        return Clocks(self.log_level + self.slope * wait[..., None], self.slope)
+
+    def log_intensity(self, wait: Any) -> Any:
+        """log lambda(wait), for a finite wait."""
+        levels = self.later(wait).log_level
+        xp, top = levels.__array_namespace__(), levels.max(axis=-1)
+        return top + xp.log(xp.exp(levels - top[..., None]).sum(axis=-1))
+
+    def compensator(self, wait: Any) -> Any:
+        """The integral of lambda from 0 to `wait`, which may be infinite."""
+        xp = self.slope.__array_namespace__()
+        each = xp.exp(self.log_level) * xp.expm1(self.slope * wait[..., None]) / self.slope
+        return each.sum(axis=-1)
+
+
+class Head(nn.Module):
+    """Sets the clocks. With outputs of zero, they are those of a subcritical Hawkes process."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, hidden: jax.Array, inputs: jax.Array, rates: jax.Array) -> Clocks:
+        """Takes the LSTM's state [events, width], its inputs [events, MEMORY] and the rates."""
+        mixed = nn.Dense(self.width, name="state")(hidden)
+        mixed = nn.tanh(mixed + nn.Dense(self.width, use_bias=False, name="memory")(inputs))
+        gain, marked, pace = (nn.Dense(CLOCKS, name=x)(mixed) for x in ("gain", "marked", "pace"))
+        counts, weights = (inputs[:, at : at + CLOCKS] / _INPUT_SCALE for at in (0, CLOCKS))
+        excitation = counts + nn.sigmoid(marked) * (weights - counts)
+        # Tied times would reward a clock of unlimited speed, so each stays near its own rate.
+        slope = -rates[None] * jnp.exp(nn.tanh(pace))
+        return Clocks(jnp.log(rates / (2 * CLOCKS))[None] + excitation + gain, slope)
+
+
+class Layers(nn.Module):
+    """One step of the whole network, which gives the parameters their names and shapes."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> Clocks:
+        """Takes inputs [events, MEMORY]."""
+        zeros = jnp.zeros((len(inputs), self.width))
+        hidden = nn.OptimizedLSTMCell(self.width, name="cell")((zeros, zeros), inputs)[1]
+        return Head(self.width, name="head")(hidden, inputs, jnp.ones(CLOCKS))
+
+
+def width_of(params: Any) -> int:
+    """The size of the LSTM's state."""
+    return len(params["cell"]["hi"]["bias"])
+
+
+def clocks_of(params: Any, hidden: jax.Array, inputs: jax.Array, rates: jax.Array) -> Clocks:
+    """Applies the head."""
+    head = Head(width_of(params), parent=None)
+    return head.apply({"params": params["head"]}, hidden, inputs, rates)  # type: ignore[return-value]
+
+
+class EventBatch(NamedTuple):
+    """Runs of events in lanes. The flat axis [places] is [max_steps * lanes].
+
+    Attributes:
+        lanes: Its inputs are memories; padding has ones.
+        wait: [places] time to the next event, or to the end of the record; padding has 0.
+        ends_in_event: [places] whether an event ends that wait.
+        slot: [places] the slot that a place belongs to; padding has the number of slots.
+        rates: [CLOCKS].
+    """
+
+    lanes: temporal.Lanes
+    wait: Any
+    ends_in_event: Any
+    slot: Any
+    rates: Any
+
+
+class Reading(NamedTuple):
+    """A batch after the network: `hidden` [places, width], `inputs` [places, MEMORY], `clocks`."""
+
+    hidden: jax.Array
+    inputs: jax.Array
+    clocks: Clocks
+
+    def losses(self, batch: EventBatch) -> jax.Array:
+        """[slots] negative log-likelihood."""
+        surprise = jnp.where(batch.ends_in_event, -self.clocks.log_intensity(batch.wait), 0.0)
+        each = self.clocks.compensator(batch.wait) + surprise
+        return jax.ops.segment_sum(each, batch.slot, len(batch.lanes.lengths))
+
+
+def read(params: Any, batch: EventBatch) -> Reading:
+    """Runs the network over a batch."""
+    inputs = lstm_inputs(batch.lanes.inputs)
+    hidden = temporal.run_lanes(params["cell"], batch.lanes._replace(inputs=inputs))
+    hidden, inputs = hidden.reshape(len(batch.wait), -1), inputs.reshape(-1, MEMORY)
+    return Reading(hidden, inputs, clocks_of(params, hidden, inputs, batch.rates))
+
+
+@dataclasses.dataclass(frozen=True)
+class Likelihood:
+    """The network as the shared loop sees it."""
+
+    def outputs(self, params: Any, embedded: None, inputs: EventBatch) -> jax.Array:
+        """[slots] each piece's negative log-likelihood."""
+        return read(params, inputs).losses(inputs)
+
+    def losses(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
+        """The target [slots] holds the one factor that makes the mean a loss per event."""
+        return outputs * target
