@@ -1,0 +1,215 @@
+"""From a config to windows of daily series that are split for training."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow.compute as pc
+
+from cascade_jax.data import arrow, dataset, units
+from cascade_jax.data.daily import Series
+from cascade_jax.data.daily_windows import Windows, cut
+from cascade_jax.data.events import ranges
+from cascade_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+MAX_HORIZON = 1000
+FOLDS = 5
+_LATER_WINDOWS = 20_000  # At most about this many, beside each item's first.
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DailyDataset:
+    """Windows to train, validate and test on, with labels and all their promotion.
+
+    Attributes:
+        windows: All that can be scored: each item's first, and later ones of long series.
+        train_rows: [train] indices into `windows`.
+        validation_rows: [validation]. With too few windows to hold any out, the training ones.
+        test_rows: [test]. Empty in that case.
+        removed: How many items were left out, by reason.
+    """
+
+    windows: Windows
+    train_rows: np.ndarray
+    validation_rows: np.ndarray
+    test_rows: np.ndarray
+    removed: dict[str, int]
+
+    @functools.cached_property
+    def train(self) -> Windows:
+        return self.windows.take(self.train_rows)
+
+    @functools.cached_property
+    def validation(self) -> Windows:
+        return self.windows.take(self.validation_rows)
+
+    @functools.cached_property
+    def both(self) -> Windows:
+        """The training and validation windows together."""
+        return self.windows.take(np.union1d(self.train_rows, self.validation_rows))
+
+    @functools.cached_property
+    def test(self) -> Windows:
+        return self.windows.take(self.test_rows)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of the three parts, whatever the file."""
+        digest = hashlib.sha256()
+        for part in (self.train, self.validation, self.test):
+            items, tweets = part.items, part.tweets
+            columns = [np.array([part.window, part.horizon, *part.known]), part.skipped]
+            columns += [part.weekday, part.all_views, part.shares, tweets.offsets, tweets.time]
+            columns += [np.nan_to_num(x, nan=-1) for x in (tweets.followers, items.uploaded)]
+            for text in (items.ids, items.channel, items.category):
+                columns += arrow.text_buffers(text)
+            for column in columns:
+                digest.update(column.size.to_bytes(8, "little") + column.tobytes())
+        return digest.hexdigest()[:16]
+
+
+def parse_days(text: str, what: str) -> int:
+    """Reads a whole number of days, as in `90`, `90d` or `12w`."""
+    days = units.parse_duration(text, units.DAY, what, zero=True)
+    if days % 1:
+        raise UserError(f"The {what} must be a whole number of days, but it is {str(text)!r}.")
+    return int(days)
+
+
+def parse_span(data: "ConfigDict") -> tuple[int, int]:
+    """The window and the horizon of a config's `data` block, in days."""
+    if "" in (data.window, data.horizon):
+        raise UserError("Daily series need data.window and data.horizon in days, as in 90 and 120.")
+    window, horizon = parse_days(data.window, "window"), parse_days(data.horizon, "horizon")
+    if not window < horizon <= MAX_HORIZON:
+        raise UserError(
+            f"The horizon ({data.horizon}) must be later than the window ({data.window}), and at "
+            f"most {MAX_HORIZON:,} days. Both count from an item's first day."
+        )
+    return window, horizon
+
+
+def complete_windows(series: Series, window: int, horizon: int) -> tuple[Windows, dict[str, int]]:
+    """Every item's first window and evenly spaced later ones, where all their days are on record.
+
+    Returns:
+        The windows in order of item, and how many items have none, by reason.
+    """
+    spare, ahead = series.lengths - horizon, horizon - window
+    stride = ahead * max(1, -(-int(np.maximum(spare // ahead, 0).sum()) // _LATER_WINDOWS))
+    counts = np.where(spare < 0, 0, 1 + (spare // stride if window else 0))
+    rows = np.repeat(np.arange(len(series)), counts)
+    windows = cut(series, rows, stride * ranges(np.zeros_like(counts), counts), window, horizon)
+    whole = ~np.isnan(windows.all_views.sum(axis=1) + windows.shares.sum(axis=1))
+    removed = {
+        f"fewer than {horizon} days": int(np.count_nonzero(spare < 0)),
+        "missing days": int(np.count_nonzero(counts) - len(np.unique(rows[whole]))),
+    }
+    return windows if whole.all() else windows.take(np.flatnonzero(whole)), removed
+
+
+def selection_summary(count: int, removed: dict[str, int]) -> str:
+    """Says how many of `count` items were kept, and why the others were not."""
+    return dataset.selection_summary(count, removed).replace(" cascades", " items", 1)
+
+
+def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
+    """Cuts and splits series by `config.data` and `config.seed`."""
+    data = config.data
+    check_settings(data)
+    window, horizon = parse_span(data)
+    windows, removed = complete_windows(series, window, horizon)
+    summary = selection_summary(len(series), removed)
+    if len(windows) == 0:
+        raise UserError(
+            f"No item has {horizon} days in a row on record, so there is nothing to learn from. "
+            f"{summary} The longest has {series.lengths.max(initial=0):,} days. Shorten "
+            "data.window and data.horizon, or bring older items."
+        )
+    item = arrow.to_numpy(pc.index_in(windows.items.ids, series.items.ids))
+    train, validation, test = _split(series, windows, item, data, config.seed)
+    logger.info(summary)
+    if len(test):
+        logger.info(
+            f"Windows of {window} + {horizon - window} days: {len(train):,} to train, "
+            f"{len(validation):,} to validate, {len(test):,} to test."
+        )
+    if len(validation) < dataset.FEW_TO_VALIDATE:
+        logger.warning(
+            f"Warning: only {len(validation) if len(test) else 0} windows to validate on, so "
+            "scores and intervals are rough. More items or a shorter window give more."
+        )
+    return DailyDataset(
+        windows=windows,
+        train_rows=train,
+        validation_rows=validation,
+        test_rows=test,
+        removed=removed,
+    )
+
+
+def check_settings(data: "ConfigDict") -> None:
+    """Refuses what is wrong with the `data` block of a config, whatever the series."""
+    parse_span(data)
+    unspanned = data.copy_and_resolve_references()
+    unspanned.window, unspanned.horizon = "1", "2"  # Cascades have no window of 0.
+    dataset.check_settings(unspanned)
+    if not -1 <= data.fold < FOLDS:
+        raise UserError(f"data.fold must be from 0 to {FOLDS - 1}, or -1, not {data.fold}.")
+
+
+def _split(
+    series: Series, windows: Windows, item: np.ndarray, data: "ConfigDict", seed: int
+) -> list[np.ndarray]:
+    """Divides windows by their `item` [windows]; those of one or two items, by time."""
+    everything = np.arange(len(windows))
+    if len(windows) < 3:
+        return [everything, everything, everything[:0]]
+    start = np.where(
+        np.isnan(series.items.uploaded), series.first_date, series.items.uploaded / units.DAY
+    )
+    items = np.unique(item)
+    if len(items) < 3:
+        order = np.argsort(windows.skipped + np.nan_to_num(start[item]), kind="stable")
+        return [np.sort(order[part]) for part in _shares(len(order), data, seed, "time")]
+    if data.fold >= 0:
+        rest = np.random.default_rng(seed).permutation(items[items % FOLDS != data.fold])
+        held_out = int(np.ceil(len(rest) * data.validation_share))
+        parts = [rest[held_out:], rest[:held_out], items[items % FOLDS == data.fold]]
+    else:
+        if not np.isnan(start[items]).any():
+            items = items[arrow.to_numpy(pc.sort_indices(arrow.take(series.items.ids, items)))]
+            items = items[np.argsort(start[items], kind="stable")]
+        parts = [items[part] for part in _shares(len(items), data, seed, data.split)]
+    train, validation, test = (np.flatnonzero(np.isin(item, part)) for part in parts)
+    if data.split == "embargo":
+        begins = start[item] + windows.skipped
+        if np.isnan(begins).any():
+            raise UserError("data.split=embargo needs dates. Give them, or use data.split=time.")
+        usable = begins + windows.horizon <= begins[test].min() + windows.window
+        earlier = items[np.isin(items, item[usable]) & ~np.isin(items, parts[2])]
+        held_out = int(np.ceil(len(earlier) * data.validation_share / (1 - data.test_share)))
+        train, validation = (
+            np.flatnonzero(usable & np.isin(item, part))
+            for part in np.split(earlier, [len(earlier) - held_out])
+        )
+    if not (len(train) and len(validation) and len(test)):
+        raise UserError(
+            "Too few complete items to have some each for training, validation and testing. "
+            "Bring more, or change data.split, data.fold or the shares that are held out."
+        )
+    return [train, validation, test]
+
+
+def _shares(count: int, data: "ConfigDict", seed: int, split: str) -> list[np.ndarray]:
+    changed = data.copy_and_resolve_references()
+    changed.split = split
+    return dataset._split(count, changed, seed)
