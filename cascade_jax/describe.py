@@ -38,7 +38,8 @@ def main(options: Any) -> None:
     units.check_span(options.window, options.horizon)
     if options.output:
         outputs.check_output(options.output, inputs=[options.input, options["items"].value])
-    events = reading.read_events(options.input, **reading_fields(options))
+    fields = reading_fields(options)
+    events = reading.read_events(options.input, counting=options.counting, **fields)
     window, horizon = units.parse_span(options.window, options.horizon, events.unit_seconds)
     table = summary.describe(events, window, horizon)
     logger = logging.getLogger("cascade_jax")
@@ -55,5 +56,8 @@ if __name__ == "__main__":
     flags.DEFINE_string("window", "", "How long to observe each cascade, as in 1h.", **own)
     flags.DEFINE_string("horizon", "", "The age that growth runs to. Empty: no limit.", **own)
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
+    flags.DEFINE_string(
+        "counting", "users", "Or paths, where a user who acts twice counts twice.", **own
+    )
     define_reading_flags(command)
     command.run(main)

@@ -3,6 +3,7 @@
 - A cascade starts at its earliest root row. Without one it has no events.
 - Rows from before that start are left out.
 - A user counts once in a cascade, at their earliest row. Every anonymous row is a new participant.
+  Counting paths instead, so is a user's every later row; links to that user mean their earliest.
 - A participant hangs from the nearest named ancestor that had acted by then, else from the root.
   An ancestor who acts later is like one who never does, so no prefix depends on its future.
 - Among equal times parents come first. Row order never matters, and names settle only what times,
@@ -83,12 +84,17 @@ def root_times(rows: Rows) -> np.ndarray:
     return start
 
 
-def count_events(rows: Rows) -> tuple[Events, Repairs]:
-    """Applies the counting rules. `followed` and the clock are left for the caller to fill in."""
+def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]:
+    """Applies the counting rules. `followed` and the clock are left for the caller to fill in.
+
+    With `repeats`, a user counts at each of their rows, and not only at the earliest.
+    """
     start = root_times(rows)
     row_age = elapsed(rows.time, start[rows.cascade])
     num_early, num_kept = np.count_nonzero(row_age < 0), np.count_nonzero(row_age >= 0)
 
+    if repeats:
+        rows, user_of_name = _rename_repeats(rows, row_age)
     people = _find_participants(rows, row_age)
     del row_age
     root = _choose_roots(rows, people)
@@ -101,7 +107,10 @@ def count_events(rows: Rows) -> tuple[Events, Repairs]:
     position[order] = np.arange(len(order)) - offsets[people.cascade]
     parent = position[parent]
     parent[root[root >= 0]] = NO_PARENT
-    users, user = _drop_absent_users(rows.users, people.key[order] % people.num_names)
+    name = people.key[order] % people.num_names
+    if repeats:
+        name = user_of_name.take(name, mode="clip")
+    users, user = _drop_absent_users(rows.users, name)
     events = Events(
         ids=rows.ids,
         start=start,
@@ -136,10 +145,40 @@ def _is_first(values: np.ndarray) -> np.ndarray:
     return first
 
 
+def _num_named(rows: Rows) -> int:
+    return max(len(rows.users), int(rows.user.max(initial=0)) + 1)
+
+
+def _rename_repeats(rows: Rows, row_age: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """Gives each row after a user's earliest in a cascade a new name.
+
+    Returns:
+        The rows, and the user behind each name [names + 1]. The last entry stands for nobody.
+    """
+    num_named = _num_named(rows)
+    key = rows.cascade.astype(np.int64) * num_named + rows.user
+    kept = np.flatnonzero((row_age >= 0) & (rows.user != ANONYMOUS))
+    kept = kept[np.argsort(key[kept])]
+    alone = _is_first(key[kept])
+    alone[:-1] &= alone[1:]
+    shared = kept[~alone]
+    parent = np.full(len(key), ANONYMOUS, np.int32)
+    nearest = _is_first(rows.link_row[::-1])[::-1]
+    parent[rows.link_row[nearest]] = rows.link_user[nearest]
+    keys = [parent, ~rows.is_root, row_age, key]
+    keys = keys if rows.followers is None else [-rows.followers, *keys]
+    shared = shared[np.lexsort([column[shared] for column in keys])]
+    later = shared[~_is_first(key[shared])]
+    user = rows.user.copy()
+    user[later] = num_named + np.arange(len(later))
+    user_of_name = np.concatenate([np.arange(num_named), rows.user[later], [num_named]])
+    return dataclasses.replace(rows, user=user), user_of_name
+
+
 def _find_participants(rows: Rows, row_age: np.ndarray) -> _Participants:
-    num_named = max(len(rows.users), rows.user.max(initial=0) + 1)
+    num_named = _num_named(rows)
     anonymous = np.flatnonzero(rows.user == ANONYMOUS)
-    num_names = int(num_named) + len(anonymous)
+    num_names = num_named + len(anonymous)
     key = rows.user.astype(np.int64)
     key[anonymous] = np.arange(num_named, num_names)
     key += rows.cascade.astype(np.int64) * num_names

@@ -5,19 +5,31 @@ import functools
 import hashlib
 import logging
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
 
-from cascade_jax.data import arrow, hepph, reading, recording, simulator, units
+from cascade_jax.data import (
+    arrow,
+    global_graph,
+    hepph,
+    named,
+    publication,
+    reading,
+    recording,
+    simulator,
+    splits,
+    units,
+)
 from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.data.global_graph import GlobalGraph
 from cascade_jax.errors import UserError
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-SPLITS = ("time", "embargo", "random")
 FEW_TO_VALIDATE = 30
 
 logger = logging.getLogger("cascade_jax")
@@ -35,6 +47,7 @@ class Dataset:
         validation_rows: [validation].
         test_rows: [test].
         removed: How many cascades each filter removed, in the order applied.
+        global_graph: The weights between users that `data.global_graph` names, or None.
     """
 
     events: Events
@@ -44,6 +57,7 @@ class Dataset:
     validation_rows: np.ndarray
     test_rows: np.ndarray
     removed: dict[str, int]
+    global_graph: GlobalGraph | None = None
 
     def __len__(self) -> int:
         return len(self.train_rows) + len(self.validation_rows) + len(self.test_rows)
@@ -72,6 +86,9 @@ class Dataset:
             columns += arrow.text_buffers(part.ids)
             optional = (part.followers, part.final_size)
             columns += [np.nan_to_num(column, nan=-1) for column in optional if column is not None]
+        if (graph := self.global_graph) is not None:
+            columns += [*arrow.text_buffers(graph.source), *arrow.text_buffers(graph.target)]
+            columns.append(graph.weight)
         for column in columns:
             digest.update(len(column).to_bytes(8, "little"))
             digest.update(np.ascontiguousarray(column).data)
@@ -90,15 +107,16 @@ def load_events(data: "ConfigDict") -> Events:
         return _ended(hepph.load(data.path), data.end)
     if data.name == "simulated":
         return _ended(simulator.simulate(**data.simulation.to_dict()), data.end)
-    if data.name:
+    if data.name and data.name not in named.SETS:
         raise UserError(
-            f"Unknown data.name {data.name!r}. Use hepph or simulated, or leave it empty "
-            "and set data.path."
+            f"Unknown data.name {data.name!r}. Use hepph, {', '.join(named.SETS)} or simulated, "
+            "or leave it empty and set data.path."
         )
-    if not data.path:
+    if not (data.name or data.path):
         raise UserError("Say where the events are with --config.data.path=FILE.")
-    fields = {name: data[name] for name in ("columns", "items", "time_unit", "end")}
-    return reading.read_events(data.path, **fields)
+    fields = {name: data[name] for name in ("columns", "items", "time_unit", "end", "counting")}
+    path = named.locate(data.name, data.path) if data.name else data.path
+    return reading.read_events(path, **fields)
 
 
 def _ended(events: Events, end: str) -> Events:
@@ -108,28 +126,36 @@ def _ended(events: Events, end: str) -> Events:
     return dataclasses.replace(events, followed=followed)
 
 
-def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
-    """Filters and splits events by `config.data` and `config.seed`."""
+def make_dataset(events: Events, config: "ConfigDict", graph: GlobalGraph | None = None) -> Dataset:
+    """Filters and splits events by `config.data` and `config.seed`.
+
+    `graph` is what `data.global_graph` names, if that has been read already.
+    """
     data = config.data
     check_settings(data)
     window, horizon = units.parse_span(data.window, data.horizon, events.unit_seconds)
     rows, removed = select_cascades(
-        events, window, horizon, min_observed=data.min_observed, max_observed=data.max_observed
+        events,
+        window,
+        horizon,
+        min_observed=data.min_observed,
+        max_observed=data.max_observed,
+        filters=publication.filters(events, data, window),
     )
     if horizon == math.inf and not data.name:  # Named protocols keep them, for their counts.
         young = events.followed[rows] < window
         rows, removed["window not yet passed"] = rows[~young], int(young.sum())
-    train, validation, test = _split(len(rows), data, config.seed)
-    train, validation, test = rows[train], rows[validation], rows[test]
-    if data.split == "embargo" and len(test):
-        usable = _ends_before_test(events, window, horizon, test)
-        num_before = len(train) + len(validation)
-        earlier = np.concatenate([train, validation])
-        earlier = earlier[usable[earlier]]
-        # Divided anew, since the embargo falls on the latest cascades, which are the validation's.
-        num_train = len(earlier) - math.ceil(len(earlier) * len(validation) / max(num_before, 1))
-        train, validation = earlier[:num_train], earlier[num_train:]
-        removed["horizon ends after the first test forecast"] = num_before - len(earlier)
+    if 0 < data.max_cascades < len(rows):
+        removed["beyond data.max_cascades"] = len(rows) - data.max_cascades
+        rows = rows[np.arange(data.max_cascades) * len(rows) // data.max_cascades]
+    parts = splits.split(rows, events.start, data, config.seed)
+    if data.split == "embargo" and len(parts[2]):
+        parts = splits.embargo(events, window, horizon, parts)
+        removed["horizon ends after the first test forecast"] = len(rows) - sum(map(len, parts))
+    train, validation, test = parts
+    if data.global_graph and graph is None:
+        graph = global_graph.read(data.global_graph)
+        global_graph.check_users(graph, events.users, data.global_graph)
 
     dataset = Dataset(
         events=events,
@@ -139,6 +165,7 @@ def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
         validation_rows=validation,
         test_rows=test,
         removed=removed,
+        global_graph=graph,
     )
     summary = selection_summary(len(events), removed)
     if not (len(train) and len(validation) and len(test)):
@@ -166,9 +193,15 @@ def make_dataset(events: Events, config: "ConfigDict") -> Dataset:
 
 
 def select_cascades(
-    events: Events, window: float, horizon: float, *, min_observed: int = 1, max_observed: int = 0
+    events: Events,
+    window: float,
+    horizon: float,
+    *,
+    min_observed: int = 1,
+    max_observed: int = 0,
+    filters: Mapping[str, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, dict[str, int]]:
-    """Finds the cascades that can be scored.
+    """Finds the cascades that can be scored, and that pass any further `filters` [cascades].
 
     Returns:
         Their indices [kept] in order of start (of appearance, where starts are unknown), and how
@@ -176,7 +209,7 @@ def select_cascades(
     """
     check_window(events, window)
     has_root = events.sizes > 0
-    tests = {"no root": has_root}
+    tests = {"no root": has_root, **(filters or {})}
     if horizon < math.inf:
         if np.isnan(events.followed[has_root]).any():
             raise UserError(
@@ -230,39 +263,12 @@ def check_window(events: Events, window: float) -> None:
 def check_settings(data: "ConfigDict") -> None:
     """Refuses what is wrong with the `data` block of a config, whatever the events."""
     units.check_span(data.window, data.horizon)
-    if data.split not in SPLITS:
-        raise UserError(f"Unknown data.split {data.split!r}. Use one of {', '.join(SPLITS)}.")
-    shares = data.validation_share, data.test_share
-    if not (min(shares) > 0 and sum(shares) < 1):
-        raise UserError(
-            f"data.validation_share ({shares[0]}) and data.test_share ({shares[1]}) must be "
-            "positive and add up to less than 1."
-        )
+    splits.check(data)
+    publication.check(data)
+    if data.max_cascades < 0:
+        raise UserError(f"data.max_cascades must be 0 for all, or more, not {data.max_cascades}.")
     if data.max_observed and data.max_observed < data.min_observed:
         raise UserError(
             f"data.max_observed ({data.max_observed}) is below data.min_observed "
             f"({data.min_observed}). Raise it, or set it to 0 for no limit."
         )
-
-
-def _split(count: int, data: "ConfigDict", seed: int) -> list[np.ndarray]:
-    """Divides positions `arange(count)` into three ascending parts."""
-    order = np.arange(count)
-    if data.split == "random":
-        order = np.random.default_rng(seed).permutation(count)
-    shares = np.array([data.validation_share + data.test_share, data.test_share])
-    held_out, test = np.ceil(np.round(count * shares, 6)).astype(int)
-    cuts = max(count - max(held_out, test + 1), 0), count - test
-    return [np.sort(part) for part in np.split(order, cuts)]
-
-
-def _ends_before_test(
-    events: Events, window: float, horizon: float, test_rows: np.ndarray
-) -> np.ndarray:
-    """[cascades] True where the label was known when the first test forecast was made."""
-    if horizon == math.inf or np.isnan(events.start[test_rows]).any():
-        raise UserError(
-            "data.split=embargo needs a horizon and each cascade's start. "
-            "Set data.horizon and give absolute times, or use data.split=time."
-        )
-    return events.start + horizon <= events.start[test_rows].min() + window

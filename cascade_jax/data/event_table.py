@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 COLUMNS = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
 _TOTALS = ("total", "totals", "grand total", "sum")
+# Not assumed, since a column of ids under another name would then merge all cascades into one.
+_ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
 
 logger = logging.getLogger("cascade_jax")
 
@@ -57,7 +59,7 @@ def read_event_table(
     names = {name: [name] for name in COLUMNS if name not in renamed.values()}
     names |= {ours: [theirs] for ours, theirs in renamed.items()}
     required = ["cascade", "time", *(x for x in renamed if x != "start" or items is None)]
-    table = tables.read_table(source, tables.Wanted(names, required))
+    table = tables.read_table(source, tables.Wanted(names, required, _ADVICE))
     columns, comma_locale = table.columns, table.comma_locale
     if len(columns["time"].values) == 0:
         label = source if isinstance(source, epath.Path) else "The table"

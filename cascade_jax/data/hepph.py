@@ -6,16 +6,14 @@ and its participants are the papers that cite it in a later month.
 
 import dataclasses
 import logging
-import os
 
 import numpy as np
-import platformdirs
 import pyarrow as pa
 from etils import epath
 from pyarrow import csv
 
 from cascade_jax import files
-from cascade_jax.data import arrow, citations, counting, units
+from cascade_jax.data import arrow, citations, counting, named, units
 from cascade_jax.data.events import Events
 from cascade_jax.errors import UserError
 
@@ -68,13 +66,12 @@ def _find_folder(path: epath.PathLike) -> epath.Path:
         if missing := _missing(folder):
             raise UserError(f"{folder} does not hold {' or '.join(missing)}. {_advice(folder)}")
         return folder
-    if root := os.environ.get("CASCADE_JAX_DATA"):
-        folder = epath.Path(root).expanduser() / "hepph"
-        if not _missing(folder):
-            return folder
-    cache = epath.Path(platformdirs.user_cache_dir("cascade_jax")) / "hepph"
+    folders = [root / "hepph" for root in named.roots()]
+    folder, cache = folders[0], folders[-1]
+    if not _missing(folder):
+        return folder
     for name in _missing(cache):
-        _download(cache, name, manual_folder=folder if root else cache)
+        _download(cache, name, manual_folder=folder)
     return cache
 
 

@@ -38,9 +38,9 @@ def read_raw(path: epath.Path, unit: float | None) -> Recording:
     """Reads `id root publish_time count paths`. Ages are seconds, or days beside a date."""
     lines = sources.read_lines(path)
     names = ["id", "root", "publication time", "count", "paths"]
-    ids, root, published, count, paths = _fields(lines, names, num_required=4)
+    ids, root, published, count, paths = split_fields(lines, names, num_required=4)
     _refuse_repeats(ids)
-    sizes, events = _words(paths, "path")
+    sizes, events = split_words(paths, "path")
     # Some sets count the root's own path, some do not.
     if wrong := np.count_nonzero(np.abs(numbers.parse_numbers(count) - sizes) > 1):
         logger.warning(f"Lines whose count is not that of their paths, which decide: {wrong:,}.")
@@ -66,9 +66,9 @@ def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) ->
     if kind == "edges":
         return _read_timed_edges(paths, unit)
 
-    ids, rest = _fields(_pool(paths), ["id", "paths"], num_required=2)
+    ids, rest = split_fields(_pool(paths), ["id", "paths"], num_required=2)
     _refuse_repeats(ids)
-    sizes, events = _words(rest, "path")
+    sizes, events = split_words(rest, "path")
     last = np.cumsum(sizes) - 1
     label = dataclasses.replace(events.take(last), name="label")
     if not arrow.matches(label.values, ".*:.*").all():  # CasFlow puts the label last.
@@ -103,9 +103,9 @@ class _Summaries:
 
 def _read_summaries(paths: Sequence[epath.Path]) -> _Summaries:
     names = ["id", "root", "publication time", "count", "edges", "label"]
-    ids, root, published, _, edges, labels = _fields(_pool(paths), names, num_required=6)
+    ids, root, published, _, edges, labels = split_fields(_pool(paths), names, num_required=6)
     _refuse_repeats(ids)
-    sizes, labels = _words(labels, "label")
+    sizes, labels = split_words(labels, "label")
     if (sizes > 1).any():
         logger.info("The lines have labels for several horizons; using the last.")
     growth = _parse_growth(labels.take(np.cumsum(sizes) - 1))
@@ -115,7 +115,7 @@ def _read_summaries(paths: Sequence[epath.Path]) -> _Summaries:
 def _read_timed_edges(paths: Sequence[epath.Path], unit: float | None) -> Recording:
     """CasCN writes `source:target:age`, where DeepHawkes and DeepCas have a weight."""
     summary = _read_summaries(paths)
-    sizes, edges = _words(summary.edges, "edge")
+    sizes, edges = split_words(summary.edges, "edge")
     from_deepcas = arrow.matches(summary.root.values, ".* .*").any() or np.all(
         (summary.start > 1000) & (summary.start < 3000)  # A year.
     )
@@ -149,7 +149,7 @@ def _pool(paths: Sequence[epath.Path]) -> Column:
     return Column("line", pooled, where)
 
 
-def _fields(lines: Column, names: Sequence[str], *, num_required: int) -> list[Column]:
+def split_fields(lines: Column, names: Sequence[str], *, num_required: int) -> list[Column]:
     """Splits lines at tabs. The last field takes the rest, and absent ones are null."""
     sizes, fields = arrow.split(lines.values, "\t", max_splits=len(names) - 1)
     lines.require(sizes >= num_required, f"does not have {', '.join(names)} between tabs.")
@@ -163,7 +163,7 @@ def _fields(lines: Column, names: Sequence[str], *, num_required: int) -> list[C
     ]
 
 
-def _words(field: Column, name: str) -> tuple[np.ndarray, Column]:
+def split_words(field: Column, name: str) -> tuple[np.ndarray, Column]:
     """Splits a field at blanks. Returns the counts [lines] and all the words."""
     sizes, words = arrow.split(field.values, None)
     line = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
@@ -222,7 +222,9 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
     cascade = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     bounds = offsets_of(lengths)
     user = step_user[bounds[1:] - 1]
-    reposts = np.flatnonzero((user != root_user[cascade]) | (age != 0))
+    own = np.flatnonzero((user == root_user[cascade]) & (age == 0))
+    own = own[np.unique(cascade[own], return_index=True)[1]]  # Any others are the root's reposts.
+    reposts = np.delete(np.arange(len(user)), own)
     num_links = lengths[reposts] - 1
     link_row = np.repeat(np.arange(len(reposts), dtype=np.int32), num_links)
     link_user = step_user[ranges(bounds[reposts], num_links)]

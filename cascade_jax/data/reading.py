@@ -48,6 +48,7 @@ def read_events(
     items: "Source | None" = "",
     time_unit: str = "",
     end: str | float = "",
+    counting: str = "users",
     precedent: Precedent | None = None,
 ) -> Events:
     """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
@@ -59,8 +60,11 @@ def read_events(
         time_unit: The unit of times that are plain numbers.
         end: When collection stopped, as a moment or as the age of all cascades. By default, where
             the events stop.
+        counting: "users", or "paths" to count a user each time that they act.
         precedent: Stands in for `columns` and `time_unit` where they are silent.
     """
+    if counting not in ("users", "paths"):
+        raise UserError(f"Unknown counting {counting!r}. Use users or paths.")
     precedent = precedent or Precedent()
     renamed = event_table.parse_columns(columns)
     unit = units.parse_unit(time_unit) if time_unit else None
@@ -76,7 +80,7 @@ def read_events(
             found = _read_file(main, renamed, side, unit, precedent)
         if unit is None and precedent.unit_seconds and not found.dated:
             found = _in_usual_unit(found, precedent.unit_seconds)
-        return recording.to_events(found, end)
+        return recording.to_events(found, end, repeats=counting == "paths")
     except MemoryError:
         raise UserError(
             "There is not enough memory for these events. Allow about 300 MB for each million "
@@ -90,11 +94,6 @@ def _resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":
     if source is None or hasattr(source, "iloc"):
         return source
     raise UserError(f"Expected a path or a pandas DataFrame, not a {type(source).__name__}.")
-
-
-def _head(path: epath.Path) -> str:
-    """Enough of a file to tell its format. Whether it is valid text is for its reader to say."""
-    return sources.read_bytes(path, head=True).decode(errors="replace")
 
 
 def _read_table(
@@ -149,7 +148,7 @@ def _read_file(
     try:
         return _read_table(path, renamed, items, unit, precedent)
     except tables.MissingColumn:
-        head = _head(path)
+        head = sources.read_head(path)
         if kind := lines.kind_of(head):
             if kind == "raw":
                 return lines.read_raw(path, unit)

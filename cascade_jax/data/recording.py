@@ -37,10 +37,13 @@ class Recording:
     growth: np.ndarray | None = None
 
 
-def to_events(recording: Recording, end: str | float = "") -> Events:
-    """Counts the rows, logs what was repaired, and works out how long each cascade was followed."""
+def to_events(recording: Recording, end: str | float = "", *, repeats: bool = False) -> Events:
+    """Counts the rows, logs what was repaired, and works out how long each cascade was followed.
+
+    With `repeats`, a user counts each time that they act.
+    """
     rows, unit = recording.rows, recording.unit_seconds
-    events, repairs = counting.count_events(rows)
+    events, repairs = counting.count_events(rows, repeats=repeats)
     start = recording.origin + events.start
     typical = np.nan if np.isnan(start).all() else np.nanmedian(start) * (unit or np.nan)
     events = dataclasses.replace(
@@ -54,7 +57,7 @@ def to_events(recording: Recording, end: str | float = "") -> Events:
     _report(events, len(rows.time), repairs)
 
     if recording.growth is not None:
-        listed = units.parse_duration(end, unit, "end") if end != "" else _listed_age(events)
+        listed = _listed_age(events) if end == "" else _stated_age(events, end)
         followed = np.full(len(events), listed)
         logger.info(
             f"These prepared files list events up to age {units.format_duration(listed, unit)}, "
@@ -185,6 +188,18 @@ def find_end(time: np.ndarray, rows: counting.Rows) -> tuple[float, int]:
         )
     index = int(last[stray][0]) if stray.any() else count - 1
     return float(time[index]), count - 1 - index
+
+
+def _stated_age(events: Events, end: str | float) -> float:
+    """`end` as the window of prepared files. Their horizon in its place would hide all growth."""
+    stated, listed = units.parse_duration(end, events.unit_seconds, "end"), _listed_age(events)
+    if stated > 2 * listed and len(events.age) - len(events) >= 100:
+        raise UserError(
+            f"For prepared files --end (data.end in a config) is the window they were prepared "
+            f"with. It is {end}, but their events stop by age "
+            f"{units.format_duration(listed, events.unit_seconds)}. Leave it out."
+        )
+    return stated
 
 
 def _listed_age(events: Events) -> float:

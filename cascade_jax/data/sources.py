@@ -92,6 +92,11 @@ def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
     return data
 
 
+def read_head(path: epath.Path) -> str:
+    """Enough of a file to tell its format. Whether it is valid text is for its reader to say."""
+    return read_bytes(path, head=True).decode(errors="replace")
+
+
 def decode(data: bytes | bytearray, path: epath.Path) -> str:
     """Decodes UTF-8, allowing for a character that is cut off at the end."""
     try:

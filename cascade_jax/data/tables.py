@@ -41,10 +41,12 @@ class Wanted:
     Attributes:
         names: Our name for each, to the names it may have in the table, best first.
         required: Our names of those that must be there.
+        advice: By our name, more to say when that column is missing.
     """
 
     names: Mapping[str, Sequence[str]]
     required: Sequence[str]
+    advice: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Positions in the header by our name. Letter case and spacing do not matter."""
@@ -65,7 +67,8 @@ class Wanted:
                 present = ", ".join(quote(name) for name in header[:20]) or "none"
                 raise MissingColumn(
                     f"{source} has no column {self.names[ours][0]!r}. Its columns are: {present}. "
-                    f"Name the right one with --columns {ours}=NAME (data.columns in a config).",
+                    f"Name the right one with --columns {ours}=NAME (data.columns in a config)."
+                    + (f" {self.advice[ours]}" if ours in self.advice else ""),
                     ours,
                 )
         for position in found.values():

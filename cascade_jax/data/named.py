@@ -1,0 +1,58 @@
+"""The Weibo, Twitter and APS sets, which users fetch from their authors: where each is found."""
+
+import dataclasses
+import os
+
+import platformdirs
+from etils import epath
+
+from cascade_jax.data import lines, sources
+from cascade_jax.errors import UserError
+
+_CASFLOW = "the download that https://github.com/Xovee/casflow links under Datasets"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Set:
+    folders: tuple[str, ...]
+    files: tuple[str, ...]
+    origin: str
+
+
+SETS = {
+    "weibo": _Set(
+        ("weibo", "weibo_deephawkes"),
+        ("dataset_weibo.txt", "dataset.txt"),
+        "dataset_weibo.txt from the authors of https://github.com/CaoQi92/DeepHawkes, or the "
+        f"Weibo dataset.txt from {_CASFLOW}",
+    ),
+    "twitter": _Set(("twitter",), ("dataset.txt",), f"the Twitter dataset.txt from {_CASFLOW}"),
+    "aps": _Set(("aps",), ("dataset.txt",), f"the APS dataset.txt from {_CASFLOW}"),
+}
+
+
+def roots() -> list[epath.Path]:
+    """The folders that hold named data sets: `$CASCADE_JAX_DATA` if it is set, then the cache."""
+    places = [os.environ.get("CASCADE_JAX_DATA"), platformdirs.user_cache_dir("cascade_jax")]
+    return [epath.Path(place).expanduser() for place in places if place]
+
+
+def locate(name: str, path: str = "") -> epath.Path:
+    """A set's file of raw lines: `path`, or in the folder `path`, or else under the `roots`."""
+    wanted, given = SETS[name], epath.Path(path).expanduser()
+    folders = [given] if path else [root / x for root in roots() for x in wanted.folders]
+    files = [x / f"{file}{gz}" for x in folders for file in wanted.files for gz in ("", ".gz")]
+    found = given if path and not given.is_dir() else next((x for x in files if x.exists()), None)
+    if found is None:
+        raise UserError(
+            f"The {name} data set is not in {folders[0]}, and it cannot be downloaded for you. "
+            f"Get {wanted.origin}. Put it in that folder, or name it with --config.data.path=FILE. "
+            "To try the project on simulated data instead, use --config=configs/demo.py."
+        )
+    if lines.kind_of(sources.read_head(found)) != "raw":
+        raise UserError(
+            f"{found} does not hold the raw lines (`id root time count paths`) that the {name} "
+            f"protocols filter and split. Get {wanted.origin}. For prepared files and other "
+            "events, use --config=configs/events.py."
+        )
+    return found
