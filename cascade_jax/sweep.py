@@ -5,12 +5,13 @@ workdir of its own and gives the result that it would give alone.
 """
 
 import concurrent.futures
+import functools
 import itertools
 import os
 import queue
 import urllib.parse
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import jax
 from etils import epath
@@ -19,6 +20,8 @@ from ml_collections import ConfigDict
 from cascade_jax import experiment, settings
 from cascade_jax.errors import UserError
 from cascade_jax.training.preemption import Stop
+
+Result = TypeVar("Result")
 
 
 def expand(config: ConfigDict, sweeps: Sequence[str]) -> dict[str, ConfigDict]:
@@ -39,9 +42,27 @@ def train_all(
     config: ConfigDict, sweeps: Sequence[str], path: epath.PathLike
 ) -> dict[str, dict[str, Any]]:
     """Trains or resumes each combination in `path/NAME`, and returns their metrics by name."""
+    return run_all(
+        {
+            name: functools.partial(experiment.train, own, epath.Path(path) / folder_name(name))
+            for name, own in expand(config, sweeps).items()
+        }
+    )
+
+
+def folder_name(text: str) -> str:
+    """Spells out what a folder's name cannot hold."""
+    return urllib.parse.quote(text, safe="=,")
+
+
+def run_all(runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
+    """Starts runs in their order as cores or devices come free, and returns results by name.
+
+    Each is called with the `devices`, `stop` and `label` of a `Run`. One that fails does not hold
+    up the others; the first failure is raised once they have ended.
+    """
     if jax.process_count() > 1:
         raise UserError("A sweep runs on one host. Give each host a sweep of its own.")
-    configs = expand(config, sweeps)
     # One run's steps keep about one core busy, and leave an accelerator idle while it batches.
     devices = jax.local_devices()
     workers = (os.cpu_count() or 1) if devices[0].platform == "cpu" else 2 * len(devices)
@@ -50,17 +71,17 @@ def train_all(
         free.put(device)
     stop = Stop()
 
-    def train_one(name: str) -> dict[str, Any]:
+    def run_one(name: str) -> Result:
         if stop.requested():
             raise stop.error()
-        folder = epath.Path(path) / urllib.parse.quote(name, safe="=,")
         device = free.get()
         try:
-            return experiment.train(configs[name], folder, devices=(device,), stop=stop, label=name)
+            return runs[name](devices=(device,), stop=stop, label=name)
         except UserError as error:
             raise UserError(f"In the run {name}: {error}") from None
         finally:
             free.put(device)
 
     with stop.on_signals(), concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        return dict(zip(configs, pool.map(train_one, configs), strict=True))
+        pending = {name: pool.submit(run_one, name) for name in runs}
+    return {name: future.result() for name, future in pending.items()}

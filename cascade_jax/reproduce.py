@@ -1,0 +1,52 @@
+"""Reproduces the tables and figures of Shang et al. (2021) on any cascades.
+
+python -m cascade_jax.reproduce --config=configs/hepph.py --workdir=runs/paper [--quick]
+
+Run the same command again to resume. Finished runs are kept, also when more are asked for.
+"""
+
+import logging
+import pathlib
+from typing import Any
+
+from absl import flags
+
+from cascade_jax import cli
+
+_CHOICES = {
+    "windows": "As in 3y,5y. By default the paper's for its protocols, else the config's.",
+    "seeds": "As in 0,1,2,3,4. By default three, from the config's on.",
+    "models": "As in sage_lstm,cascn. By default the paper's seven. "
+    "constant and trees are always added.",
+    "ratios": "Pooling ratios to sweep, as in 0.5,0.9; empty for none. By default 0.1 to 1.",
+}
+
+
+def main(options: Any, command: cli.Command) -> None:
+    """Reproduces as the flags say."""
+    config = command.config()
+    workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}_paper"
+
+    from cascade_jax import runtime
+
+    runtime.configure()
+
+    from cascade_jax.reproduction import plan, study
+
+    choices = {name: options[name].value for name in _CHOICES}
+    study.reproduce(plan.Plan.of(config, quick=options.quick, **choices), workdir)
+    logging.getLogger("cascade_jax").info(f"Open {workdir}/report.html. The CSV is beside it.")
+
+
+if __name__ == "__main__":
+    command = cli.Command(__doc__, takes_config=True)
+    own: dict[str, Any] = {"flag_values": command.flags}
+    flags.DEFINE_string(
+        "workdir", "", "Folder or bucket path; runs/CONFIG_paper by default.", **own
+    )
+    for name, meaning in _CHOICES.items():
+        flags.DEFINE_list(name, None, meaning, **own)
+    flags.DEFINE_boolean(
+        "quick", False, "Tries every step, with one epoch on a sample of the cascades.", **own
+    )
+    command.run(lambda options: main(options, command))

@@ -1,0 +1,123 @@
+"""Which runs a reproduction is made of, and where each is kept."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any, Self
+
+from ml_collections import ConfigDict
+
+from cascade_jax import settings, sweep
+from cascade_jax.data import dataset
+from cascade_jax.errors import UserError
+from cascade_jax.experiment import BASELINES
+from cascade_jax.models.registry import DAILY_MODELS, model_class
+from cascade_jax.reproduction import published
+from cascade_jax.reproduction.published import Published
+
+MAIN = "sage_lstm"
+VARIANTS = ("vgraph", "vgraph_mean", "vtemporal")
+RIVALS = ("deepcas", "deephawkes", "cascn")
+RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0)
+
+_QUICK = {"train.max_epochs": 1, "data.max_cascades": 300}
+_QUICK_RATIOS = (0.5, 0.9)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One run. `ratio` is None unless the sweep sets another than the config's."""
+
+    window: str
+    model: str
+    seed: int
+    ratio: float | None = None
+
+    @property
+    def name(self) -> str:
+        """Also its folder, as in `3y/cascn/seed=0` or `3y/sage_lstm,ratio=0.5/seed=0`."""
+        model = self.model if self.ratio is None else f"{self.model},ratio={self.ratio}"
+        return f"{sweep.folder_name(self.window)}/{model}/seed={self.seed}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Every model at every window and seed, and likewise `sage_lstm` at every pooling ratio.
+
+    Attributes:
+        models: They end with `trees` and `constant`.
+        published: The paper's figures, if the config is one of its protocols.
+    """
+
+    config: ConfigDict
+    windows: tuple[str, ...]
+    seeds: tuple[int, ...]
+    models: tuple[str, ...]
+    ratios: tuple[float, ...]
+    quick: bool
+    published: Published | None
+
+    @classmethod
+    def of(
+        cls,
+        config: ConfigDict,
+        *,
+        windows: Sequence[str] | None = None,
+        seeds: Sequence[int | str] | None = None,
+        models: Sequence[str] | None = None,
+        ratios: Sequence[float | str] | None = None,
+        quick: bool = False,
+    ) -> Self:
+        """Fills in what was not chosen, and refuses a wrong choice before any data is read."""
+        if config.model.name in DAILY_MODELS:
+            raise UserError(
+                "The paper's models read cascades, and this config is for daily series. "
+                "Compare daily models with `train --sweep=model.name=A,B`."
+            )
+        paper = published.matching(config)
+        if not windows:
+            as_packaged = paper is not None and config.data.window == paper.windows[0]
+            windows = paper.windows if paper and as_packaged and not quick else [config.data.window]
+        seeds = seeds or range(config.seed, config.seed + (2 if quick else 3))
+        models = [MAIN, *VARIANTS, *RIVALS] if models is None else models
+        if ratios is None:
+            ratios = () if MAIN not in models else _QUICK_RATIOS if quick else RATIOS
+        elif ratios:
+            models = [MAIN, *models]
+        for name in models:
+            model_class(name)
+        for window in windows:
+            dataset.check_settings(settings.override(config, {"data.window": window}).data)
+        ratios = [*ratios, config.model.pool_ratio] if ratios else []
+        return cls(
+            config=config,
+            windows=_checked(config, "data.window", [x.replace(" ", "") for x in windows]),
+            seeds=_checked(config, "seed", seeds),
+            models=(*dict.fromkeys(x for x in models if x not in BASELINES), *BASELINES),
+            ratios=tuple(sorted(_checked(config, "model.pool_ratio", ratios))),
+            quick=quick,
+            published=paper,
+        )
+
+    def swept(self, window: str, ratio: float, seed: int) -> Trial:
+        """The sweep's run. At the config's own ratio that is the main model's."""
+        return Trial(window, MAIN, seed, None if ratio == self.config.model.pool_ratio else ratio)
+
+    def trials(self) -> list[Trial]:
+        """Every run, once."""
+        trials = [Trial(*x) for x in itertools.product(self.windows, self.models, self.seeds)]
+        trials += [self.swept(*x) for x in itertools.product(self.windows, self.ratios, self.seeds)]
+        return list(dict.fromkeys(trials))
+
+    def config_of(self, trial: Trial) -> ConfigDict:
+        """The run's config, with its model's own defaults."""
+        fields = {"model.name": trial.model, "data.window": trial.window, "seed": trial.seed}
+        if trial.ratio is not None:
+            fields["model.pool_ratio"] = trial.ratio
+        return settings.override(self.config, fields | (_QUICK if self.quick else {}))
+
+
+def _checked(config: ConfigDict, field: str, values: Sequence[Any]) -> tuple[Any, ...]:
+    """The distinct values, read and checked as that field's."""
+    read = (settings.flatten(settings.override(config, {field: x}))[field] for x in values)
+    return tuple(dict.fromkeys(read))

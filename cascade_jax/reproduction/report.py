@@ -1,0 +1,101 @@
+"""A reproduction's tables as one page that needs no network, and for the terminal."""
+
+import math
+import pathlib
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cascade_jax import defaults, settings
+from cascade_jax.evaluation import report
+from cascade_jax.evaluation.tables import format_table
+from cascade_jax.reproduction.claims import CLAIMS
+from cascade_jax.reproduction.figures import LARGE
+from cascade_jax.reproduction.plan import Plan
+from cascade_jax.reproduction.runs import Runs
+
+CAPTIONS = {
+    "models": "The model and its baselines. Lines are one standard deviation over the seeds.",
+    "variants": "The model without timing (vgraph), then with mean pooling too (vgraph_mean), "
+    "and without the graph (vtemporal).",
+    "ratios": "The share of nodes that top-K pooling keeps. Lines are one standard deviation.",
+    "sizes": "The distribution of final size, root included.",
+    "pace": "Mean size against age, for the first window's cascades. Vertical lines are windows.",
+    "gap_distribution": "The mean time between a cascade's observed events.",
+    "gap_size": "Final size against that gap. Bins with under five cascades are left out.",
+    "gap_large": f"The share of large cascades (over {LARGE}) by that gap.",
+    "tsne_h_g": "t-SNE of h_g, from the graph encoder.",
+    "tsne_h_t": "t-SNE of h_t, from the LSTM.",
+}
+_STATISTICS = {
+    "cascades": ("Cascades", ",.0f"),
+    "nodes": ("Nodes", ",.0f"),
+    "edges": ("Edges", ",.0f"),
+    "mean_size": ("Mean size", ",.2f"),
+    "zero_share": ("Labels that are zero", ".0%"),
+}
+
+Tables = Mapping[str, pd.DataFrame]
+
+
+def _show(value: float, pattern: str = ".3f") -> str:
+    return "" if math.isnan(value) else format(value, pattern)
+
+
+def _spread(row: Mapping[str, float]) -> str:
+    deviation = _show(row["test_msle_sd"])
+    return _show(row["test_msle"]) + (f" \N{PLUS-MINUS SIGN} {deviation}" if deviation else "")
+
+
+def _by(table: pd.DataFrame, key: str) -> dict[Any, list[dict[str, Any]]]:
+    """For each value of a column, its rows, which are in the order of the windows."""
+    return {name: rows.to_dict("records") for name, rows in table.groupby(key, sort=False)}
+
+
+def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
+    """Fills in the template."""
+    plan, data = runs.plan, runs.plan.config.data
+    usual = settings.flatten(defaults.get_config()) | {"model.name": plan.config.model.name}
+    changed = {x: value for x, value in settings.flatten(plan.config).items() if value != usual[x]}
+    ratios = tables.get("ratios")
+    chosen = [] if ratios is None else ratios.groupby("window")["validation_msle"].idxmin()
+    environment = report.environment("cascade_jax.reproduction")
+    environment.filters |= {"show": _show, "spread": _spread}
+    return environment.get_template("reproduction.html.jinja").render(
+        plan=plan,
+        title=plan.published.title if plan.published else data.name or pathlib.Path(data.path).name,
+        fields={x: value for x, value in changed.items() if x not in ("data.window", "seed")},
+        statements=CLAIMS,
+        claims=_by(tables["claims"], "claim"),
+        differences=_by(tables["differences"], "claim"),
+        scores=_by(tables["scores"], "model"),
+        ratios={}
+        if ratios is None
+        else _by(ratios.assign(best=ratios.index.isin(chosen)), "ratio"),
+        statistics=_by(tables["statistics"], "statistic"),
+        labels=_STATISTICS,
+        captions=CAPTIONS,
+        images={name: report.inline(figure) for name, figure in drawn.items()},
+    )
+
+
+def as_text(plan: Plan, tables: Tables) -> str:
+    """The test MSLE of every model, and the verdict on every claim."""
+    scores = _by(tables["scores"], "model")
+    rows = [
+        [model, *(f"{_spread(x)} ({_show(x['published'])})".removesuffix(" ()") for x in row)]
+        for model, row in scores.items()
+    ]
+    rows.append(["Labels that are zero", *(f"{x['zero_share']:.0%}" for x in scores["constant"])])
+    header = "Test MSLE (published)" if plan.published else "Test MSLE"
+    verdicts = [
+        [CLAIMS[claim], *(x["verdict"] for x in row)]
+        for claim, row in _by(tables["claims"], "claim").items()
+    ]
+    parts = [format_table([header, *plan.windows], rows)]
+    parts.append(format_table(["Claim", *plan.windows], verdicts))
+    if plan.quick:
+        parts.append("This was a quick run, which only shows that every step works.")
+    return "\n\n".join(parts)

@@ -1,0 +1,92 @@
+"""A whole reproduction: the runs, then their tables, figures and report."""
+
+import logging
+
+import pandas as pd
+from etils import epath
+from matplotlib.figure import Figure
+
+from cascade_jax import files, outputs
+from cascade_jax.errors import UserError
+from cascade_jax.experiment import BASELINES
+from cascade_jax.reproduction import claims, figures, projection, report, results
+from cascade_jax.reproduction.plan import MAIN, VARIANTS, Plan, Trial
+from cascade_jax.reproduction.runs import Runs
+from cascade_jax.workdir import Workdir
+
+_TABLES = ("statistics", "scores", "ratios", "differences", "claims", "runs", "tsne")
+
+logger = logging.getLogger("cascade_jax")
+
+
+def reproduce(plan: Plan, path: epath.PathLike) -> dict[str, pd.DataFrame]:
+    """Finishes the plan's runs under `path`, writes the results there, and returns the tables."""
+    top = Workdir(path)
+    if top.config_file.exists():
+        raise UserError(f"{top.path} is the workdir of a single run. Choose another --workdir.")
+    runs = Runs.prepare(plan, top.path)
+    with top.locked():
+        tables = _tables(runs, runs.finish())
+        drawn = _figures(runs, tables)
+        _write(top.path, tables, drawn, report.render(runs, tables, drawn))
+    logger.info("\n" + report.as_text(runs.plan, tables))
+    return tables
+
+
+def _tables(runs: Runs, outcomes: results.Outcomes) -> dict[str, pd.DataFrame]:
+    plan, differences = runs.plan, claims.differences(runs, outcomes)
+    tables = {
+        "statistics": results.statistics(runs),
+        "scores": results.scores(runs, outcomes),
+        "differences": differences,
+        "claims": claims.verdicts(plan, differences),
+        "runs": results.each_run(runs, outcomes),
+    }
+    if plan.ratios:
+        tables["ratios"] = results.ratios(runs, outcomes)
+    if MAIN in plan.models:
+        first = Trial(plan.windows[0], MAIN, plan.seeds[0])
+        tables["tsne"] = projection.project(runs.workdir(first), runs.dataset(first))
+    return tables
+
+
+def _figures(runs: Runs, tables: dict[str, pd.DataFrame]) -> dict[str, Figure]:
+    plan = runs.plan
+    datasets = {window: runs.datasets[window, plan.seeds[0]] for window in plan.windows}
+    cascades = {window: results.kept_cascades(dataset) for window, dataset in datasets.items()}
+    drawn = {
+        "sizes": figures.sizes(cascades),
+        "pace": figures.pace(datasets[plan.windows[0]], [x.window for x in datasets.values()]),
+        **figures.gaps(cascades),
+        "models": figures.msle_by_window(
+            tables["scores"], [x for x in plan.models if x not in VARIANTS]
+        ),
+    }
+    if set(VARIANTS) & set(plan.models):
+        variants = [x for x in plan.models if x in (MAIN, *VARIANTS, *BASELINES)]
+        drawn["variants"] = figures.msle_by_window(tables["scores"], variants)
+    if "ratios" in tables:
+        drawn["ratios"] = figures.msle_by_ratio(tables["ratios"])
+    if "tsne" in tables:
+        drawn |= {f"tsne_{x}": figures.projection(tables["tsne"], x) for x in projection.LAYERS}
+    return drawn
+
+
+def _write(
+    folder: epath.Path, tables: dict[str, pd.DataFrame], drawn: dict[str, Figure], page: str
+) -> None:
+    """Writes the results, and removes those that an earlier plan left and this one lacks."""
+    for name in _TABLES:
+        if name in tables:
+            outputs.write_table(tables[name], folder / f"{name}.csv")
+        else:
+            (folder / f"{name}.csv").unlink(missing_ok=True)
+    for name in report.CAPTIONS:
+        path = folder / "figures" / f"{name}.pdf"
+        if name in drawn:
+            with files.write_atomically(path) as temporary, temporary.open("wb") as file:
+                drawn[name].savefig(file, format="pdf")
+        else:
+            path.unlink(missing_ok=True)
+    with files.write_atomically(folder / "report.html") as temporary:
+        temporary.write_bytes(page.encode())
