@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
     """One batch.
 
     Attributes:
-        tiles: Fields [tiles, max_nodes]. `cascade` is the slot; for padding, the one after the last.
+        tiles: Fields [tiles, max_nodes]. `cascade` is the slot, or for padding one past the last.
         event_parent: [slots, steps] the `number` of the row of each event's parent, or _NO_EVENT.
         event_bin: [slots, steps] its bin of age, or _NO_EVENT.
     """
@@ -55,11 +55,12 @@ def _read_tile(
     for_snapshots, for_states, bias = weights
     laplacian = rows.laplacian()
     is_parent = (parents == rows.number[None]).astype(jnp.float32)
+    reach = jnp.stack([is_parent, is_parent @ laplacian.T], axis=2)  # In X W₀, and in L X W₁.
 
     def step(carry: Any, event: Any) -> tuple[Any, None]:
         drive, hidden, cell, total = carry
-        own, spread, added, decay = event
-        drive += own[:, None] * added[:1] + spread[:, None] * added[1:]
+        reach, added, decay = event
+        drive += reach @ added
         from_states = hidden @ for_states[0] + (laplacian @ hidden) @ for_states[1]
         enter, forget, leave, candidate = jnp.split(drive + from_states, 4, axis=1)
         cell = nn.sigmoid(forget) * cell + nn.sigmoid(enter) * jnp.tanh(candidate)
@@ -75,7 +76,7 @@ def _read_tile(
 
     events, is_event = jax.tree.map(
         lambda array: array.reshape(-1, _STRETCH, *array.shape[1:]),
-        ((is_parent, is_parent @ laplacian.T, for_snapshots, decays), parents != _NO_EVENT),
+        ((reach, for_snapshots, decays), parents != _NO_EVENT),
     )
     zeros = jnp.zeros((len(laplacian), for_states.shape[1]))
     start = (jnp.broadcast_to(bias, (len(zeros), len(bias))), zeros, zeros, zeros)

@@ -123,7 +123,7 @@ def draw_walks(
 def _starts(
     events: Events, strength: np.ndarray, is_inner: np.ndarray, count: int, seed: int
 ) -> np.ndarray:
-    """[cascades, count] a round over all nodes, then rounds over inner ones, without replacement."""
+    """[cascades, count] one round over all nodes, then more over inner ones; no replacement."""
     sizes, inner = events.sizes, np.flatnonzero(is_inner)
     first_inner = np.searchsorted(inner, events.offsets)
     inners = np.diff(first_inner)
