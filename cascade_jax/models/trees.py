@@ -58,7 +58,7 @@ def boost(
         return lightgbm.train(shared | choice, data, _MAX_TREES, [held_out], callbacks=[stop])
 
     tried = [(attempt(choice), choice) for choice in grid]
-    best, choice = min(tried, key=lambda pair: pair[0].best_score["valid_0"]["l2"])
+    best, choice = min(tried, key=lambda pair: min(pair[0].best_score["valid_0"].values()))
     rounds = round(best.best_iteration * len(both.target) / len(train.target))
     return Boosted(best, lightgbm.train(shared | choice, lightgbm.Dataset(*both), rounds))
 
