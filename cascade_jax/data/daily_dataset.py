@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow.compute as pc
 
-from cascade_jax.data import arrow, dataset, units
+from cascade_jax.data import arrow, dataset, splits, units
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily_windows import Windows, cut
 from cascade_jax.data.events import ranges
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_HORIZON = 1000
 FOLDS = 5
+_SPLITS = ("time", "embargo", "random")
 _LATER_WINDOWS = 20_000  # At most about this many, beside each item's first.
 
 logger = logging.getLogger("cascade_jax")
@@ -103,15 +104,17 @@ def complete_windows(series: Series, window: int, horizon: int) -> tuple[Windows
     Returns:
         The windows in order of item, and how many items have none, by reason.
     """
-    spare, ahead = series.lengths - horizon, horizon - window
+    first, last = series.recorded
+    spare, ahead = last - first - horizon, horizon - window
     stride = ahead * max(1, -(-int(np.maximum(spare // ahead, 0).sum()) // _LATER_WINDOWS))
-    counts = np.where(spare < 0, 0, 1 + (spare // stride if window else 0))
+    counts = np.where(spare < 0, 0, 1 + spare // stride if window else first == 0)
     rows = np.repeat(np.arange(len(series)), counts)
-    windows = cut(series, rows, stride * ranges(np.zeros_like(counts), counts), window, horizon)
+    skipped = first[rows] + stride * ranges(np.zeros_like(counts), counts)
+    windows = cut(series, rows, skipped, window, horizon)
     whole = ~np.isnan(windows.all_views.sum(axis=1) + windows.shares.sum(axis=1))
     removed = {
         f"fewer than {horizon} days": int(np.count_nonzero(spare < 0)),
-        "missing days": int(np.count_nonzero(counts) - len(np.unique(rows[whole]))),
+        "missing days": int(np.count_nonzero(spare >= 0) - len(np.unique(rows[whole]))),
     }
     return windows if whole.all() else windows.take(np.flatnonzero(whole)), removed
 
@@ -131,7 +134,7 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
     if len(windows) == 0:
         raise UserError(
             f"No item has {horizon} days in a row on record, so there is nothing to learn from. "
-            f"{summary} The longest has {series.lengths.max(initial=0):,} days. Shorten "
+            f"{summary} The longest has {np.ptp(series.recorded, axis=0).max():,} days. Shorten "
             "data.window and data.horizon, or bring older items."
         )
     item = arrow.to_numpy(pc.index_in(windows.items.ids, series.items.ids))
@@ -159,9 +162,9 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
 def check_settings(data: "ConfigDict") -> None:
     """Refuses what is wrong with the `data` block of a config, whatever the series."""
     parse_span(data)
-    unspanned = data.copy_and_resolve_references()
-    unspanned.window, unspanned.horizon = "1", "2"  # Cascades have no window of 0.
-    dataset.check_settings(unspanned)
+    if data.split not in _SPLITS:
+        raise UserError(f"For daily series data.split is one of {', '.join(_SPLITS)}.")
+    splits.check(data)
     if not -1 <= data.fold < FOLDS:
         raise UserError(f"data.fold must be from 0 to {FOLDS - 1}, or -1, not {data.fold}.")
 
@@ -179,7 +182,8 @@ def _split(
     items = np.unique(item)
     if len(items) < 3:
         order = np.argsort(windows.skipped + np.nan_to_num(start[item]), kind="stable")
-        return [np.sort(order[part]) for part in _shares(len(order), data, seed, "time")]
+        sizes = [len(part) for part in splits.positions(len(order), data, seed)]
+        return [np.sort(part) for part in np.split(order, np.cumsum(sizes[:2]))]
     if data.fold >= 0:
         rest = np.random.default_rng(seed).permutation(items[items % FOLDS != data.fold])
         held_out = int(np.ceil(len(rest) * data.validation_share))
@@ -188,7 +192,7 @@ def _split(
         if not np.isnan(start[items]).any():
             items = items[arrow.to_numpy(pc.sort_indices(arrow.take(series.items.ids, items)))]
             items = items[np.argsort(start[items], kind="stable")]
-        parts = [items[part] for part in _shares(len(items), data, seed, data.split)]
+        parts = [items[part] for part in splits.positions(len(items), data, seed)]
     train, validation, test = (np.flatnonzero(np.isin(item, part)) for part in parts)
     if data.split == "embargo":
         begins = start[item] + windows.skipped
@@ -207,9 +211,3 @@ def _split(
             "Bring more, or change data.split, data.fold or the shares that are held out."
         )
     return [train, validation, test]
-
-
-def _shares(count: int, data: "ConfigDict", seed: int, split: str) -> list[np.ndarray]:
-    changed = data.copy_and_resolve_references()
-    changed.split = split
-    return dataset._split(count, changed, seed)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
-_TOTALS = ("total", "totals", "grand total", "sum")
+TOTALS = ("total", "totals", "grand total", "sum")
 # Not assumed, since a column of ids under another name would then merge all cascades into one.
 _ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
 
@@ -67,16 +67,16 @@ def read_event_table(
 
     # Columns are popped so that their text is freed as soon as it has been read.
     cascade_column = columns.pop("cascade")
-    ids, (cascade,) = arrow.encode(_as_text(cascade_column))
+    ids, (cascade,) = arrow.encode(as_text(cascade_column))
     cascade_column.require(cascade >= 0, "is empty. Fill it in or remove the row.")
     last = ids[int(cascade[-1])].as_py().casefold().rstrip(":")
-    if last in _TOTALS and np.count_nonzero(cascade == cascade[-1]) == 1:
+    if last in TOTALS and np.count_nonzero(cascade == cascade[-1]) == 1:
         raise cascade_column.error(len(cascade) - 1, "looks like a row of totals. Remove it.")
     del cascade_column
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = None
     if "followers" in columns:
-        followers = _read_followers(columns.pop("followers"), comma_locale)
+        followers = read_followers(columns.pop("followers"), comma_locale)
     start = None
     if "start" in columns:
         start = _read_start(columns.pop("start"), cascade, ids, comma_locale)
@@ -88,7 +88,7 @@ def read_event_table(
     return _place(dataclasses.replace(rows, followers=followers), time.dated, start, unit)
 
 
-def _as_text(column: Column) -> pa.Array | pa.ChunkedArray:
+def as_text(column: Column) -> pa.Array | pa.ChunkedArray:
     """Ids of any type as text. Integers turn into floats where pandas meets a blank."""
     values = column.values
     if pa.types.is_floating(values.type):
@@ -121,7 +121,7 @@ def _read_time(
     return time, 1.0 if time.dated else unit
 
 
-def _read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
+def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
     """[rows] NaN where unknown. A column with no count at all is as good as none."""
     if arrow.is_text(column.values):
         unknown = arrow.matches(column.values, r"(?i)na|n/a|#n/a|nan|null|none|-")
@@ -161,7 +161,7 @@ def _read_items(
         "start": [renamed.get("start", "start")],
     }
     table = tables.read_table(items, tables.Wanted(names, list(names)))
-    cascade = arrow.to_numpy(pc.index_in(_as_text(table.columns["cascade"]), ids), -1)
+    cascade = arrow.to_numpy(pc.index_in(as_text(table.columns["cascade"]), ids), -1)
     return _read_start(table.columns["start"], cascade, ids, table.comma_locale)
 
 
@@ -177,13 +177,13 @@ def _link_rows(
         )
     linked = by_post or "parent" in columns
     nobody = pa.nulls(len(time), pa.string())
-    user_text = _as_text(columns.pop("user")) if "user" in columns else nobody
+    user_text = as_text(columns.pop("user")) if "user" in columns else nobody
     if by_post:
         users, (user,) = arrow.encode(user_text, sort=True)
         del user_text
         user, is_root, parent = _follow_posts(columns, cascade, time, user, len(users))
     elif "parent" in columns:
-        parent_text = _undo_floats(_as_text(columns.pop("parent")), user_text)
+        parent_text = _undo_floats(as_text(columns.pop("parent")), user_text)
         users, (user, parent) = arrow.encode(user_text, parent_text, sort=True)
         is_root = parent < 0
     else:
@@ -231,8 +231,8 @@ def _follow_posts(
         All [rows]: the user, with anonymous authors numbered by post from `num_users` on; whether
         the row is a root; and the parent's user, or ANONYMOUS if that post is absent or later.
     """
-    post_text = _as_text(columns.pop("post"))
-    parent_text = _undo_floats(_as_text(columns.pop("parent_post")), post_text)
+    post_text = as_text(columns.pop("post"))
+    parent_text = _undo_floats(as_text(columns.pop("parent_post")), post_text)
     anonymous = user == ANONYMOUS
     posts, (post, parent_post) = arrow.encode(post_text, parent_text, sort=bool(anonymous.any()))
     del post_text, parent_text
