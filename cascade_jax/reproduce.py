@@ -34,8 +34,11 @@ def main(options: Any, command: cli.Command) -> None:
     from cascade_jax.reproduction import plan, study
 
     choices = {name: options[name].value for name in _CHOICES}
-    study.reproduce(plan.Plan.of(config, quick=options.quick, **choices), workdir)
-    logging.getLogger("cascade_jax").info(f"Open {workdir}/report.html. The CSV is beside it.")
+    runs = plan.Plan.of(config, quick=options.quick, overrides=command.overrides, **choices)
+    study.reproduce(runs, workdir)
+    logging.getLogger("cascade_jax").info(
+        f"Open {workdir}/report.html. The tables are beside it as CSV."
+    )
 
 
 if __name__ == "__main__":

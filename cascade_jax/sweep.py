@@ -84,4 +84,6 @@ def run_all(runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
 
     with stop.on_signals(), concurrent.futures.ThreadPoolExecutor(workers) as pool:
         pending = {name: pool.submit(run_one, name) for name in runs}
+    if stop.requested():
+        raise stop.error()
     return {name: future.result() for name, future in pending.items()}

@@ -28,10 +28,10 @@ def _colour(index: int) -> str:
     return _PALETTE[index % len(_PALETTE)]
 
 
-def _legend(figure: Figure, title: str | None = None) -> Figure:
-    labels = figure.axes[0].get_legend_handles_labels()[1]
-    place = {"loc": "outside upper center", "ncols": 3 if len(labels) < 7 else 4}
-    figure.legend(**place, frameon=False, fontsize="small", columnspacing=1, title=title)
+def _legend(figure: Figure) -> Figure:
+    figure.legend(
+        loc="outside upper center", ncols=3, frameon=False, fontsize="small", columnspacing=1
+    )
     return figure
 
 
@@ -41,7 +41,7 @@ def _log_axis(axes: Axes, which: str) -> None:
     axis = getattr(axes, f"{which}axis")
     steps = [1] if high > 300 * low else [1, 2, 5] if high > 4 * low else [1, 1.5, 2, 3, 4, 5, 7]
     axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=15))
-    axis.set_major_formatter("{x:,g}")
+    axis.set_major_formatter("{x:,.10g}")
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -127,7 +127,7 @@ def gaps(by_window: ByWindow) -> dict[str, Figure]:
             count_scale(axes, "y", *axes.dataLim.intervaly)
         else:
             axes.set_ylim(bottom=0)
-            axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+            axes.yaxis.set_major_formatter(lambda x, _: f"{x * 100:g}%")
         _legend(figure)
     return {name: figure for name, (figure, _) in drawn.items()}
 

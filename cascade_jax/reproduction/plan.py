@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from ml_collections import ConfigDict
@@ -46,6 +46,7 @@ class Plan:
 
     Attributes:
         models: They end with `trees` and `constant`.
+        overrides: Fields that hold for every model, whatever its own defaults.
         published: The paper's figures, if the config is one of its protocols.
     """
 
@@ -55,6 +56,7 @@ class Plan:
     models: tuple[str, ...]
     ratios: tuple[float, ...]
     quick: bool
+    overrides: Mapping[str, Any]
     published: Published | None
 
     @classmethod
@@ -67,8 +69,11 @@ class Plan:
         models: Sequence[str] | None = None,
         ratios: Sequence[float | str] | None = None,
         quick: bool = False,
+        overrides: Mapping[str, Any] | None = None,
     ) -> Self:
         """Fills in what was not chosen, and refuses a wrong choice before any data is read."""
+        overrides = dict(overrides or {})
+        config = settings.override(config, overrides)
         if config.model.name in DAILY_MODELS:
             raise UserError(
                 "The paper's models read cascades, and this config is for daily series. "
@@ -76,16 +81,22 @@ class Plan:
             )
         paper = published.matching(config)
         if not windows:
-            as_packaged = paper is not None and config.data.window == paper.windows[0]
-            windows = paper.windows if paper and as_packaged and not quick else [config.data.window]
+            windows = [config.data.window]
+            if (
+                paper
+                and windows[0] == paper.windows[0]
+                and not (quick or "data.window" in overrides)
+            ):
+                windows = paper.windows
         seeds = seeds or range(config.seed, config.seed + (2 if quick else 3))
-        models = [MAIN, *VARIANTS, *RIVALS] if models is None else models
+        if models is None:
+            models = [MAIN, *VARIANTS, *RIVALS, overrides.get("model.name", MAIN)]
         if ratios is None:
             ratios = () if MAIN not in models else _QUICK_RATIOS if quick else RATIOS
         elif ratios:
             models = [MAIN, *models]
         for name in models:
-            model_class(name)
+            model_class(name)  # Refuses an unknown one.
         for window in windows:
             dataset.check_settings(settings.override(config, {"data.window": window}).data)
         ratios = [*ratios, config.model.pool_ratio] if ratios else []
@@ -96,6 +107,7 @@ class Plan:
             models=(*dict.fromkeys(x for x in models if x not in BASELINES), *BASELINES),
             ratios=tuple(sorted(_checked(config, "model.pool_ratio", ratios))),
             quick=quick,
+            overrides=(_QUICK if quick else {}) | overrides,
             published=paper,
         )
 
@@ -114,7 +126,7 @@ class Plan:
         fields = {"model.name": trial.model, "data.window": trial.window, "seed": trial.seed}
         if trial.ratio is not None:
             fields["model.pool_ratio"] = trial.ratio
-        return settings.override(self.config, fields | (_QUICK if self.quick else {}))
+        return settings.override(self.config, {**self.overrides, **fields})
 
 
 def _checked(config: ConfigDict, field: str, values: Sequence[Any]) -> tuple[Any, ...]:

@@ -54,11 +54,20 @@ def _by(table: pd.DataFrame, key: str) -> dict[Any, list[dict[str, Any]]]:
     return {name: rows.to_dict("records") for name, rows in table.groupby(key, sort=False)}
 
 
+def _settings(plan: Plan) -> dict[str, Any]:
+    """The fields that all runs share, and that are not at their defaults."""
+    own = settings.override(defaults.get_config(), {"model.name": plan.config.model.name})
+    usual = settings.flatten(own)
+    changed = {
+        x: value for x, value in settings.flatten(plan.config).items() if value != usual.get(x)
+    }
+    varied = ("model.name", "data.window", "seed")
+    return {x: value for x, value in {**changed, **plan.overrides}.items() if x not in varied}
+
+
 def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     """Fills in the template."""
     plan, data = runs.plan, runs.plan.config.data
-    usual = settings.flatten(defaults.get_config()) | {"model.name": plan.config.model.name}
-    changed = {x: value for x, value in settings.flatten(plan.config).items() if value != usual[x]}
     ratios = tables.get("ratios")
     chosen = [] if ratios is None else ratios.groupby("window")["validation_msle"].idxmin()
     environment = report.environment("cascade_jax.reproduction")
@@ -66,7 +75,7 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     return environment.get_template("reproduction.html.jinja").render(
         plan=plan,
         title=plan.published.title if plan.published else data.name or pathlib.Path(data.path).name,
-        fields={x: value for x, value in changed.items() if x not in ("data.window", "seed")},
+        fields=_settings(plan),
         statements=CLAIMS,
         claims=_by(tables["claims"], "claim"),
         differences=_by(tables["differences"], "claim"),
@@ -88,7 +97,9 @@ def as_text(plan: Plan, tables: Tables) -> str:
         [model, *(f"{_spread(x)} ({_show(x['published'])})".removesuffix(" ()") for x in row)]
         for model, row in scores.items()
     ]
-    rows.append(["Labels that are zero", *(f"{x['zero_share']:.0%}" for x in scores["constant"])])
+    rows.append(
+        ["Test labels that are zero", *(f"{x['zero_share']:.0%}" for x in scores["constant"])]
+    )
     header = "Test MSLE (published)" if plan.published else "Test MSLE"
     verdicts = [
         [CLAIMS[claim], *(x["verdict"] for x in row)]

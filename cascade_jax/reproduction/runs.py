@@ -23,7 +23,7 @@ from cascade_jax.workdir import Workdir
 # Written last, so it marks a run as finished. It holds the run's settings and its test forecasts.
 _OUTCOME = "outcome.npz"
 # Slowest first, so that no core is left waiting at the end. Other models follow.
-_SLOWEST = ("deepcas", "cascn", "forecaster", "deephawkes", MAIN)
+_SLOWEST = ("cascn", "deepcas", "forecaster", "deephawkes", MAIN)
 
 logger = logging.getLogger("cascade_jax")
 
@@ -85,9 +85,10 @@ class Runs:
             sweep.run_all({x.name: functools.partial(make, x) for x in stage})
         return {x: outcomes[x] for x in trials}
 
-    def _urgency(self, trial: Trial) -> tuple[int, float]:
+    def _urgency(self, trial: Trial) -> tuple[int, int, float]:
         rank = _SLOWEST.index(trial.model) if trial.model in _SLOWEST else len(_SLOWEST)
-        return rank, -self.dataset(trial).window
+        # A quick run is mostly compilation, which two seeds side by side would both pay for.
+        return trial.seed * self.plan.quick, rank, -self.dataset(trial).window
 
     def _finished(self, trial: Trial) -> Outcome | None:
         """The outcome of a run with these settings and data. Refuses another run's folder."""
