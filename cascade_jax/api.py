@@ -44,7 +44,7 @@ class FittedModel:
         self,
         events: reading.Source,
         *,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         horizon: Any = None,
         now: Any = None,
         age: Any = None,
@@ -55,7 +55,8 @@ class FittedModel:
 
         Args:
             events: A path or a DataFrame.
-            threshold: Adds `p_exceed`, the chance of reaching this size by the horizon.
+            threshold: Adds `p_exceed`, the chance of reaching this size by the horizon, or a
+                multiple of the size so far, as in "2x".
             horizon: The age that growth runs to, if not the trained one.
             now: The moment of the forecast. By default, where the events stop.
             age: In place of `now`, the age of all cascades.
@@ -80,6 +81,8 @@ class FittedModel:
         events: "reading.Source | None" = None,
         *,
         report: epath.PathLike | None = None,
+        threshold: float | str | None = None,
+        observed: int | None = None,
         **fields: Any,
     ) -> dict[str, Any]:
         """Scores the model and its baselines.
@@ -88,10 +91,13 @@ class FittedModel:
             events: Its complete cascades are scored. By default the run's own test set is, which
                 is read again from the training file.
             report: An .html file to write.
+            threshold: Also scores the chance of reaching this size, or a multiple as in "2x".
+            observed: Asks that when a cascade reaches this size, and not at the window.
             fields: `columns`, `items`, `time_unit` and `end`, as in `fit`.
         """
         if report is not None and epath.Path(report).suffix.lower() not in (".html", ".htm"):
             raise UserError(f"The report's name, {report}, must end in .html.")
+        fields |= {"threshold": threshold, "observed": observed}
         scored = assessment.assess(
             self.trained, self.fingerprint, self.workdir, events, **_given(fields)
         )
@@ -163,6 +169,7 @@ def fit(
         items=data["items"] if items is None else items,
         time_unit=data.time_unit,
         end=data.end,
+        counting=data.counting,
     )
     parts = dataset.make_dataset(found, resolved)
     trained, scores = experiment.fit_and_score(resolved, parts, Run())

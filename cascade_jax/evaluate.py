@@ -19,6 +19,7 @@ def main(options: Any) -> None:
 
     folder = Workdir(options.workdir).path
     report, fields = folder / "report.html", describe.reading_fields(options)
+    fields |= {"threshold": options.threshold or None, "observed": options.observed}
     scores = api.load(options.workdir).evaluate(options.input or None, report=report, **fields)
     files.write_json(folder / "evaluation.json", scores)
     logging.getLogger("cascade_jax").info(f"\n{tables.score_table(scores)}\nWrote {report}.")
@@ -29,5 +30,13 @@ if __name__ == "__main__":
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
     flags.DEFINE_string("input", "", "Events to score. Empty: the run's own test set.", **own)
+    flags.DEFINE_string("threshold", "", "Scores the chance of this size, or of 2x.", **own)
+    flags.DEFINE_integer(
+        "observed",
+        None,
+        "With --threshold: ask when a cascade reaches this size, not at the window.",
+        1,
+        **own,
+    )
     describe.define_reading_flags(command)
     command.run(main)

@@ -13,6 +13,7 @@ from cascade_jax.errors import UserError
 from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
+_PATHS = ("path", "items", "tweets", "global_graph")
 _OTHER_DATA = "or name other events to score with --input."
 
 
@@ -24,15 +25,15 @@ def read_new(trained: Trained, source: reading.Source, **fields: Any) -> Events:
         unit_seconds=units.parse_unit(data.time_unit) if data.time_unit else None,
         unitless=trained.unit_seconds is None,
     )
-    return reading.read_events(source, precedent=precedent, **fields)
+    return reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
 
 
 def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str, str]]:
-    """Where `data.path` and `data.items` may be now, likeliest first.
+    """Where `data.path` and the files that go with it may be now, likeliest first.
 
     A relative path counted from wherever training ran, which is usually above the workdir.
     """
-    stored = {f"data.{x}": config.data[x] for x in ("path", "items") if config.data[x]}
+    stored = {f"data.{x}": config.data[x] for x in _PATHS if config.data[x]}
     if any("://" in path for path in stored.values()):
         return [stored]
     folders = [pathlib.Path.cwd()]

@@ -23,7 +23,7 @@ def main(options: Any) -> None:
         now=options.now,
         age=options.age,
         coverage=options.coverage,
-        threshold=options.threshold,
+        threshold=options.threshold or None,
     )
     runtime.configure()
     workdir, fields = Workdir(options.workdir), describe.reading_fields(options)
@@ -50,7 +50,13 @@ if __name__ == "__main__":
     flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
     flags.DEFINE_string("input", None, "A file or folder of events.", required=True, **own)
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
-    flags.DEFINE_float("threshold", None, "Adds p_exceed, the chance of reaching this size.", **own)
+    flags.DEFINE_string(
+        "threshold",
+        "",
+        "Adds p_exceed, the chance of reaching this size, or a multiple of the size so far "
+        "as in 2x.",
+        **own,
+    )
     flags.DEFINE_string("horizon", "", "The age that growth runs to, if not the model's.", **own)
     flags.DEFINE_string("now", "", "The moment of the forecast. Empty: where events stop.", **own)
     flags.DEFINE_string("age", "", "In place of --now, the age of all, as in 1h.", **own)

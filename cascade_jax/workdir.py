@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pathlib
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import filelock
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import settings
+from cascade_jax import archive, settings
 from cascade_jax.errors import UserError
 from cascade_jax.files import write_json
 
@@ -48,6 +49,18 @@ class Workdir:
             )
         return settings.from_stored(fields), fingerprint
 
+    @contextlib.contextmanager
+    def stored_model(self) -> Iterator[dict[str, Any]]:
+        """Yields the tree in model.npz. What fails in rebuilding it is reported as damage."""
+        if not self.model_file.exists():
+            raise UserError(f"{self.path} has no model yet. Run train again to finish it.")
+        try:
+            yield archive.read(self.model_file)
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
+            raise UserError(
+                f"{self.model_file} is damaged. Run train again to write it anew."
+            ) from None
+
     def check_owner(self, config: ConfigDict, fingerprint: str) -> None:
         """Refuses a folder that holds the results of another model, or of other data."""
         results = [self.model_file, self.metrics_file, *self.checkpoints.glob("*")]
@@ -67,7 +80,7 @@ class Workdir:
             details = "; ".join(f"{n} was {then.get(n)!r}, now {now[n]!r}" for n in named)
             raise UserError(
                 f"{self.path} belongs to {'another model' if conflicts else 'other data'} "
-                f"({details or 'the cascades have changed'}). Nothing was touched. "
+                f"({details or 'the cascades or series have changed'}). Nothing was touched. "
                 "Choose another --workdir, or delete this one."
             )
 

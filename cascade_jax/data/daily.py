@@ -1,6 +1,7 @@
 """The columnar containers of daily data: all that was recorded about each item."""
 
 import dataclasses
+import functools
 from typing import Self
 
 import numpy as np
@@ -156,6 +157,14 @@ class Series:
     def lengths(self) -> np.ndarray:
         """[items] number of days, missing ones included."""
         return np.diff(self.offsets)
+
+    @functools.cached_property
+    def recorded(self) -> np.ndarray:
+        """[2, items] the first day that has views, and the day after the last; 0 without any."""
+        filled = np.append(np.flatnonzero(~np.isnan(self.views)), 0)
+        edges = np.searchsorted(filled[:-1], self.offsets)
+        ends = np.stack([filled[edges[:-1]], filled[edges[1:] - 1] + 1]) - self.offsets[:-1]
+        return np.where(np.diff(edges) > 0, ends, 0)
 
     def block(
         self, values: np.ndarray, rows: np.ndarray, first: np.ndarray, days: int

@@ -15,7 +15,7 @@ from cascade_jax.data.daily_windows import Known, Windows
 from cascade_jax.models import trees
 from cascade_jax.volume import features
 
-ABSOLUTE_ERROR = {"objective": "l1", "metric": ["l1", "l2"]}
+ABSOLUTE_ERROR = {"objective": "l1", "metric": "l1"}
 _SETTINGS = ABSOLUTE_ERROR | {"learning_rate": 0.06, "num_leaves": 40, "feature_fraction": 0.3}
 _FEW_ROWS = 2000
 
