@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-COMMANDS = ("describe", "train", "predict", "evaluate", "simulate", "parity")
+COMMANDS = ("describe", "train", "predict", "evaluate", "whatif", "simulate", "reproduce", "parity")
 
 
 def main() -> None:

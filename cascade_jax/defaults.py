@@ -1,6 +1,8 @@
 """Every config field and its default. A file in configs/ states only what differs."""
 
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 
 from ml_collections import ConfigDict
 
@@ -29,7 +31,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "model.walk_weights": ("edge", "degree", "global_degree"),
     "train.embedding_optimizer": ("sparse", "dense"),
 }
-# Where a model's own defaults differ. They replace the fields that are still at their default.
+# Where a model's own defaults differ from the common ones.
 _BASELINE = {"train.batch_size": 32, "train.l1": 5e-5, "train.clip_norm": 100.0}
 BY_MODEL: dict[str, dict[str, object]] = {
     "deepcas": {
@@ -53,6 +55,17 @@ for _family in _FAMILIES:
     RANGES |= _family.RANGES
     CHOICES |= _family.CHOICES
     BY_MODEL |= _family.BY_MODEL
+_MODEL = contextvars.ContextVar("model", default="")
+
+
+@contextlib.contextmanager
+def of_model(name: str) -> Iterator[None]:
+    """Makes `get_config` give this model's own defaults, as while a config file is run."""
+    token = _MODEL.set(name)
+    try:
+        yield
+    finally:
+        _MODEL.reset(token)
 
 
 def get_config() -> ConfigDict:
@@ -121,4 +134,5 @@ def get_config() -> ConfigDict:
     train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
     for family in _FAMILIES:
         family.add_to(config)
+    config.update_from_flattened_dict(BY_MODEL.get(_MODEL.get(), {}))
     return config.lock()

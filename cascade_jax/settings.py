@@ -33,11 +33,14 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
             )
         path = packaged[name]
     try:
-        config = runpy.run_path(str(path))["get_config"]()
+        build = runpy.run_path(str(path))["get_config"]
+        model = (overrides or {}).get("model.name", build().model.name)
+        with defaults.of_model(model):  # Again, so that the file's fields override the model's.
+            config = build()
+        config.model.name = model
     except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
         raise UserError(f"Cannot run get_config() of {path}: {error}") from error
-    own = _model_defaults(flatten(config), None, config.model.name)
-    return override(override(config, own), overrides or {})
+    return override(config, overrides or {})
 
 
 def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
@@ -78,10 +81,10 @@ def from_stored(fields: Mapping[str, Any]) -> ConfigDict:
     return override(defaults.get_config(), flatten(fields))
 
 
-def _model_defaults(flat: dict[str, Any], old: str | None, new: str) -> dict[str, Any]:
+def _model_defaults(flat: dict[str, Any], old: str, new: str) -> dict[str, Any]:
     """The new model's defaults for the fields that stand at the old one's."""
     common = flatten(defaults.get_config())
-    before, after = (common | defaults.BY_MODEL.get(name or "", {}) for name in (old, new))
+    before, after = (common | defaults.BY_MODEL.get(name, {}) for name in (old, new))
     return {name: after[name] for name in common if flat.get(name) == before[name] != after[name]}
 
 

@@ -12,9 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from cascade_jax.data import vocabulary
+from cascade_jax import settings
+from cascade_jax.data import arrow, vocabulary
 from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.events import observe
+from cascade_jax.data.global_graph import GlobalGraph
 from cascade_jax.models import deephawkes, skipgram, walks
 from cascade_jax.models.baseline_layers import GruCell
 from cascade_jax.models.laplacian import laplacian_rows
@@ -252,7 +254,7 @@ def test_walks_start_and_move_in_proportion_to_the_weights():
 def test_a_training_cascade_is_weighed_without_its_own_edges():
     events = with_parents([-1, 0, 1], [-1, 0, 1])
     events = dataclasses.replace(events, user=np.array([7, 8, 9, 7, 8, 5], np.int32))
-    graph, children = walks.GlobalGraph.counted(events), [1, 2, 4, 5]
+    graph, children = walks.UserGraph.counted(events), [1, 2, 4, 5]
     for kind, as_new, as_counted in [
         ("edge", [2, 1, 2, 1], [1, 0, 1, 0]),
         ("degree", [1, 0, 1, 0], [1, 0, 1, 0]),
@@ -261,6 +263,28 @@ def test_a_training_cascade_is_weighed_without_its_own_edges():
         for counted, wanted in [(False, as_new), (True, as_counted)]:
             found = graph.weights(events, kind, counted=counted)[children]
             np.testing.assert_allclose(found, np.add(wanted, 0.01))
+
+
+def test_a_given_graph_weighs_users_by_name():
+    events = dataclasses.replace(with_parents([-1, 0, 1]), user=np.array([7, 8, 9], np.int32))
+    source, target = arrow.from_texts(["7", "8", "9"]), arrow.from_texts(["8", "x", "8"])
+    graph = walks.UserGraph.given(
+        GlobalGraph(source=source, target=target, weight=np.array([2.5, 4.0, 1.0]))
+    )
+    np.testing.assert_allclose(graph.weights(events, "edge")[1:], [2.51, 0.01])
+
+
+def test_a_config_file_overrides_a_models_own_defaults(tmp_path):
+    lines = ["c = defaults.get_config()", "c.model.name = 'deepcas'", "c.train.batch_size = 16"]
+    body = "".join(f"    {line}\n" for line in [*lines, "return c"])
+    (file := tmp_path / "c.py").write_text(
+        f"from cascade_jax import defaults\ndef get_config():\n{body}"
+    )
+    config = settings.load_config(str(file))
+    assert (config.train.batch_size, config.model.embedding_size) == (16, 50)
+    assert settings.load_config(str(file), {"model.name": "vgraph"}).model.embedding_size == 32
+    switched = settings.override(config, {"model.name": "cascn", "model.mlp_width": 8})
+    assert (switched.model.embedding_size, switched.model.lstm_width) == (32, 32)
 
 
 def test_skipgram_brings_together_users_who_share_walks():

@@ -2,6 +2,7 @@ import json
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from builders import run, tiny_config, tiny_flags
@@ -11,16 +12,18 @@ from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import temporal
-from cascade_jax.models.paper import PaperModel
+from cascade_jax.models.registry import model_class
 from cascade_jax.training import loop, steps
 from cascade_jax.training.history import History
+from cascade_jax.training.interface import NO_ROW, Weights
+from cascade_jax.training.optimizer import Optimizer
 from cascade_jax.workdir import Workdir
 
 
 def trainer_for(config, **run_fields):
     dataset = load_dataset(config)
-    model = PaperModel.initial(config, dataset.train)
-    return loop.Trainer(model.task(dataset), model.weights, config, loop.Run(**run_fields))
+    model, task = model_class(config.model.name).prepare(config, dataset)
+    return loop.Trainer(task, model.weights, config, loop.Run(**run_fields))
 
 
 def contents(folder):
@@ -66,10 +69,27 @@ def test_a_step_never_copies_the_embedding_table():
     assert compiled.memory_analysis().temp_size_in_bytes < table.nbytes
 
 
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_steps_lower_for_accelerators(platform, monkeypatch):
+@pytest.mark.parametrize("sparse", [True, False])
+def test_penalties_clipping_and_the_embedding_rate_follow_a_worked_step(sparse):
+    fields = {"l1": 0.5, "l2": 2.0, "clip_norm": 5.0, "embedding_learning_rate": 0.25}
+    fields["embedding_optimizer"] = "sparse" if sparse else "dense"
+    config = tiny_config(**{f"train__{name}": value for name, value in fields.items()})
+    optimizer, row = Optimizer.from_config(config.train), jnp.array([1.0, -2.0])
+    state = optimizer.start(Weights({"large": row, "small": row / 4}, jnp.stack([row, 0 * row])))
+    state = jax.tree.map(jnp.asarray, state)
+    gradient = jnp.array([3.5, -3.5])  # With the penalties (6, -8), which is clipped to (3, -4).
+    users, halves = jnp.array([0, 0, NO_ROW, NO_ROW]), jnp.tile(gradient / 2, (4, 1))
+    state, _ = optimizer.update_embedding(state, jnp.zeros(2, jnp.int32), users, halves)
+    state = optimizer.update_params(state, {"large": gradient, "small": 0 * gradient})
+    np.testing.assert_allclose(state.moments[0].mu, [0.3, -0.4, 0.1, -0.15], rtol=1e-5)
+    np.testing.assert_allclose(state.embedding_moments[0], [[0.3, -0.4], [0, 0]], rtol=1e-5)
+    np.testing.assert_allclose(state.embedding, [[0.75, -1.75], [0, 0]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["sage_lstm", "deepcas", "deephawkes", "cascn"])
+def test_steps_lower_for_accelerators(name, monkeypatch):
     monkeypatch.setattr(temporal, "one_lane", lambda: False)
-    trainer = trainer_for(tiny_config())
+    trainer = trainer_for(tiny_config(model__name=name))
     examples, schedule = trainer.plan(0)
     devices, network = trainer.run.devices, trainer.task.network
     batches = next(schedule.batches(examples, devices))
@@ -77,7 +97,7 @@ def test_steps_lower_for_accelerators(platform, monkeypatch):
         (steps.train_program(network, trainer.optimizer, devices), trainer.state),
         (steps.predict_program(network, devices), trainer.best),
     ]:
-        exported = jax.export.export(jax.jit(program), platforms=[platform])(first, *batches)
+        exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(first, *batches)
         text = exported.mlir_module()
         assert "stablehlo.while" in text
         assert "callback" not in text

@@ -16,7 +16,7 @@ from cascade_jax.data.events import Cascades, offsets_of, ranges
 from cascade_jax.models import skipgram
 from cascade_jax.models.baseline_layers import DRAWS, Gru, Head
 from cascade_jax.models.neural import NeuralModel, Regressor
-from cascade_jax.models.walks import BLOCKS, PAD, GlobalGraph, Walks, distinct_walks, draw_walks
+from cascade_jax.models.walks import BLOCKS, PAD, UserGraph, Walks, distinct_walks, draw_walks
 from cascade_jax.training import loop
 from cascade_jax.training.initial import Draw
 from cascade_jax.training.interface import NO_ROW, Batch
@@ -121,8 +121,8 @@ class DeepCasExamples:
 class DeepCasModel(NeuralModel):
     """`deepcas`. Its `graph` weighs the edges that walks take."""
 
-    graph: GlobalGraph = dataclasses.field(
-        default_factory=lambda: GlobalGraph(arrow.from_texts([]), np.zeros(0, int), np.zeros(0))
+    graph: UserGraph = dataclasses.field(
+        default_factory=lambda: UserGraph(arrow.from_texts([]), np.zeros(0, int), np.zeros(0))
     )
     draws: ClassVar[dict[str, Draw]] = DRAWS | {
         "pad": lambda random, shape: random.normal(0, 1, shape),
@@ -135,7 +135,7 @@ class DeepCasModel(NeuralModel):
         return DeepCas(self.config.model.gru_width, self.config.model.mlp_width)
 
     def encode(self, cascades: Cascades, *, counted: bool = False) -> DeepCasExamples:
-        """Draws the cascades' walks; `counted` is as in `GlobalGraph.weights`."""
+        """Draws the cascades' walks; `counted` is as in `UserGraph.weights`."""
         model, events = self.config.model, cascades.events
         weight = self.graph.weights(events, model.walk_weights, counted=counted)
         settings = {"count": model.walks, "length": model.walk_length, "seed": self.config.seed}
@@ -162,9 +162,10 @@ class DeepCasModel(NeuralModel):
     @classmethod
     def prepare(cls, config: ConfigDict, dataset: Dataset) -> tuple[Self, loop.Task]:
         """Builds the global graph, and starts the embeddings from the training walks."""
-        graph = GlobalGraph.counted(dataset.train.events)
+        given = dataset.global_graph
+        graph = UserGraph.given(given) if given else UserGraph.counted(dataset.train.events)
         model = dataclasses.replace(cls.initial(config, dataset.train), graph=graph)
-        train = model.encode(dataset.train, counted=True)
+        train = model.encode(dataset.train, counted=not given)
         walks = np.append(train.rows, np.int32(PAD))[train.visits()]
         embedding = skipgram.embed_walks(walks, model.weights.embedding, config.seed)
         model = dataclasses.replace(model, weights=model.weights._replace(embedding=embedding))
@@ -178,4 +179,4 @@ class DeepCasModel(NeuralModel):
     def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         model = super().from_tree(config, tree)
-        return dataclasses.replace(model, graph=GlobalGraph(**tree["graph"]))
+        return dataclasses.replace(model, graph=UserGraph(**tree["graph"]))

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data import vocabulary
+from cascade_jax.data import arrow, vocabulary
 from cascade_jax.data.events import NO_PARENT, Events, ranges
+from cascade_jax.data.global_graph import GlobalGraph
 
 BLOCKS = 10  # Of walks in the order drawn; the attention falls from each to the next.
 PAD = -1
@@ -20,7 +21,7 @@ def _parents(events: Events) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class GlobalGraph:
+class UserGraph:
     """Weighted edges between users.
 
     Attributes:
@@ -42,6 +43,13 @@ class GlobalGraph:
         keys = source[known].astype(np.int64) * (len(users) + 1) + target[known]
         edges, index = np.unique(keys, return_inverse=True)
         return cls(users, edges, np.bincount(index, weight[known], len(edges)))
+
+    @classmethod
+    def given(cls, graph: GlobalGraph) -> Self:
+        """Numbers the users of a graph that was read."""
+        names = pa.concat_arrays([graph.source, graph.target]).dictionary_encode()
+        source, target = np.split(arrow.to_numpy(names.indices) + 1, 2)
+        return cls.of(names.dictionary, source, target, graph.weight)
 
     @classmethod
     def counted(cls, events: Events) -> Self:
