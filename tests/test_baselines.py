@@ -197,9 +197,10 @@ def test_the_tree_grus_gradient_equals_autodiff_through_a_node_at_a_time():
 def test_deephawkes_drops_out_only_in_training():
     model, cascades = scrambled("deephawkes")
     examples = model.encode(cascades)
-    assert examples.noise is None
-    first, again, second = (model.perturb(examples, epoch).noise for epoch in (0, 0, 1))
-    assert (first == again).all() and (first != second).all()
+    assert examples.kept is None
+    first, again, second = (model.perturb(examples, epoch).kept for epoch in (0, 0, 1))
+    assert (first == again).all() and (first != second).any()
+    assert first.mean() == pytest.approx(0.8, abs=0.02)
 
 
 def test_the_laplacian_of_a_worked_case():

@@ -97,14 +97,14 @@ class Inputs(NamedTuple):
     Attributes:
         node_slot: [max_nodes]; padding nodes are in the one after the last.
         age_bin: [max_nodes].
-        noise: [max_nodes] seeds of the dropout masks, or None outside training.
+        kept: [max_nodes, embedding_size] the dropout mask, or None outside training.
         sizes: [slots].
     """
 
     forest: Forest
     node_slot: Any
     age_bin: Any
-    noise: Any
+    kept: Any
     sizes: Any
 
 
@@ -119,11 +119,8 @@ class DeepHawkes(Regressor):
     @nn.compact
     def __call__(self, embedded: jax.Array, inputs: Inputs) -> dict[str, jax.Array]:
         """Returns the cascades' "vector" [slots, gru_width] and "output" [slots]."""
-        if inputs.noise is not None:
-            kept = jax.vmap(
-                lambda key: jax.random.bernoulli(key, 1 - self.dropout, embedded.shape[1:])
-            )(jax.vmap(jax.random.key)(inputs.noise))
-            embedded = jnp.where(kept, embedded / (1 - self.dropout), 0.0)
+        if inputs.kept is not None:
+            embedded = jnp.where(inputs.kept, embedded / (1 - self.dropout), 0.0)
         states = path_states(*Gru(self.gru_width, name="gru")(embedded), inputs.forest)
         decay = self.param("decay", nn.initializers.normal(0.01), (self.time_bins,))
         weighted = jnp.take(decay, inputs.age_bin)[:, None] * states
@@ -134,7 +131,7 @@ class DeepHawkes(Regressor):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeepHawkesExamples:
     """Cascades as the network reads them: `offsets` [cascades + 1], `sizes` and `target`
-    [cascades], and all else [events]."""
+    [cascades], `kept` [events, embedding_size], and all else [events]."""
 
     offsets: np.ndarray
     sizes: np.ndarray
@@ -143,7 +140,7 @@ class DeepHawkesExamples:
     depth: np.ndarray
     age_bin: np.ndarray
     rows: np.ndarray
-    noise: np.ndarray | None = None
+    kept: np.ndarray | None = None
 
     def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
         """Builds the batches of a plan [..., slots]."""
@@ -153,12 +150,16 @@ class DeepHawkesExamples:
         depth = packing.place(self.depth[event], max_nodes, np.int32)
         order = np.argsort(depth, axis=-1, kind="stable")
 
+        position = np.argsort(order, axis=-1)
+        batch = packing.target - packing.target % max_nodes
+        by_depth = dataclasses.replace(packing, target=batch + position.ravel()[packing.target])
+
         def arrange(values: np.ndarray, fill: int) -> np.ndarray:
-            return np.take_along_axis(packing.place(values, fill, np.int32), order, axis=-1)
+            return by_depth.place(values, fill, np.int32)
 
         depth, node = np.take_along_axis(depth, order, axis=-1), np.arange(max_nodes)
         parent = arrange(self.parent[event] + packing.repeat(packing.first), 0)
-        parent = np.take_along_axis(np.argsort(order, axis=-1), parent, axis=-1)
+        parent = np.take_along_axis(position, parent, axis=-1)
         parent = np.where((depth > 0) & (depth < max_nodes), parent, NO_PARENT)
         level = np.maximum.accumulate(np.where(np.diff(depth, prepend=-1) > 0, node, 0), axis=-1)
         count = sizes.sum(axis=-1, keepdims=True)
@@ -167,7 +168,7 @@ class DeepHawkesExamples:
             Forest(parent.astype(np.int32), np.append(starts, count, axis=-1).astype(np.int32)),
             node_slot=arrange(packing.repeat(np.arange(slots)), slots),
             age_bin=arrange(self.age_bin[event], 0),
-            noise=None if self.noise is None else arrange(self.noise[event], 0),
+            kept=None if self.kept is None else by_depth.place(self.kept[event], False, bool),
             sizes=sizes.astype(np.int32),
         )
         return Batch(inputs, arrange(self.rows[event], NO_ROW), self.target[plan], plan != EMPTY)
@@ -206,5 +207,8 @@ class DeepHawkesModel(NeuralModel):
     def perturb(self, train: DeepHawkesExamples, epoch: int) -> DeepHawkesExamples:
         """Gives each event a dropout mask too, whichever batch or device it lands in."""
         random = np.random.default_rng([self.config.seed, epoch, 2])
-        noise = random.integers(2**31, size=len(train.rows), dtype=np.int32)
-        return dataclasses.replace(super().perturb(train, epoch), noise=noise)
+        model = self.config.model
+        kept = np.empty((len(train.rows), model.embedding_size), bool)
+        for part in np.array_split(kept, 1 + len(kept) // 10_000):  # The floats stay in the cache.
+            part[:] = random.random(part.shape, np.float32) >= model.embedding_dropout
+        return dataclasses.replace(super().perturb(train, epoch), kept=kept)
