@@ -45,8 +45,8 @@ BY_MODEL: dict[str, dict[str, object]] = {
     "deephawkes": {
         **_BASELINE,
         "model.embedding_size": 50,
-        "train.embedding_learning_rate": 5e-4,
-        "train.l2": 0.05,
+        "train.embedding_learning_rate": 0.02,
+        "train.l2": 1e-3,
     },
     "cascn": {**_BASELINE, "model.lstm_width": 32, "train.l2": 1e-3, "train.clip_norm": 5.0},
 }
