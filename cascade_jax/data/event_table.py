@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,17 +28,20 @@ _ADVICE = {"cascade": "If all rows are one cascade, add that column, with the sa
 logger = logging.getLogger("cascade_jax")
 
 
-def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
-    """Reads `cascade=tweet_id,time=created_at` as our names to the table's."""
+def parse_columns(
+    columns: str | Mapping[str, str],
+    known: Sequence[str] = COLUMNS,
+    example: str = "cascade=tweet_id,time=created_at",
+) -> dict[str, str]:
+    """Reads text like the `example` as our names, which must be `known`, to the table's."""
     if isinstance(columns, str):
         pairs = [pair.partition("=")[::2] for pair in columns.split(",") if pair.strip()]
         columns = {ours.strip().lower(): theirs.strip() for ours, theirs in pairs}
     for ours, theirs in columns.items():
-        if ours not in COLUMNS or not theirs:
+        if ours not in known or not theirs:
             raise UserError(
                 f"Cannot use {quote(f'{ours}={theirs}')} in --columns (data.columns in a config). "
-                f"Write as in cascade=tweet_id,time=created_at, with one of {', '.join(COLUMNS)} "
-                "on the left."
+                f"Write as in {example}, with one of {', '.join(known)} on the left."
             )
     return dict(columns)
 
@@ -121,14 +124,21 @@ def _read_time(
     return time, 1.0 if time.dated else unit
 
 
-def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
-    """[rows] NaN where unknown. A column with no count at all is as good as none."""
+def without_unknown(column: Column) -> Column:
+    """Empties the values that stand for an unknown number, such as `NA`."""
     if arrow.is_text(column.values):
         unknown = arrow.matches(column.values, r"(?i)na|n/a|#n/a|nan|null|none|-")
         if unknown.any():
             blank = pa.scalar(None, column.values.type)
             column = dataclasses.replace(column, values=pc.if_else(unknown, blank, column.values))
-    followers = numbers.parse_numbers(column, comma_locale=comma_locale, whole=True)
+    return column
+
+
+def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
+    """[rows] NaN where unknown. A column with no count at all is as good as none."""
+    followers = numbers.parse_numbers(
+        without_unknown(column), comma_locale=comma_locale, whole=True
+    )
     if negative := np.count_nonzero(followers < 0):
         logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
     known = followers >= 0

@@ -68,7 +68,7 @@ def read_events(
     precedent = precedent or Precedent()
     renamed = event_table.parse_columns(columns)
     unit = units.parse_unit(time_unit) if time_unit else None
-    main, side = _resolve(source), _resolve(items)
+    main, side = resolve(source), resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
     try:
@@ -88,7 +88,8 @@ def read_events(
         ) from None
 
 
-def _resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":
+def resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":
+    """A path or a DataFrame; None for an empty name."""
     if isinstance(source, str | os.PathLike):
         return epath.Path(source).expanduser() if source else None
     if source is None or hasattr(source, "iloc"):
