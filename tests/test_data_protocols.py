@@ -136,6 +136,15 @@ def test_casflow_split_has_the_published_sizes(sizes):
     assert tuple(map(len, splits.split(rows, rows, data, 0))) == sizes
 
 
+def test_casflow_test_set_starts_as_the_authors_does(real_data):
+    """The sample opens with the first five of the 30,661 cascades that pass at half an hour."""
+    path = real_data("weibo_deephawkes") / "raw_casflow_sample.txt"
+    ids = sorted(x for part in loaded(path, "casflow_weibo", "30min") for x in part)[:5]
+    rows = np.arange(30_661)
+    test = splits.split(rows, rows, settings.load_config("casflow_weibo").data, 5)[2]
+    assert [ids[x] for x in test[test < 5]] == ["14713", "14720"]
+
+
 def test_a_missing_set_says_where_to_get_it_and_where_to_put_it(tmp_path, monkeypatch):
     monkeypatch.setenv("CASCADE_JAX_DATA", str(tmp_path))
     monkeypatch.setattr(named.platformdirs, "user_cache_dir", lambda _: str(tmp_path / "cache"))

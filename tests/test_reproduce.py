@@ -10,7 +10,7 @@ import pytest
 from builders import TINY, run, tiny_config, tiny_flags
 from scipy import stats
 
-from cascade_jax import experiment, settings
+from cascade_jax import experiment, settings, sweep
 from cascade_jax.data import simulator
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
@@ -20,7 +20,8 @@ from cascade_jax.reproduction.plan import Plan, Trial
 from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
-SMALL = {"data.max_observed": 30, "train.max_epochs": 1}
+# The cascades of `forecast_builders.fitted`, so that the two share their compiled programs.
+SMALL = {"data.simulation.cascades": 200, "data.max_observed": 30, "train.max_epochs": 1}
 MODELS = ["sage_lstm", "vgraph", "vgraph_mean", "vtemporal", "deepcas", "deephawkes", "cascn"]
 
 
@@ -112,6 +113,19 @@ def test_only_unfinished_runs_are_made(tmp_path, monkeypatch):
     assert not made
 
 
+def test_a_failed_run_does_not_hold_up_the_others():
+    ended = []
+
+    def one(*, label, **_):
+        if label == "0":
+            raise UserError("No good.")
+        ended.append(label)
+
+    with pytest.raises(UserError, match="In the run 0: No good"):
+        sweep.run_all({str(i): one for i in range(200)})
+    assert len(ended) == 199
+
+
 def test_report_of_awkward_data_shows_its_name_as_text(tmp_path):
     path = tmp_path / "<i>.csv"
     path.write_text("cascade,time\n" + "".join(f"c{i},{i}\nc{i},{i + 5}\n" for i in range(12)))
@@ -122,7 +136,7 @@ def test_report_of_awkward_data_shows_its_name_as_text(tmp_path):
     tables = study.reproduce(plan, tmp_path / "out")
     assert tables["statistics"].measured.tolist() == [12, 12, 0, 0, 0]
     assert set(tables["claims"].verdict) == {"not tested"}
-    assert "on &lt;i&gt;.csv</h1>" in (tmp_path / "out/report.html").read_text()
+    assert "/&lt;i&gt;.csv</h1>" in (tmp_path / "out/report.html").read_text()
     assert not (tmp_path / "out/ratios.csv").exists()
 
 

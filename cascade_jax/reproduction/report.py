@@ -68,13 +68,14 @@ def _settings(plan: Plan) -> dict[str, Any]:
 def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     """Fills in the template."""
     plan, data = runs.plan, runs.plan.config.data
+    place = pathlib.PurePath(*pathlib.PurePath(data.path).parts[-2:])
     ratios = tables.get("ratios")
     chosen = [] if ratios is None else ratios.groupby("window")["validation_msle"].idxmin()
     environment = report.environment("cascade_jax.reproduction")
     environment.filters |= {"show": _show, "spread": _spread}
     return environment.get_template("reproduction.html.jinja").render(
         plan=plan,
-        title=plan.published.title if plan.published else data.name or pathlib.Path(data.path).name,
+        title=plan.published.title if plan.published else data.name or place,
         fields=_settings(plan),
         statements=CLAIMS,
         claims=_by(tables["claims"], "claim"),
