@@ -18,7 +18,7 @@ from cascade_jax.processes import clock
 from cascade_jax.processes.rpp import Rpp
 from cascade_jax.processes.rpp_inputs import Streams
 from cascade_jax.processes.rpp_network import Clocks
-from cascade_jax.processes.rpp_simulation import MAX_SAMPLES
+from cascade_jax.processes.rpp_simulation import MAX_SAMPLES, Plan
 from cascade_jax.training import loop
 
 if TYPE_CHECKING:
@@ -87,13 +87,13 @@ class RppModel:
         return estimate, {"capped": capped}
 
     def _forecast(self, cascades: Cascades) -> tuple[Estimate, np.ndarray]:
-        growth, capped = self.process.growth(
-            _streams(cascades),
-            cascades.horizon,
+        plan = Plan(
+            horizon=cascades.horizon,
             samples=self.config.model.continuations,
             max_events=np.maximum(self.usual_cap, 2 * cascades.observed),
             seed=self.config.seed,
         )
+        growth, capped = self.process.growth(_streams(cascades), plan)
         log2_growth = np.log2(growth + 1.0)
         spread = np.hypot(log2_growth.std(axis=1), _LEAST_SPREAD)
         return Estimate(log2_growth.mean(axis=1), spread), capped.any(axis=1)
@@ -146,15 +146,15 @@ class RppModel:
                 "Call again with another seed."
             )
         first = Streams.seeds(np.array([np.nan if followers is None else followers]))
-        new, capped = self.process.simulate(
-            first, horizon, samples=cascades, max_events=max_events, method=method, seed=seed
+        plan = Plan(
+            horizon=horizon, max_events=max_events, samples=cascades, method=method, seed=seed
         )
+        whole, capped = self.process.simulate(first, plan)
         if capped.any():
             logger.warning(
                 f"Warning: {capped.sum():,} of {cascades:,} simulated cascades reached the cap of "
                 f"{max_events:,} events. Raise max_events to follow them further."
             )
-        whole = new.after(first.take(np.zeros(cascades, int)))
         columns = {"cascade": whole.stream, "time": whole.time, "followers": whole.followers}
         return pd.DataFrame(columns | {"capped": capped[whole.stream]})
 

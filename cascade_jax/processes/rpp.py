@@ -12,12 +12,12 @@ from ml_collections import ConfigDict
 
 from cascade_jax.data import batching
 from cascade_jax.data.events import offsets_of
-from cascade_jax.errors import UserError
 from cascade_jax.models import temporal
 from cascade_jax.processes import rpp_network as network
 from cascade_jax.processes import rpp_simulation as simulation
 from cascade_jax.processes.rpp_inputs import Runs, Scales, Streams
 from cascade_jax.processes.rpp_network import Clocks, EventBatch
+from cascade_jax.processes.rpp_simulation import Plan
 from cascade_jax.training import loop
 from cascade_jax.training.history import History
 from cascade_jax.training.initial import initial_params
@@ -28,11 +28,11 @@ _READ_EVENTS, _READ_SLOTS = 4096, 512
 
 
 class Simulated(NamedTuple):
-    """Continuations of streams; sample j of stream i is number `i * samples + j`.
+    """Continued streams; run j of stream i is number `i * runs each + j`.
 
     Attributes:
-        streams: The new events alone, on the clock of the streams that they continue.
-        capped: [streams * samples] True where the cap on events cut one short.
+        streams: The given events, and then the new ones.
+        capped: [runs] True where the cap on events cut one short.
     """
 
     streams: Streams
@@ -93,73 +93,44 @@ class Rpp:
         unit = np.float64(self.scales.unit)
         return Clocks(level - np.log(unit), slope / unit)
 
-    def growth(
-        self, streams: Streams, horizon: float | np.ndarray, **options: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def growth(self, streams: Streams, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
         """Like `simulate`, but keeps only each run's number of events, and whether it was capped.
 
         Returns:
-            Both as [streams, samples].
+            Both as [streams, runs each].
         """
-        counts = np.zeros(len(streams) * options["samples"], np.int64)
+        counts = np.zeros(len(streams) * plan.runs_each, np.int64)
         capped = np.zeros(len(counts), bool)
-        for block in self._blocks(streams, horizon, **options):
+        for block in self._blocks(streams, plan):
             counts[block.runs] += block.happened.sum(axis=0)
             capped[block.runs] = block.capped
         return counts.reshape(len(streams), -1), capped.reshape(len(streams), -1)
 
-    def simulate(self, streams: Streams, horizon: float | np.ndarray, **options: Any) -> Simulated:
-        """Continues streams, each of at least one event, from their ends to a horizon.
-
-        Args:
-            options: `samples` for each stream; `max_events` that a run may add; and optionally
-                `seed`, `method` ("exact" or "thinning"), and `boost`, which is added to the log
-                intensity. The cap, the boost and the horizon may be arrays [streams].
-        """
-        samples = options["samples"]
-        capped, parts = np.zeros(len(streams) * samples, bool), []
-        for block in self._blocks(streams, horizon, **options):
+    def simulate(self, streams: Streams, plan: Plan) -> Simulated:
+        """Continues streams, each of at least one event, from their ends."""
+        stream = np.repeat(np.arange(len(streams)), plan.runs_each)
+        capped, parts = np.zeros(len(stream), bool), []
+        for block in self._blocks(streams, plan):
             step, lane = np.nonzero(block.happened)
-            run = block.runs[lane]
-            parts.append((run, block.time[step, lane], block.followers[step, run % samples]))
+            parts.append((block.runs[lane], block.time[step, lane], block.followers[step, lane]))
             capped[block.runs] = block.capped
         run, time, followers = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(run, kind="stable")
         new = Streams(
-            offsets_of(np.bincount(run, minlength=len(capped))),
-            (time + streams.end[run // samples])[order],
+            offsets_of(np.bincount(run, minlength=len(stream))),
+            (time + streams.end[stream[run]])[order],
             followers[order],
-            np.repeat(np.broadcast_to(horizon, len(streams)), samples).astype(np.float64),
+            np.full(len(streams), plan.horizon, np.float64)[stream],
         )
-        return Simulated(new, capped)
+        return Simulated(new.after(streams.take(stream)), capped)
 
-    def _blocks(
-        self,
-        streams: Streams,
-        horizon: float | np.ndarray,
-        *,
-        samples: int,
-        max_events: int | np.ndarray,
-        seed: int = 0,
-        method: str = "exact",
-        boost: float | np.ndarray = 0.0,
-    ) -> Iterator[simulation.Block]:
-        if method not in simulation.METHODS:
-            raise UserError(f"Unknown method {method!r}. Use {' or '.join(simulation.METHODS)}.")
+    def _blocks(self, streams: Streams, plan: Plan) -> Iterator[simulation.Block]:
         pieces, last = Runs.pieces(streams, self.scales), streams.offsets[1:] - 1
         latest = pieces.take(np.searchsorted(pieces.starts, last, side="right") - 1)
         cell, hidden = self._read(latest, clocks=False)
-        boost = np.full(len(streams), boost, np.float32)
-        return simulation.blocks(
-            self.params,
-            self.scales,
-            simulation.State(pieces.memory[last], cell, hidden, pieces.wait[last], boost),
-            duration=horizon - streams.end,
-            max_events=np.full(len(streams), max_events),
-            samples=samples,
-            seed=seed,
-            method=method,
-        )
+        boost = np.full((len(streams), network.CLOCKS), plan.boost, np.float32)
+        start = simulation.State(pieces.memory[last], cell, hidden, pieces.wait[last], boost)
+        return simulation.blocks(self.params, self.scales, start, streams.end, plan)
 
     def _read(self, pieces: Runs, *, clocks: bool) -> list[np.ndarray]:
         """The clocks after every event [events, CLOCKS], or each last state [pieces, width]."""
@@ -168,8 +139,8 @@ class Rpp:
         )
         params, parts = jax.device_put(self.params), []
         for plan in plans[:, 0]:
-            batch = pieces.pack(plan, _READ_EVENTS)
-            real = batch.slot.reshape(batch.lanes.continues.shape).T < _READ_SLOTS
+            batch, event = pieces.pack(plan, _READ_EVENTS)
+            real = event.reshape(batch.lanes.continues.shape).T >= 0
             last = np.cumsum(pieces.sizes[plan[plan != batching.EMPTY]]) - 1
             kept = slice(None) if clocks else last
             parts.append([np.asarray(x)[real][kept] for x in _read(params, batch, clocks)])

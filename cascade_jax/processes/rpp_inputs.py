@@ -171,7 +171,7 @@ class Runs:
         continues: [events] False where the LSTM starts afresh.
         starts: [runs] first event.
         sizes: [runs] number of events.
-        longest: No run is longer.
+        longest: No run is longer. It bounds the lanes of an accelerator.
     """
 
     memory: np.ndarray
@@ -194,7 +194,7 @@ class Runs:
             scales.rates,
             streams.offsets[:-1],
             streams.sizes,
-            max(int(streams.sizes.max()), 1),
+            2 ** int(streams.sizes.max()).bit_length(),
         )
 
     @classmethod
@@ -209,12 +209,17 @@ class Runs:
         """Selects runs [rows], without copying any event."""
         return dataclasses.replace(self, starts=self.starts[rows], sizes=self.sizes[rows])
 
-    def pack(self, plan: np.ndarray, max_nodes: int) -> EventBatch:
-        """Lays out the runs of a plan [..., slots]; every array gains the axes [...]."""
+    def pack(self, plan: np.ndarray, max_nodes: int) -> tuple[EventBatch, np.ndarray]:
+        """Lays out the runs of a plan [..., slots]; every array gains the axes [...].
+
+        Returns:
+            The batches, and the event in each place [..., places]; -1 for padding.
+        """
         sizes, slots = batching.slot_sizes(plan, self.sizes), plan.shape[-1]
         by_lane = sizes[..., None, :] if temporal.one_lane() else sizes[..., None]
-        num_lanes, per_lane = by_lane.shape[-2:]
-        packing = batching.Packing.of(by_lane, min(max_nodes, per_lane * self.longest))
+        num_lanes = by_lane.shape[-2]
+        capacity = max_nodes if num_lanes == 1 else min(max_nodes, self.longest)
+        packing = batching.Packing.of(by_lane, capacity)
         event = packing.gather_index(self.starts[plan])
 
         def flat(values: np.ndarray, fill: float, dtype: type) -> np.ndarray:
@@ -229,15 +234,16 @@ class Runs:
             first=first.reshape(plan.shape).astype(np.int32),
             lengths=sizes.astype(np.int32),
         )
-        return EventBatch(
+        batch = EventBatch(
             lanes,
             flat(self.wait[event], 0, np.float32),
             flat(self.has_next[event], False, bool),
             flat(packing.repeat(np.arange(slots).reshape(num_lanes, -1)), slots, np.int32),
             np.tile(self.rates, (*plan.shape[:-1], 1)),
         )
+        return batch, flat(event, -1, np.int64)
 
     def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
         """Builds training batches."""
         per_event = np.full(plan.shape, 1 / self.sizes.mean(), np.float32)
-        return Batch(self.pack(plan, max_nodes), None, per_event, plan != batching.EMPTY)
+        return Batch(self.pack(plan, max_nodes)[0], None, per_event, plan != batching.EMPTY)

@@ -5,6 +5,7 @@ blocks. Random numbers depend on the seed, the sample and the step alone. So a s
 not depend on the others, and compared streams share their luck.
 """
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cascade_jax.errors import UserError
 from cascade_jax.processes import rpp_network as network
 from cascade_jax.processes.rpp_inputs import Scales
 from cascade_jax.processes.rpp_network import CLOCKS, COUNT, PIECE, Clocks
@@ -25,6 +27,37 @@ _BLOCK = 64
 _RUNS_AT_ONCE = 2**15
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What to simulate. The first two are scalars or [streams].
+
+    Attributes:
+        horizon: The time to stop at, in the data's unit; inf for none.
+        max_events: The most that a run may add.
+        samples: Sets of random numbers. Each stream gets a run with each.
+        draws: [streams] if given, each stream gets only one run, with this set.
+        method: "exact" or "thinning".
+        boost: Added to the clocks' log levels; a scalar or [streams, CLOCKS].
+    """
+
+    horizon: float | np.ndarray
+    max_events: int | np.ndarray
+    samples: int
+    draws: np.ndarray | None = None
+    seed: int = 0
+    method: str = "exact"
+    boost: float | np.ndarray = 0.0
+
+    def __post_init__(self) -> None:
+        if self.method not in _METHODS:
+            raise UserError(f"Unknown method {self.method!r}. Use {' or '.join(_METHODS)}.")
+
+    @property
+    def runs_each(self) -> int:
+        """The number of runs for each stream."""
+        return self.samples if self.draws is None else 1
+
+
 class State(NamedTuple):
     """Where runs stand.
 
@@ -33,7 +66,7 @@ class State(NamedTuple):
         cell: [runs, width] the LSTM's state then.
         hidden: [runs, width].
         waited: [runs] silence since, in the process's unit.
-        boost: [runs] added to the log intensity.
+        boost: [runs, CLOCKS] added to the clocks' log levels.
     """
 
     memory: Any
@@ -44,13 +77,13 @@ class State(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some steps of some runs. Run r is sample `r % samples` of stream `r // samples`.
+    """Some steps of some runs.
 
     Attributes:
         runs: [runs].
         happened: [steps, runs] whether the step gave an event that counts.
         time: [steps, runs] since the simulation began, in the data's unit.
-        followers: [steps, samples].
+        followers: [steps, runs].
         capped: [runs] whether the cap ended the run in this block.
     """
 
@@ -76,7 +109,7 @@ def _thinning(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.A
     return wait, jnp.exp(-exponentials[:, 1]) * bound < intensity
 
 
-METHODS = {"exact": _exact, "thinning": _thinning}
+_METHODS = {"exact": _exact, "thinning": _thinning}
 
 
 @functools.partial(jax.jit, static_argnames="method")
@@ -90,8 +123,8 @@ def _advance(
     def step(index: jax.Array, loop: Any) -> Any:
         state, inputs, waits = loop
         level, slope = network.clocks_of(params, state.hidden, inputs, rates)
-        clocks = Clocks(level + state.boost[:, None], slope).later(state.waited)
-        wait, happened = METHODS[method](clocks, exponentials[index][sample])
+        clocks = Clocks(level + state.boost, slope).later(state.waited)
+        wait, happened = _METHODS[method](clocks, exponentials[index][sample])
         gap, keep = state.waited + wait, happened[:, None]
         memory = network.remember(state.memory, gap, weights[index][sample], rates)
         memory = jnp.where(keep, memory, state.memory)
@@ -124,18 +157,13 @@ def _draw(scales: Scales, samples: int, steps: int, seed: list[int]) -> tuple[np
 
 
 def blocks(
-    params: Any,
-    scales: Scales,
-    start: State,
-    *,
-    duration: np.ndarray,
-    max_events: np.ndarray,
-    samples: int,
-    seed: int,
-    method: str,
+    params: Any, scales: Scales, start: State, end: np.ndarray, plan: Plan
 ) -> Iterator[Block]:
-    """Continues streams from `start`, each for its `duration` and `max_events` [streams]."""
-    params, total = jax.device_put(params), len(duration) * samples
+    """Continues streams that stand at `start` at the times `end` [streams]."""
+    params, total = jax.device_put(params), len(end) * plan.runs_each
+    stream, sample = np.divmod(np.arange(total), plan.runs_each)
+    sample = sample if plan.draws is None else plan.draws
+    duration, max_events = plan.horizon - end, np.full(len(end), plan.max_events)
 
     def advance(state: State, sample: np.ndarray, noise: Any, steps: int) -> Any:
         """Every call has the same shape, so that results agree to the last bit."""
@@ -148,7 +176,7 @@ def blocks(
                 State(*(x[tile] for x in state)),
                 (sample[tile], *noise),
                 np.int32(steps),
-                method,
+                plan.method,
             )
             for tile in tiles
         ]
@@ -157,19 +185,20 @@ def blocks(
 
     for first in range(0, total, _RUNS_AT_ONCE):
         runs = np.arange(first, min(first + _RUNS_AT_ONCE, total))
-        state = State(*(x[runs // samples] for x in start))
-        now, room = np.zeros(len(runs)), max_events[runs // samples]
+        state = State(*(x[stream[runs]] for x in start))
+        now, room = np.zeros(len(runs)), max_events[stream[runs]]
         for block in itertools.count():
             steps = min(2**block, _BLOCK)  # Most runs are short.
-            exponentials, followers = _draw(scales, samples, steps, [seed, block])
+            exponentials, followers = _draw(scales, plan.samples, steps, [plan.seed, block])
             noise = jax.device_put((exponentials, scales.weight(followers)))
-            state, waits = advance(state, (runs % samples).astype(np.int32), noise, steps)
+            state, waits = advance(state, sample[runs].astype(np.int32), noise, steps)
             time = now + np.cumsum(np.abs(waits), axis=0, dtype=np.float64) * scales.unit
-            in_time = time < duration[runs // samples]
+            in_time = time < duration[stream[runs]]
             happened = in_time & ~np.signbit(waits)
             count = np.cumsum(happened, axis=0)
             capped = count[-1] > room
-            yield Block(runs, happened & (count <= room), time, followers[:steps], capped)
+            happened &= count <= room
+            yield Block(runs, happened, time, followers[:steps, sample[runs]], capped)
             live = in_time[-1] & ~capped
             if not live.any():
                 break
