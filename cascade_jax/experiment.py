@@ -2,7 +2,8 @@
 
 import concurrent.futures
 import contextlib
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.files import write_json
-from cascade_jax.models.registry import Model, model_class
+from cascade_jax.models.registry import DAILY_MODELS, Model, model_class
 from cascade_jax.trained import Trained
 from cascade_jax.training.loop import Run
 from cascade_jax.workdir import Workdir
@@ -38,18 +39,34 @@ def train(
         baselines: Any that have been fitted to it already, by name.
         circumstances: Fields of `Run`.
     """
+    if config.model.name in DAILY_MODELS:
+        from cascade_jax.daily import experiment as daily
+
+        return daily.train(config, path, **circumstances)
     model_class(config.model.name)  # Refuse a wrong name before reading any data.
     dataset = load_dataset(config) if dataset is None else dataset
+    fit = functools.partial(fit_and_score, config, dataset, baselines=baselines)
+    return run_in(path, config, dataset.fingerprint, fit, **circumstances)
+
+
+def run_in(
+    path: epath.PathLike,
+    config: ConfigDict,
+    fingerprint: str,
+    fit: Callable[[Run], tuple[Any, dict[str, Any]]],
+    **circumstances: Any,
+) -> dict[str, Any]:
+    """Claims a workdir, and stores there the trained model and the scores that `fit` gives."""
     workdir = Workdir(path)
     leader = jax.process_index() == 0
     with workdir.locked() if leader else contextlib.nullcontext():
-        workdir.check_owner(config, dataset.fingerprint)
+        workdir.check_owner(config, fingerprint)
         if jax.process_count() > 1:
-            multihost_utils.assert_equal(np.frombuffer(dataset.fingerprint.encode(), np.uint8))
+            multihost_utils.assert_equal(np.frombuffer(fingerprint.encode(), np.uint8))
         if leader:
-            workdir.write_config(config, dataset.fingerprint)
+            workdir.write_config(config, fingerprint)
         run = Run(checkpoints=workdir.checkpoints, **circumstances)
-        trained, scores = fit_and_score(config, dataset, run, baselines)
+        trained, scores = fit(run)
         if leader:
             trained.write(workdir)
             write_json(workdir.metrics_file, scores)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import zipfile
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from ml_collections import ConfigDict
 
 from cascade_jax import archive
 from cascade_jax.data.dataset import Dataset
-from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models.registry import Fit, Model, model_class
 from cascade_jax.workdir import Workdir
@@ -72,10 +70,7 @@ class Trained:
         """Reads config.json and model.npz. Nothing in them is run as code."""
         config, _ = workdir.read_config()
         kind = model_class(config.model.name)
-        if not workdir.model_file.exists():
-            raise UserError(f"{workdir.path} has no model yet. Run train again to finish it.")
-        try:
-            tree = archive.read(workdir.model_file)
+        with workdir.stored_model() as tree:
             return cls(
                 config=config,
                 model=kind.from_tree(config, tree["model"]),
@@ -89,7 +84,3 @@ class Trained:
                 horizon=tree["horizon"] or math.inf,
                 unit_seconds=tree["unit_seconds"],
             )
-        except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
-            raise UserError(
-                f"{workdir.model_file} is damaged. Run train again to write it anew."
-            ) from None

@@ -9,6 +9,7 @@ from cascade_jax.data import simulator
 
 QUICK = {name: value for name, value in TINY.items() if name != "model.name"}
 QUICK |= {"model.views": 600, "train.max_epochs": 1, "data.max_observed": 30}
+QUICK |= {"model.continuations": 8}
 
 
 def export(seed, last=simulator.SPAN, cascades=200):

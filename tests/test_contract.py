@@ -10,6 +10,11 @@ from cascade_jax.models import registry
 
 NOW = pd.Timestamp("2024-01-28T18:00:00Z")
 LINKS = ("user", "parent")
+ANY_AGE = ("forecaster", "hawkes", "hawkesn", "rpp", "features", "hybrid")
+
+
+def is_finite(forecast):
+    return np.isfinite(forecast.iloc[:, 2:].astype(float)).all(axis=None)
 
 
 def assert_same(ours, theirs):
@@ -26,7 +31,7 @@ def test_every_model(name, tmp_path):
     forecast = model.predict(events, threshold=20)
     live = forecast[forecast.status == "open"]
     assert len(live) > 10 and live.cascade.iloc[-1] == "lone"
-    assert np.isfinite(live.iloc[:, 2:]).all(axis=None)
+    assert is_finite(live)
     assert (live.growth_low >= 0).all() and live.p_exceed.between(0, 1).all()
     assert live.growth.between(live.growth_low, live.growth_high).all()
     np.testing.assert_allclose(live["size"], live.observed + live.growth)
@@ -38,11 +43,12 @@ def test_every_model(name, tmp_path):
     assert loaded.metrics == model.metrics
 
 
-def forecast(events, **options):
-    return fitted("forecaster").predict(events, threshold=20, **(options or {"now": NOW}))
+def forecast(events, name="forecaster", **options):
+    return fitted(name).predict(events, threshold=20, **(options or {"now": NOW}))
 
 
-def test_nothing_after_the_moment_matters():
+@pytest.mark.parametrize("name", registry.MODELS)
+def test_later_events_and_other_cascades_change_nothing(name):
     events = today()
     started = events[events.groupby("cascade").time.transform("min") <= NOW]
     past, future = started[started.time <= NOW], started[started.time > NOW]
@@ -50,8 +56,13 @@ def test_nothing_after_the_moment_matters():
     # Earlier participants act again, as do the parents of others, and fame grows.
     echoes = past.assign(time=NOW + pd.Timedelta("1s"), followers=10**7, parent="newcomer")
     newcomers = echoes.assign(user="newcomer", parent=past.user.to_numpy())
-    for changed in (started, pd.concat([past, echoes, newcomers])):
-        assert_same(forecast(changed), forecast(past))
+    together = forecast(past, name)
+    assert_same(forecast(pd.concat([future, newcomers, echoes, past[::-1]]), name), together)
+
+    live = together[together.status == "open"]
+    for row in (live.observed.argmax(), -1):
+        alone = forecast(past[past.cascade == live.cascade.iloc[row]], name)
+        assert_same(alone, live.iloc[[row]])
 
 
 def test_nothing_after_the_age_matters():
@@ -73,15 +84,10 @@ def test_the_names_of_unseen_users_do_not_matter():
     assert_same(forecast(ascending), forecast(descending))
 
 
-def test_other_cascades_do_not_matter():
-    together = forecast(today())
-    for name in together[together.status == "open"].cascade.iloc[[0, 5, -1]]:
-        assert_same(forecast(today()[today().cascade == name]), together[together.cascade == name])
-
-
+@pytest.mark.parametrize("name", ANY_AGE)
 @pytest.mark.parametrize("options", [{"age": 0}, {"age": 0, "horizon": 1}, {"age": "23.999h"}])
-def test_the_forecaster_serves_the_extremes(options):
-    assert np.isfinite(forecast(today(), **options).iloc[:, 2:]).all(axis=None)
+def test_models_for_any_age_serve_the_extremes(name, options):
+    assert is_finite(forecast(today(), name, **options))
 
 
 @pytest.mark.parametrize("column", ["followers", "parent"])

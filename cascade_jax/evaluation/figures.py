@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from cascade_jax.evaluation.scored import Scored
 
-_OURS, _TRUTH, _FAINT = "#1f63b5", "#24292f", "#8c959f"
-_COLOURS = {"trees": "#d9822b", "constant": _FAINT}
+OURS, TRUTH, FAINT = "#1f63b5", "#24292f", "#8c959f"
+_COLOURS = {"trees": "#d9822b", "constant": FAINT}
 _MAX_POINTS = 3000
 
 
@@ -39,13 +39,13 @@ def count_scale(axes: Axes, which: str, least: float, most: float) -> None:
     getattr(axes, f"set_{which}lim")(low, high)
 
 
-def _age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
+def age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
     """A logarithmic axis that marks the window."""
     ticks = [first, scored.window, last]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [scored.duration(age) for age in (*ticks[:2], scored.horizon)])
     axes.xaxis.set_minor_locator(ticker.NullLocator())
-    axes.axvline(scored.window, color=_FAINT, linewidth=1)
+    axes.axvline(scored.window, color=FAINT, linewidth=1)
 
 
 def _ages(scored: Scored) -> np.ndarray:
@@ -72,7 +72,7 @@ def sizes(scored: Scored) -> Figure:
     figure, axes = new_axes("Size", "Share at least this large")
     observed = scored.cascades.observed
     final = observed + scored.cascades.growth
-    for label, size, colour in [("At the window", observed, _FAINT), ("Final", final, _OURS)]:
+    for label, size, colour in [("At the window", observed, FAINT), ("Final", final, OURS)]:
         values, counts = np.unique(size, return_counts=True)
         share = np.cumsum(counts[::-1])[::-1] / len(size)
         marker = "o" if len(values) < 10 else ""
@@ -92,9 +92,9 @@ def pace(scored: Scored) -> Figure:
     ages = _ages(scored)
     size = _sizes_at(scored, ages, _sample(len(scored.rows)))
     low, middle, high = np.quantile(size / size[:, -1:], [0.1, 0.5, 0.9], axis=0)
-    axes.fill_between(ages, low, high, color=_OURS, alpha=0.15, linewidth=0, label="Middle 80%")
-    axes.plot(ages, middle, color=_OURS, label="Median")
-    _age_axis(axes, scored, ages[0], ages[-1])
+    axes.fill_between(ages, low, high, color=OURS, alpha=0.15, linewidth=0, label="Middle 80%")
+    axes.plot(ages, middle, color=OURS, label="Median")
+    age_axis(axes, scored, ages[0], ages[-1])
     axes.set_ylim(0, 1.03)
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     axes.legend(frameon=False, loc="lower right")
@@ -111,13 +111,13 @@ def examples(scored: Scored, *, width: float = 4.6) -> Figure:
     low, high, point = (observed + x[which] for x in (*scored.interval(), scored.growth))
     before, after, ends = ages <= scored.window, ages >= scored.window, [scored.window, ages[-1]]
     for i, start in enumerate(observed):
-        fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=_OURS, alpha=0.15)
+        fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=OURS, alpha=0.15)
         fan.set_linewidth(0)
-        (seen,) = axes.plot(ages[before], size[i, before], color=_TRUTH)
-        (later,) = axes.plot(ages[after], size[i, after], ":", color=_TRUTH)
-        axes.vlines(ages[-1], low[i], high[i], color=_OURS)
-        (dot,) = axes.plot(ages[-1], point[i], "o", color=_OURS)
-    _age_axis(axes, scored, ages[0], ages[-1])
+        (seen,) = axes.plot(ages[before], size[i, before], color=TRUTH)
+        (later,) = axes.plot(ages[after], size[i, after], ":", color=TRUTH)
+        axes.vlines(ages[-1], low[i], high[i], color=OURS)
+        (dot,) = axes.plot(ages[-1], point[i], "o", color=OURS)
+    age_axis(axes, scored, ages[0], ages[-1])
     count_scale(axes, "y", size.min(), max(size.max(), high.max(), point.max()))
     handles: list[Any] = [seen, later, (fan, dot)]
     labels = ["Observed", "What followed", "Forecast, 80% interval"]
@@ -136,9 +136,9 @@ def examples(scored: Scored, *, width: float = 4.6) -> Figure:
 def learning(curve: Sequence[Mapping[str, float]], field: str, label: str) -> Figure:
     """One field of the history against the epoch, with the best validation marked."""
     figure, axes = new_axes("Epoch", label)
-    axes.plot([x["epoch"] for x in curve], [x[field] for x in curve], ".-", color=_OURS)
+    axes.plot([x["epoch"] for x in curve], [x[field] for x in curve], ".-", color=OURS)
     best = min(curve, key=lambda point: point["validation_msle"])
-    axes.axvline(best["epoch"], color=_FAINT, linestyle="--", label="Best on validation")
+    axes.axvline(best["epoch"], color=FAINT, linestyle="--", label="Best on validation")
     axes.legend(frameon=False)
     return figure
 
@@ -149,9 +149,9 @@ def predicted_against_true(scored: Scored) -> Figure:
     which = _sample(len(scored.rows))
     predicted, true = scored.growth[which], scored.cascades.growth[which]
     most = max(predicted.max(), true.max(), 3)
-    axes.plot([0, most], [0, most], color=_FAINT, linewidth=1)
+    axes.plot([0, most], [0, most], color=FAINT, linewidth=1)
     opacity = float(np.clip(8 / np.sqrt(len(which)), 0.2, 0.9))
-    axes.plot(predicted, true, "o", color=_OURS, alpha=opacity, markersize=4, markeredgewidth=0)
+    axes.plot(predicted, true, "o", color=OURS, alpha=opacity, markersize=4, markeredgewidth=0)
     for axis in "xy":
         count_scale(axes, axis, 0, most)
     return figure
@@ -164,7 +164,7 @@ def error_by_size(scored: Scored) -> Figure:
     places = np.arange(len(bands))
     for i, (name, error) in enumerate(errors.items()):
         heights = [max(error[members].mean(), 0.01) for members in bands.values()]
-        axes.plot(places, heights, "o-", label=name, color=_COLOURS.get(name, _OURS), zorder=9 - i)
+        axes.plot(places, heights, "o-", label=name, color=_COLOURS.get(name, OURS), zorder=9 - i)
     axes.set_yscale("log", subs=[])  # Else the constant's errors dwarf the others.
     axes.yaxis.set_major_locator(ticker.LogLocator(subs=[1, 2, 5], numticks=15))
     axes.yaxis.set_major_formatter("{x:g}")
@@ -178,8 +178,8 @@ def calibration(scored: Scored) -> Figure:
     """The share of outcomes that intervals held, against the share they were asked to."""
     figure, axes = new_axes("Stated coverage", "Outcomes held")
     levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
-    axes.plot([0, 1], [0, 1], color=_FAINT, linewidth=1)
-    axes.plot(levels, [scored.held(level).mean() for level in levels], "o-", color=_OURS)
+    axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
+    axes.plot(levels, [scored.held(level).mean() for level in levels], "o-", color=OURS)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(ticker.PercentFormatter(1))
     return figure

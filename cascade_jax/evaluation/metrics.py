@@ -83,7 +83,11 @@ def interval_score(
 
 def paired_interval(ours: np.ndarray, theirs: np.ndarray, truth: np.ndarray) -> list[float]:
     """A 95% bootstrap interval for our MSLE less theirs, from log2(growth + 1) [cascades]."""
-    differences = np.square(ours - truth) - np.square(theirs - truth)
+    return bootstrap_interval(np.square(ours - truth) - np.square(theirs - truth))
+
+
+def bootstrap_interval(differences: np.ndarray) -> list[float]:
+    """A 95% interval for the mean of differences [cascades]."""
     random = np.random.default_rng(0)
     means = [random.choice(differences, len(differences)).mean() for _ in range(1000)]
     return np.quantile(means, [0.025, 0.975]).tolist()

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 
 from cascade_jax.data import arrow, recording, summary
 from cascade_jax.data.sources import printable
-from cascade_jax.evaluation import figures
+from cascade_jax.evaluation import figures, process_figures, tables
 from cascade_jax.evaluation.scored import Scored
 
 _MISSES = 10
 
 
-def render(scored: Scored, curve: Sequence[Mapping[str, float]]) -> str:
+def render(scored: Scored, curve: Sequence[Mapping[str, Any]]) -> str:
     """Fills in the template. `curve` is that of metrics.json, and may be empty."""
     drawn = {
         "sizes": figures.sizes(scored),
@@ -30,7 +30,15 @@ def render(scored: Scored, curve: Sequence[Mapping[str, float]]) -> str:
         drawn |= {"pace": figures.pace(scored), "examples": figures.examples(scored)}
     if curve:
         drawn["loss"] = figures.learning(curve, "train_loss", "Training loss")
-        drawn["validation"] = figures.learning(curve, "validation_msle", "Validation MSLE")
+        score_name = curve[0].get("score_name", "MSLE")
+        drawn["validation"] = figures.learning(curve, "validation_msle", f"Validation {score_name}")
+    followed = {}
+    if scored.held_out is not None:
+        for row, figure in process_figures.intensities(scored, scored.held_out):
+            drawn[f"intensity {row}"] = figure
+            followed[f"intensity {row}"] = printable(scored.cascades.events.ids[row].as_py())
+        if scored.held_out.counts.any():
+            drawn["rescaling"] = process_figures.rescaling(scored.held_out)
     errors = scored.errors()
     template = environment().get_template("report.html.jinja")
     return template.render(
@@ -38,6 +46,8 @@ def render(scored: Scored, curve: Sequence[Mapping[str, float]]) -> str:
         window=scored.duration(scored.window),
         horizon=scored.duration(scored.horizon) if scored.horizon < np.inf else None,
         typical_factor=2 ** np.sqrt(np.median(errors[scored.name])),
+        other_scores=tables.other_scores(scored.scores),
+        followed=followed,
         facts=_facts(scored),
         bands=_bands(scored),
         misses=_misses(scored),

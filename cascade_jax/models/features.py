@@ -3,7 +3,7 @@
 import numpy as np
 
 from cascade_jax.data import units
-from cascade_jax.data.events import Events
+from cascade_jax.data.events import Events, offsets_of, ranges
 
 _RECENT_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -118,6 +118,18 @@ class Views:
             columns[f"until {k}"] = log_share(age[np.minimum(first + k, end - 1)] / window)
         return columns
 
+    def gaps(self) -> dict[str, np.ndarray]:
+        """Columns [examples] about the gaps between events, as shares of the window."""
+        age, first, last, window = self.events.age, self.first, self.end - 1, self.window
+        later = ranges(first + 1, self.size - 1)
+        shares = (age[later] - age[later - 1]) / np.repeat(window, self.size - 1)
+        columns = five_points("gap", shares, offsets_of(self.size - 1))
+        middle = (first + last) // 2
+        for half, (start, end) in {"first": (first, middle), "second": (middle, last)}.items():
+            mean = (age[end] - age[start]) / np.maximum(end - start, 1) / window
+            columns[f"mean gap, {half} half"] = np.where(end > start, mean, np.nan)
+        return columns
+
     def shape(self) -> dict[str, np.ndarray]:
         """Columns [examples] about who took it from whom."""
         prefixes, first, end, size = self.prefixes, self.first, self.end, self.size
@@ -163,6 +175,25 @@ class Views:
                 columns[f"{name}, {period}, sine"] = np.sin(angle)
                 columns[f"{name}, {period}, cosine"] = np.cos(angle)
         return columns
+
+
+def five_points(name: str, values: np.ndarray, offsets: np.ndarray) -> dict[str, np.ndarray]:
+    """Columns [runs]: the least, the quartiles and the most of each run of values [values].
+
+    Negative values count as 0. NaN is left out, and a run with nothing else gives NaN.
+    """
+    known = ~np.isnan(values)
+    run = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))[known]
+    # Positive floats sort as their bits do, so one sort of integers orders all runs.
+    bits = np.abs(np.maximum(values[known], 0), dtype=np.float32).view(np.int32)
+    ordered = np.append(np.sort(run << 32 | bits).astype(np.int32).view(np.float32), np.nan)
+    counts = np.bincount(run, minlength=len(offsets) - 1)
+    first, columns = np.where(counts > 0, offsets_of(counts)[:-1], -1), {}
+    for quantile in (0.0, 0.25, 0.5, 0.75, 1.0):
+        part, below = np.modf(quantile * np.maximum(counts - 1, 0))
+        low, high = (ordered[first + below.astype(np.int64) + up] for up in (0, part > 0))
+        columns[f"{name}, quantile {quantile}"] = low + part * (high - low)
+    return columns
 
 
 def as_matrix(columns: dict[str, np.ndarray]) -> np.ndarray:

@@ -27,7 +27,7 @@ MODELS = {
     "deephawkes": "models.deephawkes:DeepHawkesModel",
     "cascn": "models.cascn:CasCnModel",
     "hawkes": "models.hawkes:HawkesModel",
-    "hawkesn": "models.hawkesn:HawkesNModel",
+    "hawkesn": "models.hawkes:HawkesNModel",
     "rpp": "models.rpp:RppModel",
     "features": "models.feature_driven:FeatureDriven",
     "hybrid": "models.feature_driven:Hybrid",

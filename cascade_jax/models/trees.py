@@ -15,16 +15,14 @@ from cascade_jax.models.features import Prefixes, Views, as_matrix
 from cascade_jax.models.registry import Fit
 
 _MAX_TREES = 600
-_SHARED = {
-    "learning_rate": 0.05,
-    "feature_fraction": 0.5,
-    "max_bin": 63,
+STEADY = {  # Quiet, and the same from run to run.
     "feature_pre_filter": False,
     "deterministic": True,
     "force_col_wise": True,
     "num_threads": 1,  # They run beside a network's training.
     "verbosity": -1,
 }
+_SHARED = STEADY | {"learning_rate": 0.05, "feature_fraction": 0.5, "max_bin": 63}
 _GRID = [
     {"num_leaves": leaves, "min_data_in_leaf": least, "extra_trees": extra}
     for (leaves, least), extra in itertools.product([(4, 20), (12, 40), (31, 20)], [False, True])

@@ -9,7 +9,11 @@ from cascade_jax.data.events import Events
 
 def tick_of(events: Events) -> float:
     """The clock's step: the least gap above 0 if any events tie, and otherwise 0."""
-    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    return tick_of_gaps(np.diff(events.age)[events.parent[1:] >= 0])
+
+
+def tick_of_gaps(gaps: np.ndarray) -> float:
+    """Likewise, from the gaps [gaps] between events."""
     apart = gaps[gaps > 0]
     return float(apart.min()) if 0 < len(apart) < len(gaps) else 0.0
 

@@ -1,0 +1,99 @@
+"""What a Hawkes process reads of cascades: when each event came, and its mark."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from cascade_jax.data.events import Events, offsets_of, ranges
+
+ALPHA = 2.016  # Follower counts have a density in proportion to m^-ALPHA.
+MAX_MARK = 1e10
+
+
+def log_marks(followers: np.ndarray) -> np.ndarray:
+    """[events] logarithms of follower counts, where 0 counts as 1; NaN stays NaN."""
+    return np.log(np.clip(followers, 1, MAX_MARK), dtype=np.float64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Marks:
+    """Follower counts as a Pareto distribution.
+
+    Attributes:
+        minimum: Its least value; 1 as published.
+        alpha: Its exponent.
+    """
+
+    minimum: float = 1.0
+    alpha: float = ALPHA
+
+    @classmethod
+    def matching(cls, followers: np.ndarray) -> Self:
+        """The one with the geometric mean of those of counts [events] that are not NaN."""
+        known = log_marks(followers[~np.isnan(followers)])
+        return cls(max(float(np.exp(known.mean() - 1 / (ALPHA - 1))), 1.0) if len(known) else 1.0)
+
+    @property
+    def log_typical(self) -> float:
+        """The mean of log(m), which stands in for a blank count."""
+        return float(np.log(self.minimum) + 1 / (self.alpha - 1))
+
+    def mean_power(self, beta: np.ndarray) -> np.ndarray:
+        """The mean of m^beta; infinite from beta = alpha - 1 on."""
+        with np.errstate(divide="ignore"):
+            return self.minimum**beta / np.maximum(1 - beta / (self.alpha - 1), 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Histories:
+    """Cascades as flat columns, each with at least its root.
+
+    Attributes:
+        offsets: [cascades + 1]; cascade i owns events `offsets[i]:offsets[i + 1]`.
+        age: [events] ascending from 0 within a cascade.
+        log_mark: [events].
+        end: [cascades] the age to which each was watched.
+    """
+
+    offsets: np.ndarray
+    age: np.ndarray
+    log_mark: np.ndarray
+    end: np.ndarray
+
+    @classmethod
+    def of(cls, events: Events, end: np.ndarray, marks: Marks | None) -> Self:
+        """Without `marks`, follower counts are ignored."""
+        log_mark = np.full(len(events.age), marks.log_typical if marks else 0.0)
+        if marks and events.followers is not None:
+            log_mark = np.nan_to_num(log_marks(events.followers), nan=marks.log_typical)
+        return cls(events.offsets, events.age, log_mark, end)
+
+    def __len__(self) -> int:
+        return len(self.end)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """[cascades] number of events."""
+        return np.diff(self.offsets)
+
+    @property
+    def cascade(self) -> np.ndarray:
+        """[events] index of each event's cascade."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def gaps_after(self) -> np.ndarray:
+        """[events] time to the next event, or from a cascade's last to its end."""
+        following = np.roll(self.age, -1)
+        following[self.offsets[1:] - 1] = self.end
+        return following - self.age
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Sums values [events] within each cascade."""
+        return np.add.reduceat(values, self.offsets[:-1], dtype=np.float64)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Selects cascades [rows]."""
+        sizes = self.sizes[rows]
+        kept = ranges(self.offsets[rows], sizes)
+        return type(self)(offsets_of(sizes), self.age[kept], self.log_mark[kept], self.end[rows])
