@@ -1,5 +1,6 @@
 """The Python interface. See docs/python.md."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -7,12 +8,25 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from etils import epath
+from ml_collections import ConfigDict
 
-from cascade_jax import assessment, files, forecasting, settings
-from cascade_jax.data import dataset, event_table, reading, summary, units
+from cascade_jax import assessment, forecasting, inputs, settings
+from cascade_jax.daily.fitted import FittedDailyModel
+from cascade_jax.daily.trained import TrainedDaily
+from cascade_jax.data import (
+    daily_dataset,
+    daily_reading,
+    dataset,
+    event_table,
+    reading,
+    summary,
+    units,
+)
+from cascade_jax.data.tables import MissingColumn
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import COVERAGE
-from cascade_jax.models.registry import model_class
+from cascade_jax.fitted import Fitted, as_text, check_report, given, write_report
+from cascade_jax.models.registry import DAILY_MODELS, model_class
 from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
@@ -21,24 +35,8 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class FittedModel:
-    """What `fit` and `load` return.
-
-    Attributes:
-        metrics: The contents of metrics.json: scores on the cascades that fitting held out.
-        fingerprint: Of the training data.
-        workdir: Where it was loaded from, or None.
-    """
-
-    trained: Trained
-    metrics: dict[str, Any]
-    fingerprint: str
-    workdir: Workdir | None = None
-
-    def __repr__(self) -> str:
-        config = self.trained.config
-        span = f"window={config.data.window!r}, horizon={config.data.horizon!r}"
-        return f"FittedModel({config.model.name!r}, {span})"
+class FittedModel(Fitted[Trained]):
+    """What `fit` and `load` return for cascades."""
 
     def predict(
         self,
@@ -67,13 +65,13 @@ class FittedModel:
             `cascade,status,age,observed,growth,growth_low,growth_high,size`, and `p_exceed`.
         """
         question = forecasting.Question(
-            horizon=_text(horizon),
-            now=_text(now),
-            age=_text(age),
+            horizon=as_text(horizon),
+            now=as_text(now),
+            age=as_text(age),
             coverage=coverage,
             threshold=threshold,
         )
-        forecast = forecasting.forecast(self.trained, events, question, **_given(fields))
+        forecast = forecasting.forecast(self.trained, events, question, **given(fields))
         return forecast.table.to_pandas()
 
     def evaluate(
@@ -95,28 +93,16 @@ class FittedModel:
             observed: Asks that when a cascade reaches this size, and not at the window.
             fields: `columns`, `items`, `time_unit` and `end`, as in `fit`.
         """
-        if report is not None and epath.Path(report).suffix.lower() not in (".html", ".htm"):
-            raise UserError(f"The report's name, {report}, must end in .html.")
+        check_report(report)
         fields |= {"threshold": threshold, "observed": observed}
         scored = assessment.assess(
-            self.trained, self.fingerprint, self.workdir, events, **_given(fields)
+            self.trained, self.fingerprint, self.workdir, events, **given(fields)
         )
         if report is not None:
             from cascade_jax.evaluation.report import render  # Matplotlib is slow to import.
 
-            page = render(scored, self.metrics.get("curve", []))
-            with files.write_atomically(epath.Path(report).expanduser()) as temporary:
-                temporary.write_bytes(page.encode())
+            write_report(report, render(scored, self.metrics.get("curve", [])))
         return scored.scores
-
-    def save(self, path: epath.PathLike) -> None:
-        """Writes a workdir that `load` and the commands open. Another run's is refused."""
-        workdir = _workdir(path)
-        with workdir.locked():
-            workdir.check_owner(self.trained.config, self.fingerprint)
-            workdir.write_config(self.trained.config, self.fingerprint)
-            self.trained.write(workdir)
-            files.write_json(workdir.metrics_file, self.metrics)
 
 
 def fit(
@@ -124,98 +110,139 @@ def fit(
     window: Any,
     horizon: Any = None,
     *,
-    model: str = "forecaster",
+    model: str | None = None,
     seed: int = 0,
     columns: str | Mapping[str, str] = "",
     items: "reading.Source | None" = None,
+    tweets: "reading.Source | None" = None,
     time_unit: str | None = None,
     end: Any = None,
     config: Mapping[str, Any] | None = None,
-) -> FittedModel:
-    """Trains on the complete cascades, except the latest 15%, which give `metrics`.
+) -> FittedModel | FittedDailyModel:
+    """Trains on the complete cascades or daily series, except the latest 15%, which give `metrics`.
 
     Args:
-        events: A path or a DataFrame.
+        events: A path or a DataFrame: events, or a daily table.
         window: The age at which cascades are usually forecast, as in "1h".
         horizon: The age that growth runs to, as in "24h". None: no limit.
-        model: One of those in docs/models.md.
+        model: One of those in docs/models.md or docs/daily-views.md. By default `forecaster`, or
+            for a daily table `rnn_mas`.
         seed: Decides the initial weights and the order of the data.
         columns: Other column names, as in `{"cascade": "tweet_id", "time": "created_at"}`.
-        items: A table of each cascade's `start`; for citations, the file of dates.
+        items: A table of each cascade's `start`; for citations, the file of dates. For daily
+            series, each item's `channel`, `category` and `start`.
+        tweets: A table of the tweets about daily items.
         time_unit: The unit of times that are plain numbers.
         end: When collection stopped. By default, where the events stop.
         config: Other fields by their dotted names, as in `{"data.test_share": 0.05}`.
     """
-    from cascade_jax import experiment, runtime
+    from cascade_jax import runtime
+
+    tables = {"path": events, "items": items, "tweets": tweets}
+    own = {"window": window, "horizon": horizon, "time_unit": time_unit, "end": end}
+    if all(isinstance(x, str | os.PathLike | None) for x in tables.values()):
+        own |= {name: _absolute(x) for name, x in tables.items()}
+    fields: dict[str, Any] = {f"data.{name}": as_text(value) for name, value in own.items()}
+    fields |= {"seed": seed, **({"model.name": model} if model else {}), **(config or {})}
+    runtime.configure()
+    if "model.name" in fields:
+        fit_kind = _fit_daily if fields["model.name"] in DAILY_MODELS else _fit_cascades
+        return fit_kind(tables, columns, fields)
+    if tweets is not None or as_text(window) == "0" or _names_daily_columns(columns):
+        return _fit_daily(tables, columns, fields)
+    try:
+        return _fit_cascades(tables, columns, fields)
+    except MissingColumn:
+        if not daily_reading.is_daily(events):
+            raise
+    return _fit_daily(tables, columns, fields)
+
+
+def _names_daily_columns(columns: str | Mapping[str, str]) -> bool:
+    with contextlib.suppress(UserError):
+        return not set(daily_reading.parse_columns(columns)) <= set(event_table.COLUMNS)
+    return False
+
+
+def _resolved(name: str, renamed: Mapping[str, str], fields: Mapping[str, Any]) -> ConfigDict:
+    columns = ",".join(f"{ours}={x}" for ours, x in renamed.items() if "," not in x)
+    return settings.load_config(str(settings.CONFIGS / name), {"data.columns": columns, **fields})
+
+
+def _fit_cascades(
+    tables: Mapping[str, Any], columns: str | Mapping[str, str], fields: Mapping[str, Any]
+) -> FittedModel:
+    from cascade_jax import experiment
     from cascade_jax.training.loop import Run
 
+    inputs.refuse_daily(given(tables))
     renamed = event_table.parse_columns(columns)
-    own = {"window": window, "horizon": horizon, "time_unit": time_unit, "end": end}
-    own["columns"] = ",".join(f"{ours}={x}" for ours, x in renamed.items() if "," not in x)
-    if all(isinstance(x, str | os.PathLike | None) for x in (events, items)):
-        own |= {"path": _absolute(events), "items": _absolute(items)}
-    fields = {f"data.{name}": _text(value) for name, value in own.items()}
-    resolved = settings.load_config(
-        str(settings.CONFIGS / "events.py"),
-        {"model.name": model, "seed": seed, **fields, **(config or {})},
-    )
-    data = resolved.data
-    runtime.configure()
-    model_class(resolved.model.name)  # Slips are refused before any data is read.
+    config = _resolved("events.py", renamed, fields)
+    data = config.data
+    model_class(config.model.name)  # Slips are refused before any data is read.
     dataset.check_settings(data)
     found = reading.read_events(
-        events,
+        tables["path"],
         columns=renamed or data.columns,
-        items=data["items"] if items is None else items,
+        items=data["items"] if tables["items"] is None else tables["items"],
         time_unit=data.time_unit,
         end=data.end,
         counting=data.counting,
     )
-    parts = dataset.make_dataset(found, resolved)
-    trained, scores = experiment.fit_and_score(resolved, parts, Run())
-    return FittedModel(trained, scores, parts.fingerprint)
+    parts = dataset.make_dataset(found, config)
+    return FittedModel(*experiment.fit_and_score(config, parts, Run()), parts.fingerprint)
 
 
-def load(path: epath.PathLike) -> FittedModel:
+def _fit_daily(
+    tables: Mapping[str, Any], columns: str | Mapping[str, str], fields: Mapping[str, Any]
+) -> FittedDailyModel:
+    from cascade_jax.daily import experiment
+    from cascade_jax.training.loop import Run
+
+    renamed = daily_reading.parse_columns(columns)
+    config = _resolved("views.py", renamed, fields)
+    data, start = config.data, experiment.load_start(config)
+    daily_dataset.check_settings(data)
+    daily_reading.refuse_end(data.end)
+    sides = {
+        name: data[name] if tables[name] is None else tables[name] for name in ("items", "tweets")
+    }
+    series = daily_reading.read_series(
+        tables["path"], columns=renamed or data.columns, time_unit=data.time_unit, **sides
+    )
+    parts = daily_dataset.make_dataset(series, config)
+    return FittedDailyModel(
+        *experiment.fit_and_score(config, parts, Run(), start), parts.fingerprint
+    )
+
+
+def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
     """Opens a workdir that `save` or the train command wrote."""
     from cascade_jax import runtime
 
     runtime.configure()
-    workdir = _workdir(path)
-    trained = Trained.read(workdir, baselines=True)
+    workdir = Workdir(os.path.expanduser(path))
+    config, fingerprint = workdir.read_config()
     try:
         metrics = json.loads(workdir.metrics_file.read_text())
     except FileNotFoundError:  # Forecasts do not need it.
         metrics = {}
     except ValueError:
         raise UserError(f"{workdir.metrics_file} is damaged. Delete it, or train again.") from None
-    return FittedModel(trained, metrics, workdir.read_config()[1], workdir)
+    if config.model.name in DAILY_MODELS:
+        return FittedDailyModel(TrainedDaily.read(workdir), metrics, fingerprint, workdir)
+    return FittedModel(Trained.read(workdir, baselines=True), metrics, fingerprint, workdir)
 
 
 def describe_events(
     events: reading.Source, window: Any, horizon: Any = None, **fields: Any
 ) -> "pd.DataFrame":
     """Returns `cascade,status,start,observed,growth`; the arguments are those of `fit`."""
-    found = reading.read_events(events, **_given(fields))
-    span = units.parse_span(_text(window), _text(horizon), found.unit_seconds)
+    found = reading.read_events(events, **given(fields))
+    span = units.parse_span(as_text(window), as_text(horizon), found.unit_seconds)
     return summary.describe(found, *span).to_pandas()
 
 
-def _text(value: Any) -> str:
-    """A setting as a flag would give it. None is empty, and a timedelta is in seconds."""
-    if hasattr(value, "total_seconds"):
-        return f"{value.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
-    return "" if value is None else str(value)
-
-
-def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _text(x) if name == "end" else x for name, x in fields.items() if x is not None}
-
-
 def _absolute(path: Any) -> str:
-    text = _text(path)
+    text = as_text(path)
     return os.path.abspath(os.path.expanduser(text)) if text and "://" not in text else text
-
-
-def _workdir(path: epath.PathLike) -> Workdir:
-    return Workdir(os.path.expanduser(path))

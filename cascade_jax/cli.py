@@ -50,6 +50,7 @@ class Command:
         logger.addHandler(logging.StreamHandler(sys.stdout))
         logger.setLevel(logging.INFO)
         logger.propagate = False
+        logging.raiseExceptions = False  # A closed pipe, as after `| head`, is no failure.
         logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax narrates every save.
         try:
             sys.exit(main(self.flags))

@@ -8,28 +8,30 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli, describe
+from cascade_jax import cli, predict
 
 
 def main(options: Any) -> None:
     """Evaluates as the flags say."""
     from cascade_jax import api, files
+    from cascade_jax.daily import scores as daily
     from cascade_jax.evaluation import tables
     from cascade_jax.workdir import Workdir
 
     folder = Workdir(options.workdir).path
-    report, fields = folder / "report.html", describe.reading_fields(options)
+    report, fields = folder / "report.html", predict.reading_fields(options)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
     scores = api.load(options.workdir).evaluate(options.input or None, report=report, **fields)
     files.write_json(folder / "evaluation.json", scores)
-    logging.getLogger("cascade_jax").info(f"\n{tables.score_table(scores)}\nWrote {report}.")
+    table = daily.score_table if "settings" in scores else tables.score_table
+    logging.getLogger("cascade_jax").info(f"\n{table(scores)}\nWrote {report}.")
 
 
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
-    flags.DEFINE_string("input", "", "Events to score. Empty: the run's own test set.", **own)
+    flags.DEFINE_string("input", "", "Data to score. Empty: the run's own test set.", **own)
     flags.DEFINE_string("threshold", "", "Scores the chance of this size, or of 2x.", **own)
     flags.DEFINE_integer(
         "observed",
@@ -38,5 +40,5 @@ if __name__ == "__main__":
         1,
         **own,
     )
-    describe.define_reading_flags(command)
+    predict.define_reading_flags(command)
     command.run(main)

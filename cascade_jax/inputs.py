@@ -1,24 +1,33 @@
 """Events for a trained model: new ones, read as its own were, and its own again."""
 
 import pathlib
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from etils import epath
 from ml_collections import ConfigDict
 
 from cascade_jax import settings
-from cascade_jax.data import event_table, reading, units
-from cascade_jax.data.dataset import Dataset, load_dataset
+from cascade_jax.data import daily_reading, event_table, reading, units
+from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.events import Events
 from cascade_jax.errors import UserError
 from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
 _PATHS = ("path", "items", "tweets", "global_graph")
-_OTHER_DATA = "or name other events to score with --input."
+_OTHER_DATA = "or name other data to score with --input."
+
+
+def refuse_daily(fields: Mapping[str, Any]) -> None:
+    """Refuses, for a model of cascades, the options that only daily series have."""
+    for name in sorted({"promotion", "tweets"} & set(fields)):
+        raise UserError(f"--{name} is for daily series, and this is a model of cascades.")
 
 
 def read_new(trained: Trained, source: reading.Source, **fields: Any) -> Events:
     """Reads events in their own unit; `fields` are those of `reading.read_events`."""
+    refuse_daily(fields)
     data = trained.config.data
     precedent = reading.Precedent(
         columns=event_table.parse_columns(data.columns),
@@ -49,17 +58,31 @@ def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str
     return found
 
 
-def read_training(config: ConfigDict, fingerprint: str, workdir: Workdir | None) -> Dataset:
-    """Reads and splits a run's own data again, and refuses it unless it is as it was."""
+def protected(config: ConfigDict, workdir: Workdir, *sources: str) -> list[Any]:
+    """The files that an output must not replace: `sources`, the run's own, and its data."""
+    paths: list[Any] = [x for x in sources if x]
+    paths += [x for place in training_files(config, workdir) for x in place.values()]
+    folders = [x for path in paths if (x := epath.Path(path).expanduser()).is_dir()]
+    paths += [x for folder in folders for x in daily_reading.tables_in(folder).values()]
+    return [*paths, workdir.config_file, workdir.metrics_file, workdir.model_file]
+
+
+def read_training(
+    config: ConfigDict,
+    fingerprint: str,
+    workdir: Workdir | None,
+    load: Callable[[ConfigDict], Any] = load_dataset,
+) -> Any:
+    """Has `load` read and split a run's own data again, and refuses it unless it is as it was."""
     data = config.data
     if not (data.name or data.path):
         raise UserError(
-            "This model was fitted to a DataFrame, which is not stored. Name the events to score "
+            "This model was fitted to a DataFrame, which is not stored. Name the data to score "
             "with --input."
         )
     places = training_files(config, workdir)
     if not places:
-        files = " and ".join(filter(None, [data.path, data["items"]]))
+        files = " and ".join(data[x] for x in _PATHS if data[x])
         raise UserError(
             f"Cannot find the training data, {files}. Run this where train ran, run train again "
             f"with the new data.path (it resumes, and notes the place), {_OTHER_DATA}"
@@ -67,7 +90,7 @@ def read_training(config: ConfigDict, fingerprint: str, workdir: Workdir | None)
     problem = ""
     for place in places:
         try:
-            dataset = load_dataset(settings.override(config, place))
+            dataset = load(settings.override(config, place))
         except UserError as error:
             problem = f" ({error})"
             continue
@@ -75,5 +98,5 @@ def read_training(config: ConfigDict, fingerprint: str, workdir: Workdir | None)
             return dataset
     raise UserError(
         f"The data in {places[0].get('data.path', data.name)} has changed since training{problem}, "
-        f"so its test cascades are not those that were held out. Restore it, {_OTHER_DATA}"
+        f"so its test set is not the one that was held out. Restore it, {_OTHER_DATA}"
     )

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,12 @@ _MAX_SHEET_ROWS = 2**20 - 1
 _MAX_CELL_LENGTH = 2**15 - 1
 
 
-def check_output(path: epath.PathLike, inputs: Iterable[epath.PathLike] = ()) -> None:
+def check_output(
+    path: epath.PathLike,
+    inputs: Iterable[epath.PathLike] = (),
+    *,
+    suffixes: Sequence[str] = SUFFIXES,
+) -> None:
     """Refuses an unknown kind of file, a folder, or one of `inputs`. Call it before the work."""
     target = epath.Path(path).expanduser()
     if target.is_dir():
@@ -32,8 +37,8 @@ def check_output(path: epath.PathLike, inputs: Iterable[epath.PathLike] = ()) ->
         local = os.path.exists(target) and os.path.exists(source)
         if target == source or (local and os.path.samefile(target, source)):
             raise UserError(f"The output {target} is also an input. Choose another name.")
-    if target.suffix.lower() not in SUFFIXES:
-        raise UserError(f"The output's name, {target}, must end in one of {', '.join(SUFFIXES)}.")
+    if target.suffix.lower() not in suffixes:
+        raise UserError(f"The output's name, {target}, must end in one of {', '.join(suffixes)}.")
 
 
 def write_table(

@@ -1,21 +1,41 @@
-"""Forecasts how much each cascade will grow, and lists those to look at first.
+"""Forecasts how much each cascade will grow, or each item's views, and lists the largest.
 
 python -m cascade_jax.predict --workdir=runs/mine --input=today.csv --output=forecast.csv \\
     [--threshold=1000] [--horizon=12h]
+python -m cascade_jax.predict --workdir=runs/views --input=new.csv --output=views.csv \\
+    [--promotion=plan.csv] [--tweets=tweets.csv] [--now=latest]
 """
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 from cascade_jax import cli, describe
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from cascade_jax.forecasting import Question
+    from cascade_jax.workdir import Workdir
+
+
+def define_reading_flags(command: cli.Command) -> None:
+    """Defines the flags that say how to read --input, whichever kind of data it is."""
+    describe.define_reading_flags(command)
+    meaning = "For daily series, a table of the tweets about them."
+    flags.DEFINE_string("tweets", "", meaning, flag_values=command.flags)
+
+
+def reading_fields(options: Any) -> dict[str, Any]:
+    """The values of those flags, by name; `tweets` only if it is given."""
+    return describe.reading_fields(options) | ({"tweets": options.tweets} if options.tweets else {})
+
 
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
-    from cascade_jax import forecasting, inputs, outputs, runtime, watchlist
-    from cascade_jax.trained import Trained
+    from cascade_jax import forecasting, inputs, outputs, runtime
+    from cascade_jax.models.registry import DAILY_MODELS
     from cascade_jax.workdir import Workdir
 
     question = forecasting.Question(
@@ -26,29 +46,48 @@ def main(options: Any) -> None:
         threshold=options.threshold or None,
     )
     runtime.configure()
-    workdir, fields = Workdir(options.workdir), describe.reading_fields(options)
-    trained = Trained.read(workdir)
+    workdir, fields = Workdir(options.workdir), reading_fields(options)
+    config, _ = workdir.read_config()
     if options.output:
-        kept = [options.input, fields["items"]]
-        kept += [workdir.config_file, workdir.metrics_file, workdir.model_file]
-        kept += [
-            x for place in inputs.training_files(trained.config, workdir) for x in place.values()
-        ]
-        outputs.check_output(options.output, kept)
-    forecast = forecasting.forecast(trained, options.input, question, **fields)
+        sources = [options.input, fields["items"], options.tweets, *options.promotion]
+        outputs.check_output(options.output, inputs.protected(config, workdir, *sources))
+    serve = _daily if config.model.name in DAILY_MODELS else _cascades
+    table, summary = serve(options, workdir, question, fields)
     if options.output:  # Before printing, which a closed pipe can cut short.
-        outputs.write_table(forecast.table, options.output)
+        outputs.write_table(table, options.output)
     logger = logging.getLogger("cascade_jax")
-    logger.info("\n" + watchlist.summarise(forecast, question, options.top))
+    logger.info("\n" + summary)
     if options.output:
         logger.info(f"\nWrote {options.output}.")
+
+
+def _cascades(
+    options: Any, workdir: "Workdir", question: "Question", fields: dict[str, Any]
+) -> "tuple[pa.Table, str]":
+    from cascade_jax import forecasting, inputs, watchlist
+    from cascade_jax.trained import Trained
+
+    inputs.refuse_daily(fields | ({"promotion": options.promotion} if options.promotion else {}))
+    forecast = forecasting.forecast(Trained.read(workdir), options.input, question, **fields)
+    return forecast.table, watchlist.summarise(forecast, question, options.top)
+
+
+def _daily(
+    options: Any, workdir: "Workdir", question: "Question", fields: dict[str, Any]
+) -> "tuple[pa.Table, str]":
+    from cascade_jax.daily import forecasting
+    from cascade_jax.daily.trained import TrainedDaily
+
+    trained = TrainedDaily.read(workdir)
+    table = forecasting.forecast(trained, options.input, question, options.promotion, **fields)
+    return table, forecasting.summarise(trained, table, question, options.top)
 
 
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
-    flags.DEFINE_string("input", None, "A file or folder of events.", required=True, **own)
+    flags.DEFINE_string("input", None, "Events, or a daily table.", required=True, **own)
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
     flags.DEFINE_string(
         "threshold",
@@ -58,9 +97,21 @@ if __name__ == "__main__":
         **own,
     )
     flags.DEFINE_string("horizon", "", "The age that growth runs to, if not the model's.", **own)
-    flags.DEFINE_string("now", "", "The moment of the forecast. Empty: where events stop.", **own)
+    flags.DEFINE_string(
+        "now",
+        "",
+        "The moment of the forecast. Empty: where events stop. For daily series, the last day "
+        "before it, or latest. Empty: the window's last.",
+        **own,
+    )
     flags.DEFINE_string("age", "", "In place of --now, the age of all, as in 1h.", **own)
     flags.DEFINE_float("coverage", 0.8, "The share of outcomes that intervals hold.", **own)
-    flags.DEFINE_integer("top", 10, "How many open cascades to print.", 0, **own)
-    describe.define_reading_flags(command)
+    flags.DEFINE_integer("top", 10, "How many rows to print.", 0, **own)
+    flags.DEFINE_multi_string(
+        "promotion",
+        [],
+        "For daily series, a plan: the shares to come (item,day,shares) or the tweets.",
+        **own,
+    )
+    define_reading_flags(command)
     command.run(main)

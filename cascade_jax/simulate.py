@@ -2,6 +2,10 @@
 
 python -m cascade_jax.simulate --output=history.csv
 python -m cascade_jax.simulate --output=today.csv --seed=1 --last=36h
+
+Or simulated videos, and the tweets that drive their views:
+
+python -m cascade_jax.simulate --videos=400 --output=daily.csv --tweets=tweets.csv
 """
 
 import logging
@@ -10,6 +14,7 @@ from typing import Any
 from absl import flags
 
 from cascade_jax import cli
+from cascade_jax.errors import UserError
 
 
 def main(options: Any) -> None:
@@ -18,6 +23,10 @@ def main(options: Any) -> None:
     from cascade_jax.data import simulator, units
 
     outputs.check_output(options.output)
+    if options.videos:
+        return _videos(options)
+    if options.tweets:
+        raise UserError("--tweets goes with --videos, as in --videos=400.")
     last = units.parse_duration(options.last, 1.0, "span (--last)")
     events = simulator.simulate(cascades=options.cascades, users=options.users, seed=options.seed)
     table = simulator.export(events, last)
@@ -25,6 +34,22 @@ def main(options: Any) -> None:
     logging.getLogger("cascade_jax").info(
         f"Wrote {len(table):,} simulated events in {table['cascade'].nunique():,} cascades "
         f"to {options.output}."
+    )
+
+
+def _videos(options: Any) -> None:
+    from cascade_jax import outputs
+    from cascade_jax.data import daily_simulator
+
+    series = daily_simulator.simulate(items=options.videos, days=options.days, seed=options.seed)
+    daily, tweets = daily_simulator.export(series)
+    logger = logging.getLogger("cascade_jax")
+    if options.tweets:
+        outputs.write_table(tweets, options.tweets, inputs=[options.output])
+        logger.info(f"Wrote {len(tweets):,} simulated tweets to {options.tweets}.")
+    outputs.write_table(daily, options.output)
+    logger.info(
+        f"Wrote {options.days} days of {len(series):,} simulated videos to {options.output}."
     )
 
 
@@ -36,4 +61,7 @@ if __name__ == "__main__":
     flags.DEFINE_integer("cascades", 3000, "How many start in the four weeks.", 1, **own)
     flags.DEFINE_integer("users", 20000, "Size of the population.", 1, **own)
     flags.DEFINE_string("last", "4w", "Keep the cascades that are at most this old.", **own)
+    flags.DEFINE_integer("videos", 0, "So many daily series, in place of reposts.", 0, **own)
+    flags.DEFINE_integer("days", 120, "Of each video.", 1, 2000, **own)
+    flags.DEFINE_string("tweets", "", "A file for the tweets about the videos.", **own)
     command.run(main)

@@ -10,6 +10,12 @@ from typing import Any
 from absl import flags
 
 from cascade_jax import cli
+from cascade_jax.errors import UserError
+
+_KINDS = {
+    False: "This model is for events; daily views take --config=configs/views.py and its models.",
+    True: "This model is for daily series; events take --config=configs/events.py and its models.",
+}
 
 
 def main(options: Any, command: cli.Command) -> None:
@@ -24,13 +30,20 @@ def main(options: Any, command: cli.Command) -> None:
         runtime.join_cluster(options.coordinator, options.num_processes, options.process_id)
 
     from cascade_jax import experiment, sweep
-    from cascade_jax.evaluation import tables
+    from cascade_jax.daily import scores as daily
+    from cascade_jax.data.tables import MissingColumn
+    from cascade_jax.evaluation import tables as cascades
+    from cascade_jax.models.registry import DAILY_MODELS
 
+    tables = daily if config.model.name in DAILY_MODELS else cascades
     logger = logging.getLogger("cascade_jax")
     if options.sweep:
         logger.info("\n" + tables.sweep_table(sweep.train_all(config, options.sweep, workdir)))
     else:
-        logger.info("\n" + tables.score_table(experiment.train(config, workdir)))
+        try:
+            logger.info("\n" + tables.score_table(experiment.train(config, workdir)))
+        except MissingColumn as error:
+            raise UserError(f"{error} {_KINDS[tables is daily]}") from None
     logger.info(f"Results are in {workdir}.")
 
 

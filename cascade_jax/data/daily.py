@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data import arrow
+from cascade_jax.data import arrow, units
 from cascade_jax.data.events import ANONYMOUS, offsets_of, ranges
 
 
@@ -70,14 +70,14 @@ class Tweets:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def take(
-        self, rows: np.ndarray, first: float | np.ndarray = 0.0, days: float = np.inf
+        self, rows: np.ndarray, first: float | np.ndarray = 0.0, days: float | np.ndarray = np.inf
     ) -> "Tweets":
-        """The tweets of rows [rows] in the `days` from `first` (a scalar or [rows]), timed anew."""
+        """The tweets of rows [rows] in the `days` from `first` (whole; or [rows]), timed anew."""
         first = np.broadcast_to(first, len(rows))
-        span = self.time.max(initial=0) + 2  # One sorted key, so that a search finds each range.
-        keys = self.row * np.ceil(span) + np.floor(self.time)
+        span = np.floor(self.time.max(initial=0)) + 2
+        keys = self.row * span + np.floor(self.time)  # Sorted, so that a search finds each range.
         low, high = (
-            np.searchsorted(keys, rows * np.ceil(span) + np.minimum(edge, span - 1))
+            np.searchsorted(keys, rows * span + np.clip(edge, 0, span - 1))
             for edge in (first, first + days)
         )
         kept = ranges(low, high - low)
@@ -88,6 +88,12 @@ class Tweets:
             user=self.user[kept],
             users=self.users,
         )
+
+    def plus(self, other: "Tweets", delay: float = 0.0) -> "Tweets":
+        """Adds those of `other`, about the same rows, `delay` days later. Users are lost."""
+        pairs = [(self.row, other.row), (self.time, other.time + delay)]
+        row, time, followers = map(np.concatenate, [*pairs, (self.followers, other.followers)])
+        return Tweets.of(len(self.sizes), row, time, followers)
 
     def by_day(self, days: int, weights: np.ndarray | None = None) -> np.ndarray:
         """[rows, days] float64 count of each day's tweets, or sum of their `weights` [tweets]."""
@@ -140,6 +146,7 @@ class Series:
         tweets: A row for each item, or None when the source has none.
         first_date: [items] float64 date of day 0, in days since 1970; NaN where unknown.
         first_number: What the source calls day 0, where it numbers days.
+        dated: Whether the source wrote its days as dates, as outputs then do.
     """
 
     items: Items
@@ -149,6 +156,13 @@ class Series:
     tweets: Tweets | None = None
     first_date: np.ndarray
     first_number: int = 1
+    dated: bool = False
+
+    @classmethod
+    def unstarted(cls, items: Items) -> Self:
+        """Items that have no days yet."""
+        offsets, first_date = np.zeros(len(items) + 1, np.int64), items.uploaded // units.DAY
+        return cls(items=items, offsets=offsets, views=np.zeros(0), first_date=first_date)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -165,6 +179,25 @@ class Series:
         edges = np.searchsorted(filled[:-1], self.offsets)
         ends = np.stack([filled[edges[:-1]], filled[edges[1:] - 1] + 1]) - self.offsets[:-1]
         return np.where(np.diff(edges) > 0, ends, 0)
+
+    def take(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
+        """The first `lengths` [rows] days of items [rows], with the tweets of those days."""
+        kept = ranges(self.offsets[rows], lengths)
+        return dataclasses.replace(
+            self,
+            items=self.items.take(rows),
+            offsets=offsets_of(lengths),
+            views=self.views[kept],
+            shares=None if self.shares is None else self.shares[kept],
+            tweets=None if self.tweets is None else self.tweets.take(rows, 0, lengths),
+            first_date=self.first_date[rows],
+        )
+
+    def day_name(self, row: int, day: int) -> str:
+        """An item's day as its source would write it."""
+        if self.dated:
+            return str(np.datetime64(int(self.first_date[row] + day), "D"))
+        return f"day {day + self.first_number}"
 
     def block(
         self, values: np.ndarray, rows: np.ndarray, first: np.ndarray, days: int

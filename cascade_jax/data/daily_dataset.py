@@ -31,6 +31,7 @@ class DailyDataset:
     """Windows to train, validate and test on, with labels and all their promotion.
 
     Attributes:
+        series: Everything that was read.
         windows: All that can be scored: each item's first, and later ones of long series.
         train_rows: [train] indices into `windows`.
         validation_rows: [validation]. With too few windows to hold any out, the training ones.
@@ -38,6 +39,7 @@ class DailyDataset:
         removed: How many items were left out, by reason.
     """
 
+    series: Series
     windows: Windows
     train_rows: np.ndarray
     validation_rows: np.ndarray
@@ -81,14 +83,20 @@ def parse_days(text: str, what: str) -> int:
     """Reads a whole number of days, as in `90`, `90d` or `12w`."""
     days = units.parse_duration(text, units.DAY, what, zero=True)
     if days % 1:
-        raise UserError(f"The {what} must be a whole number of days, but it is {str(text)!r}.")
+        raise UserError(
+            f"The {what} must be a whole number of days, not {str(text)!r}: this "
+            "model is for daily series, as in --config=configs/views.py."
+        )
     return int(days)
 
 
 def parse_span(data: "ConfigDict") -> tuple[int, int]:
     """The window and the horizon of a config's `data` block, in days."""
     if "" in (data.window, data.horizon):
-        raise UserError("Daily series need data.window and data.horizon in days, as in 90 and 120.")
+        raise UserError(
+            "This model is for daily series, and needs data.window and data.horizon in days. "
+            "--config=configs/views.py sets them to 90 and 120."
+        )
     window, horizon = parse_days(data.window, "window"), parse_days(data.horizon, "horizon")
     if not window < horizon <= MAX_HORIZON:
         raise UserError(
@@ -151,6 +159,7 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
             "scores and intervals are rough. More items or a shorter window give more."
         )
     return DailyDataset(
+        series=series,
         windows=windows,
         train_rows=train,
         validation_rows=validation,

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data import arrow, units
+from cascade_jax.data import arrow, times, units
 from cascade_jax.data.daily import Items, Series, Tweets
+from cascade_jax.errors import UserError
 
 CATEGORIES = ("Gaming", "Howto", "Music")
 _USERS = 2000
@@ -33,6 +34,8 @@ def pull(followers: np.ndarray) -> np.ndarray:
 
 def simulate(*, items: int = 400, channels: int = 12, days: int = 120, seed: int = 0) -> Series:
     """Simulates `items` videos, uploaded over a year, for `days` days each."""
+    if min(items, channels, days) < 1 or seed < 0:
+        raise UserError("Simulate at least one video, channel and day, from a seed of 0 or more.")
     world, random = np.random.default_rng([1, channels]), np.random.default_rng([2, seed])
     standing = world.permutation(np.linspace(0.0, 1.0, channels))
     channel = random.integers(channels, size=items)
@@ -62,7 +65,33 @@ def simulate(*, items: int = 400, channels: int = 12, days: int = 120, seed: int
         shares=shares.ravel(),
         tweets=tweets,
         first_date=first_date,
+        dated=True,
     )
+
+
+def export(series: Series) -> tuple[pa.Table, pa.Table]:
+    """The daily table and the table of tweets that would be read as simulated `series`."""
+    assert series.shares is not None and series.tweets is not None
+    row = np.repeat(np.arange(len(series)), series.lengths)
+    items, tweets = series.items.take(row), series.tweets
+    date = series.first_date[row] + np.arange(len(row)) - series.offsets[row]
+    daily = {
+        "item": items.ids,
+        "day": arrow.from_numpy(date.astype(np.int32)).cast(pa.date32()).cast(pa.string()),
+        "views": arrow.from_numpy(series.views.astype(np.int64)),
+        "shares": arrow.from_numpy(series.shares.astype(np.int64)),
+        "channel": items.channel,
+        "category": items.category,
+        "start": times.to_timestamps(items.uploaded),
+    }
+    seconds = np.round((series.first_date[tweets.row] + tweets.time) * units.DAY)
+    single = {
+        "item": arrow.take(series.items.ids, tweets.row),
+        "time": times.to_timestamps(seconds),
+        "user": arrow.take(tweets.users, tweets.user),
+        "followers": arrow.from_numpy(tweets.followers.astype(np.int64)),
+    }
+    return pa.table(daily), pa.table(single)
 
 
 def _names(prefix: str, numbers: np.ndarray, digits: int) -> pa.Array:

@@ -30,7 +30,8 @@ class LastWeek:
         cls, config: ConfigDict, dataset: DailyDataset, run: object, start: Self | None = None
     ) -> DailyFit:
         """Notes the overall median."""
-        return DailyFit(*(cls(float(np.median(x.total))) for x in (dataset.both, dataset.train)))
+        model, trial = (cls(float(np.median(x.total))) for x in (dataset.both, dataset.train))
+        return DailyFit(model, trial)
 
     def predict(self, windows: Windows) -> Estimate:
         """Ignores promotion."""

@@ -1,0 +1,73 @@
+"""ACTIVE, days 91 to 120: five folds of each daily model, pooled and scored once.
+
+python -m benchmarks.active [--models=hip,gboost] [--workdir=runs/active] [--set=FIELD=VALUE]
+
+Each fold is an ordinary workdir. Finished ones are not trained again.
+"""
+
+import argparse
+import functools
+import json
+import pathlib
+import time
+
+import numpy as np
+
+from cascade_jax import runtime, settings, sweep
+from cascade_jax.daily import experiment, scores
+from cascade_jax.daily.trained import TrainedDaily
+from cascade_jax.data import daily_dataset, daily_reading
+from cascade_jax.evaluation.tables import format_table
+from cascade_jax.experiment import run_in
+from cascade_jax.models.registry import DAILY_MODELS
+from cascade_jax.workdir import Workdir
+
+
+def run_fold(series, config, folder, **circumstances):
+    """Each setting's forecasts and whether their intervals held, the truth, and the seconds."""
+    results = folder / "forecasts.json"
+    dataset = daily_dataset.make_dataset(series, config)
+    Workdir(folder).check_owner(config, dataset.fingerprint)
+    if not results.exists():
+        began = time.perf_counter()
+        fit = functools.partial(experiment.fit_and_score, config, dataset)
+        run_in(folder, config, dataset.fingerprint, fit, **circumstances)
+        found = {"seconds": time.perf_counter() - began, "true": dataset.test.total.tolist()}
+        scored = scores.Scored(TrainedDaily.read(Workdir(folder)), dataset.test)
+        for setting, estimates in scored.estimates.items():
+            found[setting] = estimates[scored.name].growth.tolist()
+            found[f"{setting} held"] = scored.held(setting)
+        results.write_text(json.dumps(found))
+    return json.loads(results.read_text())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", default=",".join(reversed(DAILY_MODELS)))
+    parser.add_argument("--workdir", default="runs/active", type=pathlib.Path)
+    parser.add_argument("--set", action="append", default=[], metavar="FIELD=VALUE")
+    options = parser.parse_args()
+    runtime.configure()
+    fields = dict(x.split("=", 1) for x in options.set)
+    series, rows = daily_reading.load_series(settings.load_config("active", fields).data), []
+    for name in options.models.split(","):
+        folder, runs = options.workdir / sweep.folder_name(",".join([name, *options.set])), {}
+        for fold in range(daily_dataset.FOLDS):
+            config = settings.load_config(
+                "active", {"model.name": name, "data.fold": fold} | fields
+            )
+            runs[f"{name} {fold}"] = functools.partial(run_fold, series, config, folder / str(fold))
+        folds = list(sweep.run_all(runs).values())
+        true = np.concatenate([x["true"] for x in folds])
+        rows.append([name])
+        for setting in ("promoted", "past"):
+            errors = scores.percentile_errors(np.concatenate([x[setting] for x in folds]), true)
+            held = np.mean([x[f"{setting} held"] for x in folds])
+            rows[-1] += [f"{errors.mean():.3f}", f"{np.median(errors):.3f}", f"{held:.1%}"]
+        rows[-1].append(f"{np.mean([x['seconds'] for x in folds]):.0f}")
+    header = ["Model", "Shares given: mean APE", "median", "held"]
+    print(format_table([*header, "Past alone: mean APE", "median", "held", "s a fold"], rows))
+
+
+if __name__ == "__main__":
+    main()

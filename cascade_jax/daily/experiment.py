@@ -1,0 +1,74 @@
+"""A whole run on daily series: data in, a trained model and its scores in a workdir."""
+
+import functools
+import os
+from typing import Any
+
+import pyarrow.compute as pc
+from etils import epath
+from ml_collections import ConfigDict
+
+from cascade_jax import experiment
+from cascade_jax.daily.scores import Scored
+from cascade_jax.daily.trained import TrainedDaily
+from cascade_jax.data import daily_dataset, daily_reading
+from cascade_jax.data.daily_dataset import DailyDataset
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation import metrics
+from cascade_jax.training.loop import Run
+from cascade_jax.volume.interface import DailyModel, daily_class
+from cascade_jax.workdir import Workdir
+
+BASELINES = ("last_week", "ridge")
+
+
+def load_dataset(config: ConfigDict) -> DailyDataset:
+    """Reads, cuts and splits the series that `config.data` names."""
+    daily_dataset.check_settings(config.data)
+    return daily_dataset.make_dataset(daily_reading.load_series(config.data), config)
+
+
+def load_start(config: ConfigDict) -> DailyModel | None:
+    """The model that `model.pretrained` names."""
+    if not config.model.pretrained:
+        return None
+    if config.model.name != "rnn_mas":
+        raise UserError(f"Only rnn_mas can start from model.pretrained, not {config.model.name}.")
+    workdir = Workdir(os.path.expanduser(config.model.pretrained))
+    if (name := workdir.read_config()[0].model.name) != "rnn_mas":
+        raise UserError(f"model.pretrained must be a run of rnn_mas; {workdir.path} is of {name}.")
+    return TrainedDaily.read(workdir).model
+
+
+def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dict[str, Any]:
+    """Trains or resumes in a workdir, and returns what it wrote to metrics.json."""
+    start, dataset = load_start(config), load_dataset(config)
+    fit = functools.partial(fit_and_score, config, dataset, start=start)
+    return experiment.run_in(path, config, dataset.fingerprint, fit, **circumstances)
+
+
+def fit_and_score(
+    config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None = None
+) -> tuple[TrainedDaily, dict[str, Any]]:
+    """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
+    fit = daily_class(config.model.name).fit(config, dataset, run, start)
+    baselines = {name: daily_class(name).fit(config, dataset, run).model for name in BASELINES}
+    trained = TrainedDaily.of(fit, baselines, config, dataset)
+    scores: dict[str, Any] = {
+        "model": config.model.name,
+        "items": len(pc.unique(dataset.windows.items.ids)),
+        "windows": len(dataset.windows),
+        "removed": dataset.removed,
+        "validation_msle": None,
+        "test_windows": 0,
+        "test_msle": None,
+        "baselines": {},
+        "settings": {},
+    }
+    if len(dataset.test):
+        held_out = dataset.validation
+        estimate = fit.trial.predict(held_out.question(held_out.past))
+        scores["validation_msle"] = metrics.msle(estimate.mean, held_out.log2_total)
+        scores |= Scored(trained, dataset.test).scores
+    history = {"epoch_seconds": fit.history.epoch_seconds, "curve": fit.history.curve}
+    return trained, scores | {"cascades": scores["items"]} | history

@@ -1,0 +1,141 @@
+"""Daily series from wherever they are: a table, a folder of tables, or a named data set."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from etils import epath
+
+from cascade_jax.data import (
+    arrow,
+    daily_cells,
+    daily_sides,
+    daily_simulator,
+    daily_table,
+    event_table,
+    named,
+    reading,
+    tables,
+)
+from cascade_jax.data.daily import Items, Series
+from cascade_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+# What the tables in a folder may be called.
+_STEMS = {
+    "views": ("daily", "views"),
+    "shares": ("shares",),
+    "items": ("items", "videos"),
+    "tweets": ("tweets",),
+}
+_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
+
+
+def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
+    """Reads `item=video,day=when` as our names to the tables'."""
+    return event_table.parse_columns(columns, tuple(daily_cells.NAMES), "item=clip,day=when")
+
+
+def tables_in(folder: epath.Path) -> dict[str, epath.Path]:
+    """The tables of a folder, by their role."""
+    found = {}
+    for role, stems in _STEMS.items():
+        paths = (folder / f"{stem}{suffix}" for stem in stems for suffix in _SUFFIXES)
+        if path := next((x for x in paths if x.exists()), None):
+            found[role] = path
+    return found
+
+
+def read_series(
+    source: reading.Source,
+    *,
+    columns: str | Mapping[str, str] = "",
+    items: "reading.Source | None" = None,
+    tweets: "reading.Source | None" = None,
+    time_unit: str = "",
+    unstarted: bool = False,
+) -> Series:
+    """Reads daily series as docs/daily-views.md describes, and logs what is missing from them.
+
+    Args:
+        source: A table, or a folder that holds it and those that go with it.
+        time_unit: Of tweets' times that are plain numbers; days by default.
+        unstarted: Whether a list of items without any days will do.
+    """
+    renamed = parse_columns(columns)
+    given = {"views": source, "items": items, "tweets": tweets}
+    found = {role: x for role, each in given.items() if (x := reading.resolve(each)) is not None}
+    if "views" not in found:
+        raise UserError("Say where the daily table is with --config.data.path=FILE.")
+    if isinstance(folder := found["views"], epath.Path) and folder.is_dir():
+        del found["views"]
+        found = tables_in(folder) | found
+        if "views" not in found:
+            raise UserError(f"The folder {folder} holds no daily.csv or views.csv. Name a file.")
+    try:
+        cells = daily_cells.read_cells(found["views"], renamed)
+        facts = daily_table.with_facts(Items.named(cells.ids), cells.facts, cells.row_item)
+    except tables.MissingColumn:
+        if not unstarted:
+            raise
+        cells, facts = None, daily_sides.read_items(found["views"], renamed)
+    if "items" in found:
+        facts = daily_sides.read_items(found["items"], renamed, facts)
+    stated = {x: arrow.is_filled(getattr(facts, x)) for x in ("channel", "category")}
+    for name, filled in (stated | {"start": ~np.isnan(facts.uploaded)}).items():
+        if name in renamed and not filled.any():
+            raise tables.MissingColumn(f"No table gives a {name} in a column {renamed[name]!r}.")
+    series = Series.unstarted(facts) if cells is None else daily_table.to_series(cells, facts)
+    if "shares" in found:
+        shares = daily_cells.read_cells(found["shares"], renamed, "shares")
+        series = daily_table.with_shares(series, shares)
+    if "tweets" in found:
+        read = daily_sides.read_tweets(found["tweets"], renamed, series, time_unit)
+        series = dataclasses.replace(series, tweets=read)
+    if np.any(series.lengths):
+        daily_table.report(series)
+    return series
+
+
+def is_daily(source: reading.Source) -> bool:
+    """Whether a table has the columns of daily series under their usual names."""
+    try:
+        daily_cells.read_cells(reading.resolve(source), {})
+    except tables.MissingColumn:
+        return False
+    return True
+
+
+def refuse_end(end: object) -> None:
+    """Refuses the one reading field that only cascades have."""
+    if end not in ("", None):
+        raise UserError("A daily series ends on its last day, so it takes no --end (data.end).")
+
+
+def load_series(data: "ConfigDict") -> Series:
+    """Reads the series that the `data` block of a config names."""
+    refuse_end(data.end)
+    if data.name == "simulated":
+        videos = data.videos.to_dict()
+        return daily_simulator.simulate(items=videos.pop("count"), **videos)
+    if data.name not in ("", "active"):
+        raise UserError(
+            f"{data.name!r} is no set of daily series. For data.name use active or simulated, or "
+            "leave it empty and set data.path."
+        )
+    fields = {name: data[name] for name in ("columns", "items", "tweets", "time_unit")}
+    return read_series(data.path or (_find_active() if data.name else ""), **fields)
+
+
+def _find_active() -> epath.Path:
+    folders = [root / "active" for root in named.roots()]
+    if found := next((x for x in folders if "views" in tables_in(x)), None):
+        return found
+    raise UserError(
+        f"The ACTIVE data set is not in {folders[0]}, and it cannot be downloaded for you. Put "
+        "views.csv.gz, shares.csv.gz and videos.csv.gz there, as docs/daily-views.md describes. To "
+        "try the project on simulated data instead, use --config=configs/videos.py."
+    )

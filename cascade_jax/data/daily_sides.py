@@ -1,0 +1,146 @@
+"""The tables that go with daily series: items, tweets, users, and plans of promotion."""
+
+import logging
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from etils import epath
+
+from cascade_jax.data import arrow, daily_cells, daily_table, event_table, tables, times, units
+from cascade_jax.data.daily import Items, Series, Tweets
+from cascade_jax.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+logger = logging.getLogger("cascade_jax")
+
+
+class Users(NamedTuple):
+    """Who might tweet: `names` [users] text, `followers` [users], and `cohort` [users] text."""
+
+    names: pa.Array
+    followers: np.ndarray
+    cohort: pa.Array
+
+
+def _read(
+    source: "epath.Path | pd.DataFrame",
+    required: list[str],
+    optional: tuple[str, ...],
+    renamed: Mapping[str, str],
+) -> tables.Table:
+    return tables.read_table(source, daily_cells.wanted([*required, *optional], required, renamed))
+
+
+def _label(source: object, kind: str) -> object:
+    return source if isinstance(source, epath.Path) else f"The table of {kind}"
+
+
+def read_items(
+    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], items: Items | None = None
+) -> Items:
+    """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists."""
+    columns = _read(source, ["item"], daily_cells.FACTS, renamed).columns
+    if len(columns["item"].values) == 0:
+        raise UserError(f"{_label(source, 'items')} has a header but no rows.")
+    ids, item = daily_cells.read_ids(columns.pop("item"))
+    if items is None:
+        return daily_table.with_facts(Items.named(ids), columns, item)
+    if not columns:
+        raise UserError(f"{_label(source, 'items')} has no column channel, category or start.")
+    absent = np.flatnonzero(daily_table.find(items.ids, ids) < 0)
+    if len(absent):
+        names = daily_table.name_some(items.ids, absent)
+        logger.warning(f"{_label(source, 'items')} does not list {names}.")
+    return daily_table.with_facts(items, columns, daily_table.find(ids, items.ids)[item])
+
+
+def read_tweets(
+    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], series: Series, unit: str
+) -> Tweets:
+    """Reads `item,time` and perhaps `followers,user`. A number counts from its item's day 0."""
+    table = _read(source, ["item", "time"], ("followers", "user"), renamed)
+    columns, label = table.columns, _label(source, "tweets")
+    item = daily_table.find(event_table.as_text(columns["item"]), series.items.ids)
+    if len(item) == 0:
+        return Tweets.none(len(series))
+    if (item < 0).all():
+        raise UserError(f"{label} names none of the daily table's items.")
+    time = _days_since_start(table, item, series, unit)
+    followers = None
+    if "followers" in columns:
+        followers = event_table.read_followers(columns["followers"], table.comma_locale)
+    if followers is None:
+        followers = np.full(len(item), np.nan)
+    user_text = event_table.as_text(columns["user"]) if "user" in columns else pa.nulls(len(item))
+    users, (user,) = arrow.encode(user_text, sort=True)
+
+    order = np.lexsort([user, time, item])
+    repeated = np.zeros(len(item), bool)
+    repeated[order[1:]] = np.all([np.diff(x[order]) == 0 for x in (user, time, item)], axis=0)
+    dropped = {"about other items": item < 0}
+    dropped["before their item's first day"] = (item >= 0) & (time < 0)
+    dropped["repeated"] = (item >= 0) & (time >= 0) & repeated & (user >= 0)
+    if reasons := [f"{x.sum():,} {why}" for why, x in dropped.items() if x.any()]:
+        logger.warning(f"Tweets left out: {', '.join(reasons)}.")
+    kept = ~np.any(list(dropped.values()), axis=0)
+    return Tweets.of(len(series), item[kept], time[kept], followers[kept], user[kept], users)
+
+
+def _days_since_start(
+    table: tables.Table, item: np.ndarray, series: Series, unit: str
+) -> np.ndarray:
+    column = table.columns["time"]
+    read = times.parse_times(column, comma_locale=table.comma_locale)
+    seconds = 1.0 if read.dated else units.parse_unit(unit or "days")
+    days = read.values * seconds / units.DAY
+    # Of Unix time, more days have passed than any item has been followed for.
+    if read.dated or (unit and days.min() > max(10_000, series.lengths.max())):
+        origin = np.where(item < 0, 0, series.first_date[item])
+        column.require(
+            ~np.isnan(origin),
+            "is a moment, but its item's days are numbered. Give each item's `start`, or give "
+            "times as days since the item's first day began.",
+        )
+        return (read.values * seconds - origin * units.DAY) / units.DAY
+    if not unit:
+        if np.median(days) > max(series.lengths.max(), 1000):
+            raise column.error(
+                int(days.argmax()),
+                "is too large to be in days. Name the unit with --time_unit (data.time_unit in a "
+                "config), as in seconds.",
+            )
+        logger.info("Tweets' times are read as days since their item's first day began.")
+    return days
+
+
+def read_users(source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str]) -> Users:
+    """Reads `user,followers` and perhaps `cohort`."""
+    table = _read(source, ["user", "followers"], ("cohort",), renamed)
+    columns = table.columns
+    if len(columns["user"].values) == 0:
+        raise UserError(f"{_label(source, 'users')} has a header but no rows.")
+    names, user = daily_cells.read_ids(columns["user"])
+    columns["user"].require(user == np.arange(len(user)), "is listed twice. Remove one row.")
+    followers = daily_cells.read_counts(columns["followers"], table.comma_locale)
+    columns["followers"].require(~np.isnan(followers), "is unknown. Fill it in or remove the row.")
+    cohort = event_table.as_text(columns["cohort"]) if "cohort" in columns else pa.nulls(len(user))
+    return Users(names, followers, arrow.whole(cohort.cast(pa.string())))
+
+
+def read_promotion(
+    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], series: Series, unit: str
+) -> "daily_cells.Cells | Tweets":
+    """Reads a plan: shares by day, for each item or for all, or else single tweets."""
+    try:
+        return daily_cells.read_cells(source, renamed, "shares", needs_item=False)
+    except tables.MissingColumn as error:
+        try:
+            return read_tweets(source, renamed, series, unit)
+        except tables.MissingColumn:
+            raise UserError(
+                f"{error} A plan has the columns item,day,shares or item,time,followers."
+            ) from None

@@ -1,0 +1,88 @@
+"""What the Python interfaces to cascades and to daily series share."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, Generic, Protocol, TypeVar
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from cascade_jax import files
+from cascade_jax.errors import UserError
+from cascade_jax.workdir import Workdir
+
+
+class Storable(Protocol):
+    """A trained model of either kind."""
+
+    @property
+    def config(self) -> ConfigDict:
+        """That of its run."""
+
+    def write(self, workdir: Workdir) -> None:
+        """Writes model.npz."""
+
+
+Kind = TypeVar("Kind", bound=Storable)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Fitted(Generic[Kind]):
+    """A trained model with its run's results.
+
+    Attributes:
+        metrics: The contents of metrics.json: scores on what fitting held out.
+        fingerprint: Of the training data.
+        workdir: Where it was loaded from, or None.
+    """
+
+    trained: Kind
+    metrics: dict[str, Any]
+    fingerprint: str
+    workdir: Workdir | None = None
+
+    def __repr__(self) -> str:
+        config = self.trained.config
+        span = f"window={config.data.window!r}, horizon={config.data.horizon!r}"
+        return f"{type(self).__name__}({config.model.name!r}, {span})"
+
+    def save(self, path: epath.PathLike) -> None:
+        """Writes a workdir that `load` and the commands open. Another run's is refused."""
+        workdir = Workdir(os.path.expanduser(path))
+        with workdir.locked():
+            workdir.check_owner(self.trained.config, self.fingerprint)
+            workdir.write_config(self.trained.config, self.fingerprint)
+            self.trained.write(workdir)
+            files.write_json(workdir.metrics_file, self.metrics)
+
+
+def check_report(path: epath.PathLike | None) -> None:
+    """Refuses a name that is not a page's. Call it before the work."""
+    if path is not None and epath.Path(path).suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"The report's name, {path}, must end in .html.")
+
+
+def write_report(path: epath.PathLike, page: str) -> None:
+    """Writes the page whole or not at all."""
+    with files.write_atomically(epath.Path(path).expanduser()) as temporary:
+        temporary.write_bytes(page.encode())
+
+
+def name_of(source: Any, absent: str) -> str:
+    """What to call a path or a DataFrame in a title."""
+    if source is None:
+        return absent
+    return epath.Path(source).name if isinstance(source, str | os.PathLike) else "a table"
+
+
+def as_text(value: Any) -> str:
+    """A setting as a flag would give it. None is empty, and a timedelta is in seconds."""
+    if hasattr(value, "total_seconds"):
+        return f"{value.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
+    return "" if value is None else str(value)
+
+
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments that are not None, with `end` as text."""
+    return {name: as_text(x) if name == "end" else x for name, x in fields.items() if x is not None}

@@ -1,0 +1,70 @@
+"""Asks a model of daily views what unseen influence, promotion or a user's tweet would bring.
+
+python -m cascade_jax.whatif --workdir=runs/views --measure=unseen|promotion|loudness \\
+    --output=out.csv [--promotion=plan.csv]
+"""
+
+import logging
+import os
+from typing import Any
+
+from absl import flags
+
+from cascade_jax import cli, predict
+from cascade_jax.errors import UserError
+
+
+def main(options: Any) -> None:
+    """Answers as the flags say."""
+    from cascade_jax import inputs, outputs, runtime
+    from cascade_jax.daily import whatif
+    from cascade_jax.daily.trained import TrainedDaily
+    from cascade_jax.models.registry import DAILY_MODELS
+    from cascade_jax.workdir import Workdir
+
+    names = ("measure", "days", "dose", "day", "baseline", "simulations")
+    question = whatif.WhatIf(**{name: options[name].value for name in names})
+    workdir, fields = Workdir(options.workdir), predict.reading_fields(options)
+    config, _ = workdir.read_config()
+    if config.model.name not in DAILY_MODELS:
+        raise UserError(
+            f"{workdir.path} is a model of cascades, and whatif is about daily series. Train one "
+            "with --config=configs/views.py."
+        )
+    sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
+    kept = inputs.protected(config, workdir, *sources)
+    plot = options.plot or (options.output and f"{os.path.splitext(options.output)[0]}.png")
+    if options.output:
+        outputs.check_output(options.output, kept)
+    if plot:
+        outputs.check_output(plot, kept, suffixes=whatif.PLOT_SUFFIXES)
+    runtime.configure()
+    asked = options.input, options.promotion, options.users
+    found = whatif.answer(TrainedDaily.read(workdir), question, *asked, **fields)
+    if options.output:
+        outputs.write_table(found.table, options.output)
+    if plot:
+        found.plot(plot)
+    logger = logging.getLogger("cascade_jax")
+    logger.info("\n" + found.summary)
+    if written := " and ".join(filter(None, [options.output, plot])):
+        logger.info(f"\nWrote {written}.")
+
+
+if __name__ == "__main__":
+    command = cli.Command(__doc__)
+    own: dict[str, Any] = {"flag_values": command.flags}
+    flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
+    flags.DEFINE_string("measure", None, "unseen, promotion or loudness.", required=True, **own)
+    flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
+    flags.DEFINE_string("plot", "", "A .png, .svg or .pdf file. Empty: OUTPUT.png.", **own)
+    flags.DEFINE_string("input", "", "A daily table. Empty: items that the model keeps.", **own)
+    flags.DEFINE_multi_string("promotion", [], "A schedule of shares or of tweets.", **own)
+    flags.DEFINE_float("dose", 1.0, "Without a schedule, how many shares to add.", **own)
+    flags.DEFINE_integer("day", 1, "The day to add them on.", **own)
+    flags.DEFINE_float("baseline", 0.0, "Shares on every day, besides those added.", **own)
+    flags.DEFINE_integer("days", 0, "How long to follow the response. 0: the horizon.", **own)
+    flags.DEFINE_string("users", "", "For loudness, a table of user,followers[,cohort].", **own)
+    flags.DEFINE_integer("simulations", 200, "Of each user's cascade.", **own)
+    predict.define_reading_flags(command)
+    command.run(main)
