@@ -32,23 +32,26 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "train.embedding_optimizer": ("sparse", "dense"),
 }
 # Where a model's own defaults differ from the common ones.
-_BASELINE = {"train.batch_size": 32, "train.l1": 5e-5, "train.clip_norm": 100.0}
 BY_MODEL: dict[str, dict[str, object]] = {
     "deepcas": {
-        **_BASELINE,
         "model.embedding_size": 50,
         "model.gru_width": 32,
+        "train.batch_size": 32,
         "train.learning_rate": 0.01,
         "train.embedding_learning_rate": 5e-5,
+        "train.l1": 5e-5,
         "train.l2": 1e-8,
+        "train.clip_norm": 100.0,
     },
     "deephawkes": {
-        **_BASELINE,
         "model.embedding_size": 50,
+        "train.batch_size": 32,
         "train.embedding_learning_rate": 0.02,
+        "train.l1": 5e-5,
         "train.l2": 1e-3,
+        "train.clip_norm": 100.0,
     },
-    "cascn": {**_BASELINE, "model.lstm_width": 32, "train.l2": 1e-3, "train.clip_norm": 5.0},
+    "cascn": {"model.lstm_width": 32, "train.batch_size": 32, "train.clip_norm": 5.0},
 }
 _FAMILIES = (daily, processes, protocols, recurrent)
 for _family in _FAMILIES:
