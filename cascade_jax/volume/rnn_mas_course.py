@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -28,7 +28,7 @@ _RPP_FIELDS = {"train.batch_size": 32, "train.learning_rate": 1e-2, "train.avera
 _RPP_EPOCHS = 30
 _BLIND_EPOCHS = 4  # The most, where nothing can be held out to say when to stop.
 _FINISHING_SHARE = 0.2  # Of the epochs that were best.
-_GENTLER = 0.3  # Factor on the learning rate, after a pre-trained start.
+_ROWS_TO_UNLEARN = 500  # After a pre-trained start, this many rows get half the learning rate.
 
 
 def embedding_rows(groups: Groups, windows: Windows) -> np.ndarray:
@@ -56,7 +56,7 @@ class Course:
         self.config, self.dataset, self.groups = config, dataset, groups
         self.run, self.start = run, start
         if start is not None:
-            rate = _GENTLER * config.train.learning_rate
+            rate = config.train.learning_rate / (1 + _ROWS_TO_UNLEARN / len(dataset.train))
             self.config = settings.override(config, {"train.learning_rate": rate})
         width = config.model.lstm_width
         if start is not None and start.width != width:
@@ -94,8 +94,12 @@ class Course:
         random = np.random.default_rng(self.config.seed)
         days = initial_params(self.joint.network.layers, random, inputs, reading)
         days["output"]["kernel"] *= 0.1  # So that it starts near the last week's median.
-        given = self.start.params["days"] if self.start else {}
-        params["days"] = {name: given.get(name, drawn) for name, drawn in days.items()}
+        days["power"] *= 0
+        if self.start is not None:  # A stream that is new to it begins with no say.
+            blank = {n: jax.tree.map(np.zeros_like, x) for n, x in days.items() if n != "reader"}
+            known = days | blank | self.start.params["days"]
+            days = {name: known[name] for name in days}
+        params["days"] = days
         shape = len(self.groups) + 1, own_size(self.joint.width)
         return Weights(params, np.zeros(shape, np.float32) if len(self.groups) > 1 else None)
 

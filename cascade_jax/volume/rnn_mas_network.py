@@ -5,6 +5,9 @@
 
 The first term is the unseen influence; each drive is a stream of promotion, smoothed. A
 reconstruction: only the part without tweets was ever published.
+
+In a fresh state the LSTM sees only whether a stream is known, and each drive is raised to a learnt
+power. More promotion then never means fewer views, even at amounts that training never showed.
 """
 
 import dataclasses
@@ -161,6 +164,12 @@ class DayLayers(nn.Module):
             state *= (day < batch.tweet_days[:, None])[..., None]
             features["tweets"] = Features(fixed, jnp.concatenate([daily, state], axis=2))
 
+        fresh = (batch.cut == 0)[:, None, None]
+        for name in list(features)[1:]:
+            fixed, daily = features[name]
+            amounts = (np.arange(daily.shape[2]) > 0)[None, None]  # The first says what is known.
+            features[name] = Features(fixed, jnp.where(fresh & amounts, 0.0, daily))
+
         def kernel(name: str, inputs: int, outputs: int) -> jax.Array:
             return self.param(name, nn.initializers.lecun_normal(), (inputs, outputs))
 
@@ -182,7 +191,10 @@ class DayLayers(nn.Module):
         mixed = nn.relu(mixed)
         gains = nn.Dense(_TERMS, name="output")(mixed).swapaxes(0, 1)
         gains += context[:, None, 5 * width :] - 3.5 * (np.arange(_TERMS) > 0)[None, None]
-        terms = jnp.exp(jnp.clip(gains, -25, 25)) * jnp.concatenate(drives, axis=2)
+        power = 0.3 + nn.sigmoid(1 + self.param("power", nn.initializers.zeros, (_TERMS,)))
+        drive = jnp.concatenate(drives, axis=2)
+        drive = jnp.where(fresh, jnp.expm1(power[None, None] * jnp.log1p(drive)), drive)
+        terms = jnp.exp(jnp.clip(gains, -25, 25)) * drive
         return batch.anchor[:, None] + jnp.log(terms.sum(axis=2))
 
 
