@@ -96,7 +96,7 @@ class RppModel:
         growth, capped = self.process.growth(_streams(cascades), plan)
         log2_growth = np.log2(growth + 1.0)
         spread = np.hypot(log2_growth.std(axis=1), _LEAST_SPREAD)
-        return Estimate(log2_growth.mean(axis=1), spread), capped.any(axis=1)
+        return Estimate(log2_growth.mean(axis=1), spread), capped.sum(axis=1) > 0
 
     @property
     def usual_cap(self) -> int:

@@ -73,12 +73,12 @@ class RnnMas:
             boosted = config.model.trees and window > 0
             boosting = pool.submit(RatioTrees.fit, dataset, config.seed) if boosted else None
             seen = Groups.fit(dataset.train.items, sharing)
-            course = Course(config, dataset, groups, run, start and start.joint)
+            course = Course(config, dataset, groups, run, start.joint if start else None)
             chosen, history = course.select()
             finished = course.finish(chosen, history)
         final_trees, trial_trees = boosting.result() if boosting else (None, None)
 
-        def assemble(weights: Weights, known: Groups, windows: Windows, trees: Any) -> Self:
+        def assemble(weights: Weights, known: Groups, windows: Windows, trees: Any) -> RnnMas:
             embedding = np.zeros((len(known) + 1, own_size(course.joint.width)), np.float32)
             if weights.embedding is not None:
                 ours, theirs = (x.members(windows.items)[0] for x in (known, groups))
@@ -97,7 +97,8 @@ class RnnMas:
         trial = assemble(chosen, seen, dataset.train, trial_trees)
         final = assemble(finished, groups, dataset.both, final_trees)
         blends = {x: trial._blend(dataset, x, start is not None) for x in dataset.train.settings}
-        return DailyFit(*(dataclasses.replace(x, blends=blends) for x in (final, trial)), history)
+        final, trial = (dataclasses.replace(x, blends=blends) for x in (final, trial))
+        return DailyFit(final, trial, history)
 
     def _blend(self, dataset: DailyDataset, known: Known, pretrained: bool) -> np.ndarray:
         """[3] the best weights on validation, drawn towards the usual ones if it is small."""

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -66,7 +67,7 @@ class Course:
             )
         self.process = self._pretrained_process()
         self.joint = Joint.blank(
-            dataset.train, width=width, scales=self.process and self.process.scales
+            dataset.train, width=width, scales=self.process.scales if self.process else None
         )
 
     def _pretrained_process(self) -> Rpp | None:
@@ -89,7 +90,7 @@ class Course:
         if self.process is not None:
             params["rpp"], places = self.process.params, len(inputs.tweets.day)
             widths = _RPP_WIDTH, rpp_network.MEMORY, rpp_network.CLOCKS
-            hidden, memory, clock = (np.zeros((places, x), np.float32) for x in widths)
+            hidden, memory, clock = (jnp.zeros((places, x)) for x in widths)
             reading = rpp_network.Reading(hidden, memory, rpp_network.Clocks(clock, clock))
         random = np.random.default_rng(self.config.seed)
         days = initial_params(self.joint.network.layers, random, inputs, reading)
@@ -139,6 +140,8 @@ class Course:
         )
         epochs = train.max_epochs if self.dataset.test_rows.size else _BLIND_EPOCHS
         task = self._task(self.dataset.train, 6, validation)
+        if self.start is not None:  # An epoch repeats few rows many times, which would undo it.
+            epochs = math.ceil(epochs * len(self.dataset.train) / len(task.examples(0).sizes))
         config = settings.override(self.config, {"train.max_epochs": min(train.max_epochs, epochs)})
         return loop.Trainer(
             task, self._initial(validation), config, _stage(self.run, "select")

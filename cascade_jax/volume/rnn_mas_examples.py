@@ -86,7 +86,7 @@ class Table:
             level,
             widened(windows.views if windows.future_views is None else windows.all_views),
             widened(windows.shares) if shares else None,
-            scales and TweetDays.of(windows.tweets, windows.horizon, scales),
+            TweetDays.of(windows.tweets, windows.horizon, scales) if scales else None,
         )
 
     def anchor(self, rows: np.ndarray, cut: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Every figure for a day depends on that day and earlier ones alone. Counts become
 item's `anchor`, the median of its last observed week, so that items of any size look alike.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -111,7 +111,7 @@ def _smoothed(amounts: jax.Array) -> jax.Array:
     """[slots, days] to [slots, days, DRIVES]: as they are, and spread over the days that follow."""
     kept = np.append(0, np.exp(-1 / _FADING)).astype(np.float32)[:, None]
 
-    def step(level: jax.Array, today: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def step(level: Any, today: jax.Array) -> tuple[jax.Array, jax.Array]:
         level = kept * level + (1 - kept) * today[None]
         return level, level
 

@@ -18,7 +18,7 @@ from cascade_jax.volume.rnn_mas_examples import READ_DAYS, Examples, Table
 from cascade_jax.volume.rnn_mas_network import Network
 
 SERIES = 200  # Simulated tweet series behind a cold start.
-_TWEETS_AT_ONCE = 2**22  # Bounds the memory of a cold start.
+_TWEETS_AT_ONCE = 2**22  # Bounds the memory that their encoding takes.
 _LEAST_CAP = 1000
 
 logger = logging.getLogger("cascade_jax")
@@ -87,9 +87,12 @@ class Joint:
         """[rows, ahead] each day's forecast, given the rows' `own` parameters [rows, own_size]."""
         read = min(windows.window, READ_DAYS)
         network = dataclasses.replace(self.network, steps=read + windows.ahead)
-        examples = dataclasses.replace(Examples.of(self.table(windows), network), own=own)
-        outputs = dispatch.predict(network, Weights(self.params, None), examples)
-        return np.exp(outputs[:, read:-1], dtype=np.float64)
+        load, outputs = windows.tweets.offsets[:-1] // _TWEETS_AT_ONCE, []
+        for rows in np.split(np.arange(len(windows)), np.flatnonzero(np.diff(load)) + 1):
+            examples = Examples.of(self.table(windows.take(rows)), network)
+            examples = dataclasses.replace(examples, own=own[rows])
+            outputs.append(dispatch.predict(network, Weights(self.params, None), examples))
+        return np.exp(np.concatenate(outputs)[:, read:-1], dtype=np.float64)
 
     def spread(self, seeds: Tweets, own: np.ndarray, days: int, draws: np.ndarray) -> Tweets:
         """Simulates `days` days of tweets for each row of `seeds`, and includes those.

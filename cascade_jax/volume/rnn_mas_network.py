@@ -236,8 +236,8 @@ class Network:
         log_views: Any = self.layers.apply({"params": params["days"]}, inputs, reading)
         return jnp.concatenate([log_views, surprise[:, None]], axis=1)
 
-    def losses(self, outputs: jax.Array, target: Labels) -> jax.Array:
-        """[slots] absolute error in log views, which the median minimises, as it does APE."""
+    def losses(self, outputs: jax.Array, target: Any) -> jax.Array:
+        """[slots] absolute error in the log views of `Labels`. Like APE, a median minimises it."""
 
         def error(ours: jax.Array, theirs: jax.Array) -> jax.Array:
             return jnp.hypot(jnp.log1p(ours) - jnp.log1p(theirs), _CORNER)

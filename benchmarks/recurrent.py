@@ -1,0 +1,114 @@
+"""The simulated evidence for rpp and rnn_mas.
+
+python -m benchmarks.recurrent [likelihood] [tweets] [loudness]
+"""
+
+import dataclasses
+import functools
+import logging
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cascade_jax import runtime, settings
+from cascade_jax.daily.scores import percentile_errors
+from cascade_jax.data import daily_dataset, daily_simulator, dataset, reading
+from cascade_jax.data.daily import Tweets
+from cascade_jax.evaluation.likelihood import HeldOut
+from cascade_jax.evaluation.tables import format_table
+from cascade_jax.models.rpp import RppModel
+from cascade_jax.processes.single import Hawkes
+from cascade_jax.training.loop import Run
+from cascade_jax.volume import effects
+from cascade_jax.volume.rnn_mas import RnnMas
+
+TRUE = Hawkes(kappa=2.0, theta=0.6, c=30.0, beta=0.4)
+HORIZON = 86_400.0
+
+
+def hawkes_cascades(count, first_seed):
+    """Cascades of TRUE from roots of 10 to 100,000 followers, and their log-likelihood."""
+    tables, likelihood = [], 0.0
+    for seed in range(first_seed, first_seed + count):
+        root = 10 ** np.random.default_rng([seed, 1]).uniform(1, 5)
+        run = TRUE.simulate([0.0], [root], horizon=HORIZON, seed=seed)
+        likelihood += TRUE.log_likelihood(run.times, run.followers, window=HORIZON)
+        tables.append(
+            pd.DataFrame({"cascade": seed, "time": run.times, "followers": run.followers})
+        )
+    return reading.read_events(pd.concat(tables), end=str(HORIZON)), likelihood
+
+
+def likelihood():
+    """rpp's held-out likelihood as its training set grows, beside the true model's."""
+    test, true = hawkes_cascades(500, 10**6)
+    rows, later = [], len(test.age) - len(test)
+    fields = {"model.name": "rpp", "data.window": 600, "data.horizon": HORIZON}
+    config = settings.load_config("events", fields | {"model.continuations": 2})
+    for count in (20, 200, 2000):
+        data = dataset.make_dataset(hawkes_cascades(count, 0)[0], config)
+        model = RppModel.fit(config, data, Run()).model
+        found = HeldOut.of(model, test, np.arange(len(test)), 1e-9, HORIZON).scores()
+        rows.append([count, f"{found['nll_per_event']:.4f}", f"{found['rescaling_distance']:.4f}"])
+    rows.append(["true model", f"{-true / later:.4f}", ""])
+    print(f"{later:,} held-out events")
+    print(format_table(["Cascades", "NLL an event", "KS distance from Exp(1)"], rows))
+
+
+def _binned(series):
+    """Each day's tweets as a bare count: all at noon, and of unknown fame."""
+    tweets = series.tweets
+    noon, unknown = np.floor(tweets.time) + 0.5, np.full_like(tweets.followers, np.nan)
+    binned = dataclasses.replace(tweets, time=noon, followers=unknown)
+    return dataclasses.replace(series, tweets=binned)
+
+
+STREAMS = {
+    "shares": lambda series: dataclasses.replace(series, tweets=None),
+    "shares, daily tweet counts": _binned,
+    "shares, single tweets": lambda series: series,
+}
+
+
+@functools.cache
+def _fitted(streams):
+    """The network alone on 400 videos, and the windows of 400 others."""
+    config = settings.load_config("videos", {"model.trees": False})
+    old, new = (
+        daily_dataset.make_dataset(STREAMS[streams](daily_simulator.simulate(seed=seed)), config)
+        for seed in (0, 1)
+    )
+    return RnnMas.fit(config, old, Run()).model, new.windows
+
+
+def tweets():
+    """What single tweets add to their daily counts."""
+    rows = []
+    for streams in STREAMS:
+        model, new = _fitted(streams)
+        totals = [model.daily_views(new.question(x)).sum(axis=1) for x in (new.known, new.past)]
+        rows.append([streams, *(f"{percentile_errors(x, new.total).mean():.2f}" for x in totals)])
+    print(format_table(["Input", "Promotion given: mean APE", "Past alone"], rows))
+
+
+def loudness():
+    """The order of 40 users from the least followed to the most, beside the planted one."""
+    model, new = _fitted("shares, single tweets")
+    followers = daily_simulator.followers_of_users()[np.linspace(0, 1999, 40).astype(int)]
+    voices = Tweets.of(40, np.arange(40), np.zeros(40), followers)
+    response = model.response(new.take(np.arange(20)).question(new.past))
+    found = effects.loudness(response, 20, voices, days=30, simulations=200)
+    agreement = stats.spearmanr(found.views, daily_simulator.pull(followers)).statistic
+    print(f"Rank correlation {agreement:.3f}")
+    rows = [[f"{x:,.0f}" for x in row] for row in zip(followers, *found, strict=True)][::13]
+    print(format_table(["Followers", "Views", "Error"], rows))
+
+
+if __name__ == "__main__":
+    runtime.configure()
+    logging.getLogger("cascade_jax").setLevel(logging.ERROR)
+    parts = {x.__name__: x for x in (likelihood, tweets, loudness)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
