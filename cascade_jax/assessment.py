@@ -62,7 +62,7 @@ def assess(
     cascades = observe(events, trained.window, trained.horizon, rows)
     estimate, reaching = trained.model.predict(cascades), None
     if goal is not None:
-        asked = _at_size(events, rows, observed, trained.horizon) if observed else cascades
+        asked = at_size(events, rows, observed, trained.horizon) if observed else cascades
         answer = trained.model.predict(asked) if observed else estimate
         reaching = metrics.threshold_scores(answer, trained.calibration, asked, goal)
         reaching["observed"] = observed or None
@@ -93,7 +93,7 @@ def _check_observed(trained: Trained, goal: Threshold | None, observed: int) -> 
         )
 
 
-def _at_size(events: Events, rows: np.ndarray, size: int, horizon: float) -> Cascades:
+def at_size(events: Events, rows: np.ndarray, size: int, horizon: float) -> Cascades:
     """Those of cascades [rows] that reach a size, each seen to the event that brings it there."""
     rows = rows[events.count_before(horizon, rows) >= size]
     if len(rows) == 0:

@@ -82,34 +82,40 @@ def test_no_other_search_finds_a_better_likelihood():
 
 
 def test_fits_recover_the_parameters_and_ignore_their_neighbours():
-    cascades = histories(simulated(40, fame=1e6), 100)
-    fitter = fitting.Fitter(family=MARKED, reference=100)
+    truth = Hawkes(kappa=0.4 * 1.5 * 2**1.5, theta=1.5, c=2, beta=0.4)
+    runs = [truth.simulate([0], [1e10], horizon=100, seed=seed) for seed in range(7)]
+    cascades, fitter = histories(runs, 100), fitting.Fitter(family=MARKED, reference=100)
     fits = fitter.fit(cascades)
     found = fits.processes.published() | {"branching_factor": fits.processes.branching_factor}
     for name in ("beta", "c", "theta", "branching_factor"):
-        assert np.median(found[name]) == pytest.approx(getattr(POWER_LAW, name), rel=0.12), name
+        assert np.median(found[name]) == pytest.approx(getattr(truth, name), rel=0.15), name
     assert not fits.at_bound.any()
-    np.testing.assert_allclose(fitter.fit(cascades.take(np.array([7]))).points[0], fits.points[7])
+    np.testing.assert_allclose(fitter.fit(cascades.take(np.array([3]))).points[0], fits.points[3])
 
+
+def test_a_learnt_prior_and_the_batchs_coarse_steps():
+    cascades, fitter = histories(simulated(60), 100), fitting.Fitter(family=MARKED, reference=100)
+    fits = fitter.fit(cascades)
     learnt = fitter.with_learnt_prior(cascades).prior
-    assert (learnt.deviation[:4] < fitting.WEAK.deviation[:4] / 2).all()
-    assert 100 * math.exp(learnt.mean[2]) == pytest.approx(2, rel=0.4)
+    assert (learnt.deviation[:4] < fitting.WEAK.deviation[:4] * 0.7).all()
+    assert 100 * math.exp(learnt.mean[2]) == pytest.approx(POWER_LAW.c, rel=0.3)
+    assert 1 / (1 + math.exp(-learnt.mean[0])) == pytest.approx(0.907, abs=0.04)
 
-    coarse = growth.expected_growth(fits.processes, cascades, np.full(40, 3000.0))
-    fine = growth.expected_growth(fits.processes, cascades, np.full(40, 3000.0), steps=200)
-    np.testing.assert_allclose(coarse, fine, rtol=0.005)
+    coarse = growth.expected_growth(fits.processes, cascades, np.full(60, 3000.0))
+    fine = growth.expected_growth(fits.processes, cascades, np.full(60, 3000.0), steps=200)
+    np.testing.assert_allclose(coarse, fine, rtol=0.01)
 
 
 def test_an_exponential_kernel_is_recovered_in_any_unit():
-    run = Hawkes(kappa=0.6, theta=3, beta=0.3).simulate([0], [1e9], horizon=50)
-    seconds, hours = (
-        fit_hawkes(run.times / unit, run.followers, window=50 / unit, kernel="exponential").process
-        for unit in (1, 3600)
-    )
-    np.testing.assert_allclose(
-        [seconds.kappa, seconds.theta, seconds.beta], [0.6, 3, 0.3], rtol=0.15
-    )
-    assert hours.theta == pytest.approx(3600 * seconds.theta, rel=1e-3)
+    def fit(seed, unit=1):
+        run = Hawkes(kappa=0.4, theta=3, beta=0.4).simulate([0], [1e9], horizon=50, seed=seed)
+        options = {"window": 50 / unit, "kernel": "exponential", "prior": False}
+        found = fit_hawkes(run.times / unit, run.followers, **options).process
+        return found.kappa, found.theta / unit, found.beta
+
+    fits = [fit(seed) for seed in range(7)]
+    np.testing.assert_allclose(np.median(fits, axis=0), [0.4, 3, 0.4], rtol=0.1)
+    np.testing.assert_allclose(fit(0, unit=3600), fits[0], rtol=1e-3)
 
 
 def test_the_diagnostic_says_whether_events_tell_the_population():

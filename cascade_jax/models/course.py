@@ -22,7 +22,7 @@ from cascade_jax.training.interface import Weights
 
 _VIEWS_PER_SLOT = 16  # A step takes this many times `train.batch_size` examples.
 # One cascade gives many like examples, so a leaf needs many.
-_TREES = {
+TREES = {
     "num_leaves": 8,
     "min_data_in_leaf": 400,
     "extra_trees": True,
@@ -45,14 +45,14 @@ class Course:
         self._both_rows = np.concatenate([dataset.train_rows, dataset.validation_rows])
         self.summaries = Summaries.choose(dataset, context=config.model.context)
         self._prefixes = self.summaries.prefixes(dataset.events)
-        sample = self._draw(dataset.train_rows, stream=0)
-        self.summaries = self.summaries.scaled_to(self._summary(sample), sample.log2_growth)
+        sample = self.draw(dataset.train_rows, stream=0)
+        self.summaries = self.summaries.scaled_to(self.summary(sample), sample.log2_growth)
         exact = Questions.as_configured(dataset, dataset.validation_rows)
-        self.held_out = exact.join(self._draw(dataset.validation_rows, stream=1, times=1.5))
-        self.validation = self._summary(self.held_out)
+        self.held_out = exact.join(self.draw(dataset.validation_rows, stream=1, times=1.5))
+        self.validation = self.summary(self.held_out)
         self.validation_examples = FrontierExamples.of(self.validation, self.held_out.log2_growth)
 
-    def _draw(self, rows: np.ndarray, *, stream: int, times: float = 1) -> Questions:
+    def draw(self, rows: np.ndarray, *, stream: int, times: float = 1) -> Questions:
         """As many questions for each of cascades [rows] as `times` epochs have."""
         model = self.config.model
         each = max(model.views / len(self.dataset.train_rows), 1)
@@ -61,16 +61,17 @@ class Course:
         count = math.ceil(times * each * len(rows))
         return questions.draw(self.dataset, rows, count, random, recency=recency)
 
-    def _summary(self, asked: Questions, hide: np.random.Generator | None = None) -> Summary:
+    def summary(self, asked: Questions, hide: np.random.Generator | None = None) -> Summary:
+        """The figures for some questions; see `Summaries.of`."""
         return self.summaries.of(self._prefixes, asked.rows, asked.window, asked.horizon, hide)
 
     def _lesson(
         self, rows: np.ndarray, stream: int, times: float = 1
     ) -> tuple[Summary, np.ndarray]:
         """Training examples, and their log2(growth + 1) [examples]."""
-        asked = self._draw(rows, stream=stream, times=times)
+        asked = self.draw(rows, stream=stream, times=times)
         hide = np.random.default_rng([self.config.seed, stream, 3])
-        return self._summary(asked, hide), asked.log2_growth
+        return self.summary(asked, hide), asked.log2_growth
 
     def boost(self) -> trees.Boosted:
         """Trains the trees."""
@@ -81,7 +82,7 @@ class Course:
         parts = (self.dataset.train_rows, self._both_rows)
         train, both = (examples(*self._lesson(rows, 2, times=2)) for rows in parts)
         held_out = examples(self.validation, self.held_out.log2_growth)
-        return trees.boost(train, held_out, both, [_TREES], self.config.seed)
+        return trees.boost(train, held_out, both, [TREES], self.config.seed)
 
     def train(self, run: loop.Run, *, epochs: int = 0) -> tuple[Any, History]:
         """Trains the network until validation says stop, or for `epochs` on both parts."""

@@ -49,7 +49,7 @@ class FeatureDriven:
 
 def _join(fitted: Inputs, features: Inputs) -> Inputs:
     gap = (fitted.guess - features.guess).astype(np.float32)
-    return Inputs(np.column_stack([fitted.matrix, features.matrix, gap]), features.guess)
+    return Inputs(np.column_stack([fitted.matrix, features.matrix, gap]), fitted.guess)
 
 
 @dataclasses.dataclass(frozen=True)

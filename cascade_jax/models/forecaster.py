@@ -24,14 +24,14 @@ from cascade_jax.training.interface import Weights
 
 # Weights to choose from, in the order of `Forecaster.shares`. None is ever zero, since a
 # validation set is too small to justify that.
-_SHARES = [
+SHARES = [
     (plain, 10 - plain - trees, trees)
     for plain, trees in itertools.product(range(1, 7), range(1, 5))
     if plain + trees < 10
 ]
 
 
-def _blend(
+def blend(
     summary: Summary, outputs: np.ndarray, booster: lightgbm.Booster
 ) -> Callable[[Sequence[int]], Estimate]:
     """Joins the network's outputs [examples, 2, members, 2] and the trees', for any shares."""
@@ -74,10 +74,10 @@ class Forecaster:
             params = course.train(run, epochs=round(history.best["epoch"]))[0]
         trial, final = boosting.result()
         truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
-        blend = _blend(course.validation, outputs, trial)
-        choices = _SHARES if config.model.trees else [(*shares[:2], 0) for shares in _SHARES]
-        shares = min(choices, key=lambda shares: msle(blend(shares).mean, truth))
-        estimate = blend(shares)
+        mix = blend(course.validation, outputs, trial)
+        choices = SHARES if config.model.trees else [(*shares[:2], 0) for shares in _SHARES]
+        shares = min(choices, key=lambda shares: msle(mix(shares).mean, truth))
+        estimate = mix(shares)
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
         return Fit(
             cls(config, course.summaries, params, final, shares, oldest),
@@ -92,7 +92,7 @@ class Forecaster:
         summary = self.summaries.of(prefixes, rows, cascades.window, cascades.horizon)
         network, weights = Frontier.from_config(self.config.model), Weights(self.params, None)
         outputs = dispatch.predict(network, weights, FrontierExamples.of(summary, summary.guess))
-        return _blend(summary, outputs, self.booster)(self.shares)
+        return blend(summary, outputs, self.booster)(self.shares)
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""

@@ -15,9 +15,9 @@ from cascade_jax.models.layer import Inputs
 from cascade_jax.processes import clock, fitting, growth, intensity
 from cascade_jax.processes.fitting import Fits, Fitter, Prior
 from cascade_jax.processes.histories import Histories, Marks
-from cascade_jax.processes.objective import BRANCHING, SCALE, Family
+from cascade_jax.processes.objective import BRANCHING, CAPACITY, SCALE, Family
 
-_PRIOR_CASCADES, _PRIOR_EVENTS = 2000, 300_000  # The most that the prior is learnt from.
+_PRIOR_CASCADES = 3000  # The most that the prior is learnt from, within one buffer of events.
 _LONGEST = 1e4  # Stands in for an unlimited horizon, as a multiple of the window.
 
 
@@ -104,5 +104,5 @@ def _whole_cascades(dataset: Dataset, marks: Marks | None, seed: int) -> Histori
     rows = np.random.default_rng(seed).permutation(dataset.train_rows)[:_PRIOR_CASCADES]
     end = questions.recorded_ages(dataset, rows)
     sizes = dataset.events.count_before(end, rows)
-    kept = slice(np.searchsorted(np.cumsum(sizes), _PRIOR_EVENTS) + 1)
+    kept = slice(max(np.searchsorted(np.cumsum(sizes), CAPACITY), 1))
     return Histories.of(dataset.events.take(rows[kept], sizes[kept]), end[kept], marks)

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from cascade_jax.data.dataset import Dataset
-from cascade_jax.data.events import Cascades, observe
+from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import questions
@@ -20,7 +20,6 @@ from cascade_jax.models.trees import Rows
 _VIEWS_EACH = 4  # Random ages and horizons for each cascade, up to `model.views` in all.
 _LEAF_SIZES = (5, 15, 45)
 _TREES, _TRIAL_TREES = 100, 30
-_EVENTS_AT_ONCE = 2_000_000
 
 
 class Inputs(NamedTuple):
@@ -37,35 +36,40 @@ class _Lesson(NamedTuple):
     guess: np.ndarray
     truth: np.ndarray
 
-    def misses(self) -> Rows:
-        return Rows(self.matrix, self.truth - self.guess)
-
 
 @dataclasses.dataclass(frozen=True)
 class Layer:
     """Learns on the scale of log2(growth + 1), so the correction is a factor on the guess.
 
+    A forest cannot go beyond its examples, but the guess lets it follow larger cascades too.
+
     Attributes:
+        slope: How far the guess is trusted, from 0 to 1.
         correction: None to keep the guess.
         spread: Predicts the size of the error.
     """
 
+    slope: float
     correction: Forest | None
     spread: Forest
 
     @classmethod
-    def _fit(cls, lesson: _Lesson, leaf_size: int | None, trees: int, seed: int) -> Self:
-        correction, mean = None, lesson.guess
+    def fit(cls, lesson: _Lesson, leaf_size: int | None, trees: int, seed: int) -> Self:
+        """With no `leaf_size`, learns only the spread."""
+        slope, correction, mean = 1.0, None, lesson.guess
         if leaf_size:
-            correction = Forest.fit(lesson.misses(), leaf_size=leaf_size, trees=trees, seed=seed)
-            mean = mean + correction.predict(lesson.matrix)
+            apart = lesson.guess - lesson.guess.mean()
+            slope = float(np.clip(apart @ lesson.truth / (apart @ apart + 1e-9), 0, 1))
+            misses = Rows(lesson.matrix, lesson.truth - slope * lesson.guess)
+            correction = Forest.fit(misses, leaf_size=leaf_size, trees=trees, seed=seed)
+            mean = slope * mean + correction.predict(lesson.matrix)
         errors = Rows(lesson.matrix, np.abs(np.maximum(mean, 0) - lesson.truth))
         leaf_size = max(len(mean) // 40, 50)
-        return cls(correction, Forest.fit(errors, leaf_size=leaf_size, trees=20, seed=seed))
+        return cls(slope, correction, Forest.fit(errors, leaf_size=leaf_size, trees=20, seed=seed))
 
     def predict(self, inputs: Inputs | _Lesson) -> Estimate:
         """The corrected guess."""
-        mean = inputs.guess
+        mean = self.slope * inputs.guess
         if self.correction is not None:
             mean = mean + self.correction.predict(inputs.matrix)
         spread = self.spread.predict(inputs.matrix) / max(self.spread.mean, 1e-6)
@@ -73,12 +77,14 @@ class Layer:
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""
-        return {name: forest and forest.to_tree() for name, forest in vars(self).items()}
+        correction = self.correction and self.correction.to_tree()
+        return {"slope": self.slope, "correction": correction, "spread": self.spread.to_tree()}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
-        return cls(**{name: forest and Forest.from_tree(forest) for name, forest in tree.items()})
+        correction = tree["correction"] and Forest.from_tree(tree["correction"])
+        return cls(tree["slope"], correction, Forest.from_tree(tree["spread"]))
 
 
 def fit(
@@ -100,14 +106,14 @@ def fit(
         for stream, rows in enumerate([dataset.train_rows, dataset.validation_rows])
     )
     trials = {
-        size: Layer._fit(train, size, _TRIAL_TREES, config.seed).predict(held_out)
+        size: Layer.fit(train, size, _TRIAL_TREES, config.seed).predict(held_out)
         for size in (_LEAF_SIZES if correct else [None])
     }
     leaf_size = min(trials, key=lambda size: msle(trials[size].mean, held_out.truth))
     both = _Lesson(*map(np.concatenate, zip(train, held_out, strict=True)))
     estimate, count = trials[leaf_size], len(dataset.validation_rows)
     return Fit(
-        build(Layer._fit(both, leaf_size, _TREES, config.seed)),
+        build(Layer.fit(both, leaf_size, _TREES, config.seed)),
         Estimate(*(column[:count] for column in estimate)),
         other_ages=(Estimate(*(column[count:] for column in estimate)), held_out.truth[count:]),
     )
@@ -123,10 +129,6 @@ def _ask(config: ConfigDict, dataset: Dataset, rows: np.ndarray, stream: int) ->
 
 
 def _lesson(dataset: Dataset, asked: Questions, read: Callable[[Cascades], Inputs]) -> _Lesson:
-    batch = np.cumsum(dataset.events.count_before(asked.window, asked.rows)) // _EVENTS_AT_ONCE
-    parts = [
-        read(observe(dataset.events, asked.window[some], asked.horizon[some], asked.rows[some]))
-        for some in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1)
-    ]
+    parts = map(read, asked.cascades(dataset))
     matrix, guess = map(np.concatenate, zip(*parts, strict=True))
     return _Lesson(matrix, guess, asked.log2_growth)

@@ -1,13 +1,15 @@
 """Asking of each training cascade many questions: given this age, how big by that one?"""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from cascade_jax.data.dataset import Dataset
-from cascade_jax.data.events import growth_between
+from cascade_jax.data.events import Cascades, growth_between, observe
 
 YOUNGEST = 1e-3  # The least age asked about, as a share of the window.
+_EVENTS_AT_ONCE = 2_000_000
 
 
 class Questions(NamedTuple):
@@ -31,6 +33,12 @@ class Questions(NamedTuple):
         """The data set's own window and horizon, for cascades [rows]."""
         spans = (np.full(len(rows), age) for age in (dataset.window, dataset.horizon))
         return cls.ask(dataset, rows, *spans)
+
+    def cascades(self, dataset: Dataset) -> Iterator[Cascades]:
+        """What a model may see for these questions, in parts that keep memory small."""
+        part = np.cumsum(dataset.events.count_before(self.window, self.rows)) // _EVENTS_AT_ONCE
+        for some in np.split(np.arange(len(part)), np.flatnonzero(np.diff(part)) + 1):
+            yield observe(dataset.events, self.window[some], self.horizon[some], self.rows[some])
 
     def join(self, other: Self) -> Self:
         """These, then the others."""

@@ -115,7 +115,8 @@ def expand(events: jax.Array, fits: jax.Array, kind: Kind) -> jax.Array:
     Returns:
         [fits, 50] for `unpack`.
     """
-    width = 8 if kind.marked and kind.kernel != EXPONENTIAL else 16  # What the fastest cache holds.
+    crowding = max((fits.shape[1] - 5) // 40 * (1 + kind.marked), 1)
+    width = 16 // crowding  # The most lanes with which the inner loop is still one kernel.
     blocks = fits.reshape(-1, width, fits.shape[1]).transpose(0, 2, 1)
     return jax.lax.map(lambda lanes: _expand(events, lanes, kind), blocks).reshape(len(fits), -1)
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from cascade_jax.processes import exponentials, newton, objective
 from cascade_jax.processes.hawkes import POWER_LAW, Processes
 from cascade_jax.processes.histories import Histories
-from cascade_jax.processes.objective import SCALE, SPARE, Family, Likelihood
+from cascade_jax.processes.objective import BRANCHING, SCALE, SPARE, Family, Likelihood
 
-MAX_BRANCHING = 0.999
+MAX_BRANCHING, _MAX_CENTRE = 0.999, 0.95
 _GROUP = 1024  # Cascades that one thread fits together.
 _TELLING_SIZE, _PRIOR_WEIGHT, _LEAST_DEVIATION = 10, 5, 0.3
 _NEAR = 0.01  # How close to a bound is on it.
@@ -116,22 +117,62 @@ class Fitter:
         )
 
     def with_learnt_prior(self, histories: Histories) -> Self:
-        """Centres the prior on the fits to some cascades, and narrows it to their spread.
+        """Centres the prior on one fit to all of some cascades, with the spread of a fit to each.
 
-        Cascades count by how much they can tell, and the present prior counts as a few more.
+        The population's prior stays, since finished cascades have nobody to spare.
         """
-        points = self.fit(histories).points - _origins(self.reference, histories.sizes)
-        weights = ((histories.sizes - 1) / (histories.sizes + _TELLING_SIZE))[:, None]
+        histories = histories.take(np.argsort(histories.sizes))
+        points, sizes = self.fit(histories).points, histories.sizes
+        # Cascades count by how much they can tell, and the present prior counts as a few more.
+        weights = ((sizes - 1) / (sizes + _TELLING_SIZE))[:, None]
         total = weights.sum() + _PRIOR_WEIGHT
-        mean = ((weights * points).sum(axis=0) + _PRIOR_WEIGHT * self.prior.mean) / total
-        squares = (weights * (points - mean[None]) ** 2).sum(axis=0)
-        deviation = np.sqrt((squares + _PRIOR_WEIGHT * self.prior.deviation**2) / total)
-        learnt = Prior(mean, np.clip(deviation, _LEAST_DEVIATION, self.prior.deviation))
-        learns = self.family.variables & (
-            np.arange(5) != SPARE
-        )  # Finished, none have any to spare.
-        prior = Prior(*(np.where(learns, *pair) for pair in zip(learnt, self.prior, strict=True)))
-        return dataclasses.replace(self, prior=prior)
+        apart = points - np.average(points, axis=0, weights=weights[:, 0] + 1e-9)[None]
+        squares = (weights * apart**2).sum(axis=0) + _PRIOR_WEIGHT * self.prior.deviation**2
+        deviation = np.clip(np.sqrt(squares / total), _LEAST_DEVIATION, self.prior.deviation)
+        deviation[SPARE] = self.prior.deviation[SPARE]
+        return dataclasses.replace(self, prior=Prior(self._shared(histories, points), deviation))
+
+    def _shared(self, histories: Histories, points: np.ndarray) -> np.ndarray:
+        """[5] one set of variables for all cascades, in the prior's terms.
+
+        Each cascade keeps the population that it has at points [cascades, 5].
+        """
+        used, rows = np.flatnonzero(self.family.variables[:SPARE]), np.arange(len(histories))
+        origin, (low, high) = _origins(self.reference, np.ones(1))[0], self.bounds(histories)
+        low[:, SCALE] = low[:, SCALE].min()
+        if not self.family.finite:  # A prior that is nearly critical would keep nothing sane.
+            high[:, BRANCHING] = special.logit(_MAX_CENTRE)
+
+        def posterior(problems: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+            shared = points.copy()
+            shared[:, used] = values
+            sums = (x.sum(axis=0, keepdims=True) for x in likelihood(rows, shared))
+            return self._with_prior(*sums, shared[:1] - origin[None], used)
+
+        with exponentials.double_precision():
+            likelihood = Likelihood(self.family, histories, low, high)
+            start = np.median(points, axis=0)[None, None, used]
+            best = newton.minimise(posterior, start, low[:1, used], high.min(axis=0)[None, used])
+        mean = self.prior.mean.copy()
+        mean[used] = best[0] - origin[used]
+        return mean
+
+    def _with_prior(
+        self,
+        value: np.ndarray,
+        gradient: np.ndarray,
+        hessian: np.ndarray,
+        relative: np.ndarray,
+        used: np.ndarray,
+    ) -> tuple[np.ndarray, ...]:
+        """Adds the prior at points `relative` [fits, 5], and keeps only the variables `used`."""
+        precision = self.prior.deviation[None, used] ** -2.0
+        apart = (relative - self.prior.mean[None])[:, used]
+        return (
+            value + (precision * apart**2).sum(axis=1) / 2,
+            gradient[:, used] + precision * apart,
+            hessian[:, used[:, None], used] + np.diag(precision[0])[None],
+        )
 
     def _fit_group(
         self, histories: Histories, low: np.ndarray, high: np.ndarray
@@ -157,8 +198,7 @@ class Fitter:
     ) -> np.ndarray:
         """The best point [cascades, 5] from starts [cascades, starts, 5]."""
         used = np.flatnonzero(self.family.variables)
-        centre = self.prior.mean[None] + _origins(self.reference, likelihood.sizes)
-        precision = self.prior.deviation[None, used] ** -2.0
+        origins = _origins(self.reference, likelihood.sizes)
 
         def whole(values: np.ndarray) -> np.ndarray:
             points = np.zeros((len(values), 5))
@@ -166,13 +206,8 @@ class Fitter:
             return points
 
         def posterior(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
-            value, gradient, hessian = likelihood(rows, whole(values))
-            apart = values - centre[rows][:, used]
-            return (
-                value + (precision * apart**2).sum(axis=1) / 2,
-                gradient[:, used] + precision * apart,
-                hessian[:, used[:, None], used] + np.diag(precision[0])[None],
-            )
+            points = whole(values)
+            return self._with_prior(*likelihood(rows, points), points - origins[rows], used)
 
         return whole(newton.minimise(posterior, starts[..., used], low[:, used], high[:, used]))
 

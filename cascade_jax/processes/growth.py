@@ -17,7 +17,7 @@ def direct_children(processes: Processes, histories: Histories) -> np.ndarray:
 
 
 def expected_growth(
-    processes: Processes, histories: Histories, horizon: np.ndarray, *, steps: int = 24
+    processes: Processes, histories: Histories, horizon: np.ndarray, *, steps: int = 32
 ) -> np.ndarray:
     """[cascades] events expected from each cascade's end to its horizon [cascades].
 

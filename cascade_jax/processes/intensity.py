@@ -27,7 +27,7 @@ def _count_terms(processes: Processes, longest: np.ndarray) -> int:
     if processes.kernel == EXPONENTIAL:
         return 1
     width = exponentials.span(processes.scale, longest + processes.scale, processes.shape)
-    spacing = np.minimum(_MAX_SPACING, (1 + processes.shape) ** -0.5)
+    spacing = np.minimum(_MAX_SPACING, 0.7 / np.sqrt(1 + processes.shape))
     return _NODES * int(np.ceil((width / spacing + 2).max() / _NODES))
 
 

@@ -18,7 +18,7 @@ from cascade_jax.processes.sir import SIR
 
 MAX_EVENTS = 100_000
 _MOST_EVENTS = 10_000_000  # About 2 GB.
-_STEPS = 256
+_STEPS = 512
 _ROOT = (0.0,)
 
 logger = logging.getLogger("cascade_jax")
