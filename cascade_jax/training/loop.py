@@ -50,6 +50,7 @@ class Task:
         examples: Gives an epoch's training examples, the same number each time.
         validation: The examples to select on, or None to keep the last weights.
         score: Turns their outputs [validation, ...] into a figure, the lower the better.
+        capacity: Nodes that a device's share of a batch is padded to; by default the cheapest.
     """
 
     network: Network
@@ -57,6 +58,7 @@ class Task:
     validation: Examples | None
     score: Callable[[np.ndarray], float]
     score_name: str = "MSLE"
+    capacity: int | None = None
 
 
 class Trainer:
@@ -69,9 +71,10 @@ class Trainer:
         self.state: State = self.optimizer.start(weights)
         self.best = self.state.weights()
         self.history = History()
-        self._usual_capacity: int | None = None
+        self._usual_capacity = task.capacity
         schedule = self.plan(0)[1]
-        self._usual_capacity = int(schedule.capacity.min())  # Later epochs reuse its shapes.
+        # Later epochs reuse the first one's shapes.
+        self._usual_capacity = task.capacity or int(schedule.capacity.min())
         self.steps_per_epoch = len(schedule)
         self._saved_step, self._saved_at, self._save_seconds = 0, time.monotonic(), 0.1
 
