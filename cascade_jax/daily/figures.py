@@ -48,11 +48,11 @@ def examples(scored: Scored) -> Figure:
     low, high, point = (x[which] / windows.ahead for x in (*scored.interval("past"), forecast))
     day, views, window = np.arange(1, windows.horizon + 1), windows.all_views[which], windows.window
     ends = [window + 1, windows.horizon]
-    for i, series in enumerate(views):
-        band = axes.fill_between(ends, low[i], high[i], color=_OURS, alpha=0.15, linewidth=0)
-        (mean,) = axes.plot(ends, [point[i]] * 2, color=_OURS)
-        (seen,) = axes.plot(day[:window], series[:window], color=_TRUTH, linewidth=1)
-        (later,) = axes.plot(day[window:], series[window:], ":", color=_TRUTH, linewidth=1)
+    for i, (series, colour) in enumerate(zip(views, ("#2f8f5b", "#8a5fbf", _OURS), strict=False)):
+        band = axes.fill_between(ends, low[i], high[i], color=colour, alpha=0.15, linewidth=0)
+        (mean,) = axes.plot(ends, [point[i]] * 2, color=colour)
+        (seen,) = axes.plot(day[:window], series[:window], color=colour, linewidth=1)
+        (later,) = axes.plot(day[window:], series[window:], ":", color=colour, linewidth=1)
     count_scale(axes, "y", min(views.min(), low.min()), max(views.max(), high.max()))
     handles: list[Any] = [seen, later, (band, mean)]
     figure.legend(

@@ -85,7 +85,8 @@ class Scored:
         if name == self.name:
             return found
         differences = self.errors(setting, self.name) - errors
-        return found | {"difference_interval": metrics.bootstrap_interval(differences)}
+        interval = np.round(metrics.bootstrap_interval(differences), 9) + 0.0  # A tie is exactly 0.
+        return found | {"difference_interval": interval.tolist()}
 
     @functools.cached_property
     def scores(self) -> dict[str, Any]:

@@ -19,7 +19,9 @@ _HALF_LIVES = (7.0, 10.0, 14.0, 28.0)
 _USUAL_HALF_LIFE = 14.0
 _FEWEST_TO_CHOOSE, _MOST_TO_CHOOSE = 30, 1000
 _RECENT_DAYS = 14
-_STEPS = {"recent": 8, "published": 20}
+# Steps of refinement and the cap on the branching factor. Recent days alone cannot tell a factor
+# near 1 from a constant inflow, and the measures would explode.
+_SEARCH = {"recent": (8, 0.97), "published": (20, 0.9999)}
 
 
 def _promotion(shares: np.ndarray, tweets: Tweets, known: Known, days: int) -> np.ndarray:
@@ -126,9 +128,9 @@ class Hip:
     def parameters(self, windows: Windows, *, refine: bool = True) -> Parameters:
         """[rows] in views, from the days of the window alone."""
         if self.groups is None:
-            steps = _STEPS[self.loss] * refine
-            weights = self._weights(windows.views)
-            return hip_fitting.fit_each(windows.views, _past(windows), weights, steps=steps)
+            steps, cap = _SEARCH[self.loss]
+            own = windows.views, _past(windows), self._weights(windows.views)
+            return hip_fitting.fit_each(*own, steps=steps * refine, max_branching=cap)
         found = self.shared[self._streams(windows)].take(self.groups.of(windows.items))
         if windows.window == 0:
             return found

@@ -15,7 +15,8 @@ from scipy import linalg, special
 
 from cascade_jax.volume.hip_curves import Parameters, Transform
 
-_LEAST, _MOST = np.array([-12.0, np.log(0.01), np.log(0.01)]), np.array([9.0, *np.log([30, 60])])
+_LEAST = np.array([-12.0, np.log(0.01), np.log(0.01)])
+_MOST_THETA, _MOST_C = 30.0, 60.0
 _GRID = np.array(
     [(_LEAST[0], 0.0, 0.0)]
     + [
@@ -106,9 +107,14 @@ def _best_on_grid(gram: np.ndarray, moment: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _refine(
-    views: np.ndarray, promotion: np.ndarray, weights: np.ndarray, shape: np.ndarray, steps: int
+    views: np.ndarray,
+    promotion: np.ndarray,
+    weights: np.ndarray,
+    shape: np.ndarray,
+    steps: int,
+    most: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Improves `shape` [rows, 3], and returns it with its (gamma, eta, mu)."""
+    """Improves `shape` [rows, 3] up to `most` [3], and returns it with its (gamma, eta, mu)."""
     days, root = views.shape[1], np.sqrt(weights)
     transform, target = Transform(days), views * root
     inputs = transform.forward(_inputs(promotion))
@@ -132,13 +138,13 @@ def _refine(
     state, caution = attempt(shape), np.full(len(shape), 0.01)
     for _ in range(steps):
         shape, _, loss, gram, descent = state
-        pinned = np.where(descent[:, :3] < 0, shape <= _LEAST, shape >= _MOST)
+        pinned = np.where(descent[:, :3] < 0, shape <= _LEAST, shape >= most)
         free = np.concatenate([~pinned, np.ones_like(descent[:, 3:], bool)], axis=1)
         damping = _RIDGE * np.einsum("rii->ri", gram) + 1e-30
         damping[:, :3] += (caution * loss)[:, None]
         gram = gram * (free[:, None] & free[..., None]) + damping[..., None] * np.eye(free.shape[1])
         step = _solve(gram.transpose(1, 2, 0), (descent * free).T).T[:, :3]
-        trial = attempt(np.clip(shape + np.clip(step, -2, 2), _LEAST, _MOST))
+        trial = attempt(np.clip(shape + np.clip(step, -2, 2), _LEAST, most))
         better = trial[2] < loss
         state = [np.where(better, new.T, old.T).T for new, old in zip(trial, state, strict=True)]
         caution *= np.where(better, 0.25, 6.0)
@@ -153,7 +159,12 @@ def _in_parts(work: Callable[[slice], tuple], count: int) -> list[tuple]:
 
 
 def fit_each(
-    views: np.ndarray, promotion: np.ndarray, weights: np.ndarray, *, steps: int = 20
+    views: np.ndarray,
+    promotion: np.ndarray,
+    weights: np.ndarray,
+    *,
+    steps: int,
+    max_branching: float,
 ) -> Parameters:
     """Fits each row of `views` [rows, days] by itself.
 
@@ -161,12 +172,14 @@ def fit_each(
         promotion: [rows, streams, days].
         weights: [rows, days] of the squared errors.
         steps: Of refinement, after the grid.
+        max_branching: A cap on n, from 0.97 to just below 1.
     """
+    most = np.array([special.logit(max_branching), np.log(_MOST_THETA), np.log(_MOST_C)])
 
     def fit(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         own = views[rows], promotion[rows], weights[rows]
         shape, linear = _best_on_grid(*_on_grid(*own))
-        return _refine(*own, shape, steps) if steps else (shape, linear)
+        return _refine(*own, shape, steps, most) if steps else (shape, linear)
 
     return _parameters(*map(np.concatenate, zip(*_in_parts(fit, len(views)), strict=True)))
 
