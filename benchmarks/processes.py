@@ -60,7 +60,7 @@ def run(name: str, label: str) -> dict[str, Any]:
         "ARE": (np.abs(estimate.growth - test.growth) / (test.observed + test.growth)).tolist(),
     }
     if label in DOUBLERS and name == "weibo_ced":  # All of seismic doubles; little of auspol.
-        for size in (25, 50):
+        for size in (25, 50, 200):
             asked = assessment.at_size(dataset.events, dataset.test_rows, size, dataset.horizon)
             answer = trained.model.predict(asked)
             task = metrics.threshold_scores(answer, trained.calibration, asked, metrics.DOUBLE)

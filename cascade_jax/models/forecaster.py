@@ -75,7 +75,7 @@ class Forecaster:
         trial, final = boosting.result()
         truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
         mix = blend(course.validation, outputs, trial)
-        choices = SHARES if config.model.trees else [(*shares[:2], 0) for shares in _SHARES]
+        choices = SHARES if config.model.trees else [(*shares[:2], 0) for shares in SHARES]
         shares = min(choices, key=lambda shares: msle(mix(shares).mean, truth))
         estimate = mix(shares)
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
