@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
+import json
 
 import hypothesis
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
-from daily_builders import HORIZON, WINDOW
+from daily_builders import HORIZON, QUICK, WINDOW
 from hypothesis import strategies as st
 
+import cascade_jax
 from cascade_jax import settings
 from cascade_jax.daily.scores import percentile_errors
 from cascade_jax.data import daily_dataset, daily_simulator
@@ -153,3 +156,14 @@ def test_silent_items_get_small_finite_forecasts():
     windows = new(WINDOW)
     silent = dataclasses.replace(windows, views=0 * windows.views, shares=0 * windows.shares)
     assert (warm().predict(silent).growth < 10).all()
+
+
+def test_one_real_video_with_tweets(real_data):
+    video = json.loads((real_data("active") / "video_with_tweets.json").read_text())
+    daily = pd.DataFrame(
+        {"item": "a", "day": range(1, 121)} | {x: video[x] for x in ("views", "shares")}
+    )
+    tweets = pd.DataFrame({"item": "a", "time": np.array(video["tweet_seconds"]) / 86_400})
+    model = cascade_jax.fit(daily[:90], 30, 60, model="rnn_mas", tweets=tweets, config=QUICK)
+    forecast = model.predict(daily[:90], tweets=tweets, promotion=[daily[90:], tweets])
+    assert forecast.views.item() == pytest.approx(daily.views[90:].sum(), rel=0.9)

@@ -24,6 +24,7 @@ from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import Weights
 
 _EPOCH_EVENTS = 2**18  # Larger data gives each epoch a new sample of pieces.
+_SPARE_ROOM = 1.5  # So that nearly all batches share one compiled shape.
 _READ_EVENTS, _READ_SLOTS = 4096, 512
 
 
@@ -77,7 +78,10 @@ class Rpp:
         """Maximises the likelihood from here, and keeps the weights that did best on validation."""
         pieces, seed = Runs.pieces(train, self.scales), config.seed
         held_out = _sample(Runs.pieces(validation, self.scales), [seed, 0, 5])
+        slots = math.ceil(config.train.batch_size / len(run.devices))
+        room = slots * min(_SPARE_ROOM * pieces.sizes.mean(), network.PIECE)
         task = loop.Task(
+            capacity=batching.round_up(int(room) + 1),
             network=network.Likelihood(),
             examples=lambda epoch: _sample(pieces, [seed, epoch, 4]),
             validation=held_out,

@@ -27,6 +27,7 @@ from cascade_jax.volume.rnn_mas_training import lesson
 _RPP_WIDTH = 16
 _RPP_FIELDS = {"train.batch_size": 32, "train.learning_rate": 1e-2, "train.average_decay": 0.99}
 _RPP_EPOCHS = 30
+_SPARE_ROOM = 1.2
 _BLIND_EPOCHS = 4  # The most, where nothing can be held out to say when to stop.
 _FINISHING_SHARE = 0.2  # Of the epochs that were best.
 _ROWS_TO_UNLEARN = 500  # After a pre-trained start, this many rows get half the learning rate.
@@ -125,7 +126,14 @@ class Course:
             validation=validation,
             score=score,
             score_name="log error",
+            capacity=self._capacity(),
         )
+
+    def _capacity(self) -> int:
+        """Room to spare, and the same in every stage, since each capacity is slow to compile."""
+        slots = math.ceil(self.config.train.batch_size / len(self.run.devices))
+        needed = slots * (1 + self.dataset.train.tweets.sizes.mean())
+        return 2 ** math.ceil(math.log2(_SPARE_ROOM * needed + 1))
 
     def select(self) -> tuple[Weights, History]:
         """Trains until validation, with and without future promotion, says stop."""
