@@ -42,8 +42,8 @@ def _intensity(scored: Scored, held_out: HeldOut, row: int) -> Figure:
 
     axes.stairs(counted, edges, fill=True, color=FAINT, alpha=0.3, label="Counted")
     axes.plot(ages, np.maximum(rate, floor / 2), color=OURS, linewidth=1, label="Intensity")
-    rug = {"transform": axes.get_xaxis_transform(), "color": TRUTH, "markeredgewidth": 0.5}
-    axes.plot(shown, np.full(len(shown), 0.025), "|", **rug, label="Events")
+    foot = axes.get_xaxis_transform()
+    axes.plot(shown, 0 * shown + 0.025, "|", transform=foot, color=TRUTH, mew=0.5, label="Events")
     age_axis(axes, scored, first, last)
     axes.set_yscale("log", subs=[])
     axes.set_ylim(floor / 2, 2 * max(rate.max(), counted.max(), floor))

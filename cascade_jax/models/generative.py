@@ -71,7 +71,7 @@ class Generative:
         if self.fitter.family.finite:
             inputs["spare"] = np.log(processes.population / cascades.observed)
             columns |= {"population": processes.population, "population_known": fits.diagnostic < 0}
-        columns |= {"at_bound": fits.at_bound.any(axis=1), "supercritical": fits.supercritical}
+        columns |= {"at_bound": fits.at_bound.max(axis=1), "supercritical": fits.supercritical}
         return Inputs(as_matrix(inputs), guess), columns
 
     def rates(
@@ -96,7 +96,8 @@ class Generative:
         """Reverses `to_tree`."""
         marks = tree["family"]["marks"]
         family = Family(**tree["family"] | {"marks": marks and Marks(**marks)})
-        return cls(Fitter(**tree | {"family": family, "prior": Prior(*tree["prior"])}))
+        prior, reference = Prior(*tree["prior"]), tree["reference"]
+        return cls(Fitter(family=family, prior=prior, reference=reference, tick=tree["tick"]))
 
 
 def _whole_cascades(dataset: Dataset, marks: Marks | None, seed: int) -> Histories:

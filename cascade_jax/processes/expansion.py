@@ -99,7 +99,7 @@ def _exponential(scale: jax.Array) -> _Kernel:
     density[[0, 1, 3], :, 0] = [[1, 0, 0], [0, 1, 0], [0, -1, 1]]
     tail[[0, 1, 3], :, 0] = [[1, 0, 0], [1, 1, 0], [1, 1, 1]]
     scales = scale[None, None]
-    return _Kernel(np.eye(3, 1), advance, density * jnp.ones_like(scales), tail * scales)
+    return _Kernel(np.eye(3, 1), advance, jnp.ones_like(scales) * density, scales * tail)
 
 
 @functools.partial(jax.jit, static_argnames="kind")

@@ -12,6 +12,7 @@ from scipy import special
 from cascade_jax.processes import exponentials, newton, objective
 from cascade_jax.processes.hawkes import POWER_LAW, Processes
 from cascade_jax.processes.histories import Histories
+from cascade_jax.processes.newton import Derivatives
 from cascade_jax.processes.objective import BRANCHING, SCALE, SPARE, Family, Likelihood
 
 MAX_BRANCHING, _MAX_CENTRE = 0.999, 0.95
@@ -38,6 +39,16 @@ class Prior(NamedTuple):
 
     mean: np.ndarray
     deviation: np.ndarray
+
+    def added_to(self, nll: Derivatives, points: np.ndarray, used: np.ndarray) -> Derivatives:
+        """The posterior at points [fits, 5] in the prior's terms, by the variables `used` alone."""
+        value, gradient, hessian = nll
+        precision, apart = self.deviation[None, used] ** -2.0, (points - self.mean[None])[:, used]
+        return (
+            value + (precision * apart**2).sum(axis=1) / 2,
+            gradient[:, used] + precision * apart,
+            hessian[:, used[:, None], used] + np.diag(precision[0])[None],
+        )
 
 
 WEAK = Prior(np.array([0.5, 0.0, np.log(0.1), 0.0, 1.0]), np.array([1.25, 2.0, 4.0, 1.5, 2.0]))
@@ -71,14 +82,12 @@ class Fitter:
     Attributes:
         reference: A time of the order of the window. The prior's scale counts in it.
         tick: The clock's step. With ties, the likelihood has no limit as the scale falls below it.
-        starts: How many starting points to try, 1 to 3.
     """
 
     family: Family
     prior: Prior = WEAK
     reference: float
     tick: float = 0.0
-    starts: int = len(_STARTS)
 
     def bounds(self, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest values [cascades, 5] of the variables."""
@@ -95,7 +104,7 @@ class Fitter:
     def starting_points(self, histories: Histories) -> np.ndarray:
         """[cascades, starts, 5], which may lie beyond the bounds."""
         span = np.maximum(histories.end, self.reference)
-        return _STARTS[None, : self.starts] + _origins(span, histories.sizes)[:, None]
+        return _STARTS[None] + _origins(span, histories.sizes)[:, None]
 
     def fit(self, histories: Histories) -> Fits:
         """Finds the mode of each cascade's posterior, or with a flat prior, of its likelihood."""
@@ -143,11 +152,11 @@ class Fitter:
         if not self.family.finite:  # A prior that is nearly critical would keep nothing sane.
             high[:, BRANCHING] = special.logit(_MAX_CENTRE)
 
-        def posterior(problems: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        def posterior(problems: np.ndarray, values: np.ndarray) -> Derivatives:
             shared = points.copy()
             shared[:, used] = values
-            sums = (x.sum(axis=0, keepdims=True) for x in likelihood(rows, shared))
-            return self._with_prior(*sums, shared[:1] - origin[None], used)
+            sums = tuple(x.sum(axis=0, keepdims=True) for x in likelihood(rows, shared))
+            return self.prior.added_to(sums, shared[:1] - origin[None], used)
 
         with exponentials.double_precision():
             likelihood = Likelihood(self.family, histories, low, high)
@@ -156,23 +165,6 @@ class Fitter:
         mean = self.prior.mean.copy()
         mean[used] = best[0] - origin[used]
         return mean
-
-    def _with_prior(
-        self,
-        value: np.ndarray,
-        gradient: np.ndarray,
-        hessian: np.ndarray,
-        relative: np.ndarray,
-        used: np.ndarray,
-    ) -> tuple[np.ndarray, ...]:
-        """Adds the prior at points `relative` [fits, 5], and keeps only the variables `used`."""
-        precision = self.prior.deviation[None, used] ** -2.0
-        apart = (relative - self.prior.mean[None])[:, used]
-        return (
-            value + (precision * apart**2).sum(axis=1) / 2,
-            gradient[:, used] + precision * apart,
-            hessian[:, used[:, None], used] + np.diag(precision[0])[None],
-        )
 
     def _fit_group(
         self, histories: Histories, low: np.ndarray, high: np.ndarray
@@ -205,9 +197,9 @@ class Fitter:
             points[:, used] = values
             return points
 
-        def posterior(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        def posterior(rows: np.ndarray, values: np.ndarray) -> Derivatives:
             points = whole(values)
-            return self._with_prior(*likelihood(rows, points), points - origins[rows], used)
+            return self.prior.added_to(likelihood(rows, points), points - origins[rows], used)
 
         return whole(newton.minimise(posterior, starts[..., used], low[:, used], high[:, used]))
 

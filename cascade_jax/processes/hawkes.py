@@ -8,7 +8,7 @@ does not depend on the unit of time.
 """
 
 import dataclasses
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,7 +40,9 @@ class Processes:
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Selects processes [rows]."""
-        columns = {name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        columns: dict[str, Any] = {
+            name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)
+        }
         return dataclasses.replace(self, **columns)
 
     @property
@@ -62,7 +64,7 @@ class Processes:
 
     def log_survival(self, lag: np.ndarray) -> np.ndarray:
         """The logarithm of the share of children that come after a lag [..., cascades]."""
-        scaled = lag / np.broadcast_to(self.scale, lag.shape)
+        scaled = lag / self.scale
         return -scaled if self.kernel == EXPONENTIAL else -self.shape * np.log1p(scaled)
 
     def survival_integral(self, lag: np.ndarray) -> np.ndarray:

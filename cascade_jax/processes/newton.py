@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-# From problems [some] and their points [some, variables] to values, gradients and Hessians.
-Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+Derivatives = tuple[np.ndarray, ...]  # Values, gradients and Hessians.
+Objective = Callable[[np.ndarray, np.ndarray], Derivatives]
 
 _TOLERANCE = 1e-6  # Of the gain that a step promises.
 _MAX_STEPS = 100
@@ -21,6 +21,7 @@ def minimise(
     A search that has converged, or that has joined a better one, is not evaluated again.
 
     Args:
+        objective: Takes problems [some] and their points [some, variables].
         starts: [problems, starts, variables], on scales where 1 is a long step.
         low: [problems, variables], like `high`. Equal bounds fix a variable.
     """

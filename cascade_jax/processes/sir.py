@@ -85,7 +85,7 @@ class SIR:
         if not (new and recovered and record.length[:-1].any()):
             raise UserError("A fit needs an infection and a recovery after the first cases.")
 
-        def best(log_share: float) -> Self:
+        def best(log_share: float) -> Any:
             population = float(record.cases[-1] * math.exp(log_share))
             return cls(
                 population=population,
