@@ -93,6 +93,10 @@ def test_gaps_and_repeats_are_reported(read, caplog):
     assert "blank shares: 1" in caplog.text
 
 
+def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
+    assert by_item(read("item,day,views\na,2024-01-01,\na,2024-01-02,4\n")) == {"a": [-1, 4]}
+
+
 @pytest.mark.parametrize(
     ("text", "fields", "message"),
     [
@@ -107,6 +111,7 @@ def test_gaps_and_repeats_are_reported(read, caplog):
         ("item,day,views\na,1024-01-01,1\na,2024-01-02,1\n", {}, "line 3.*20,000 days after"),
         ("item,day,plays\na,1,1\n", {}, "no column 'views'"),
         ("item,day,views\n", {}, "no rows"),
+        ("item,d1,d2\na,1,2\nb,1\n", {}, "line 3: 'b,1' has 2 fields"),
         (LONG, {"columns": "views=plays"}, "no column 'plays'"),
         (LONG, {"columns": "channel=owner"}, "channel in a column 'owner'"),
         ("item,day,views,channel\na,1,1,x\na,2,1,y\n", {}, "line 3: the channel 'y' differs"),

@@ -12,7 +12,7 @@ from cascade_jax.daily import inputs
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import arrow, daily_cells, daily_dataset, reading
 from cascade_jax.data.daily import Series
-from cascade_jax.data.daily_table import name_some
+from cascade_jax.data.daily_table import counted, name_some
 from cascade_jax.data.daily_windows import Known, Windows, cut
 from cascade_jax.data.sources import Column, printable
 from cascade_jax.errors import UserError
@@ -118,10 +118,10 @@ def _days_seen(trained: TrainedDaily, series: Series, question: Question) -> np.
             "another with data.horizon, or move the forecast with --now or --age."
         )
     if now == "" and question.age == "":
-        if window and (older := np.count_nonzero(series.recorded[1] > window)):
+        if window and (older := int((series.recorded[1] > window).sum())):
             logger.info(
-                f"{older:,} items are on record past their first {window} days; the forecast uses "
-                f"only those. For the {horizon - window} days after an item's last, add "
+                f"The record of {counted(older, 'item')} runs past day {window}; the forecast "
+                f"ignores the rest. For the {horizon - window} days after an item's last, add "
                 f"--now={LATEST}."
             )
         return np.full(len(series), window)
@@ -193,7 +193,7 @@ def summarise(trained: TrainedDaily, table: pa.Table, question: Question, top: i
     rows = np.argsort(-views, kind="stable")[: min(top, np.count_nonzero(~np.isnan(views)))]
     moved = "first_day" in table.column_names
     period = f"the next {horizon - window} days" if moved else f"days {window + 1} to {horizon}"
-    title = f"Forecast {np.count_nonzero(~np.isnan(views)):,} of {len(table):,} items."
+    title = f"Forecast {np.count_nonzero(~np.isnan(views)):,} of {counted(len(table), 'item')}."
     cells = [
         [
             printable(row["item"]),

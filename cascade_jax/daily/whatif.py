@@ -17,6 +17,7 @@ from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import arrow, daily_reading, daily_sides, daily_table, reading
 from cascade_jax.data.daily import Series, Tweets
 from cascade_jax.data.daily_dataset import MAX_HORIZON
+from cascade_jax.data.daily_table import counted
 from cascade_jax.data.sources import printable
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.tables import format_table
@@ -145,7 +146,7 @@ def _subjects(
         raise UserError("--items and --tweets describe the items of --input. Give that too.")
     else:
         series = trained.sample
-        logger.info(f"For {len(series):,} items of the training data; --input names others.")
+        logger.info(f"For {counted(len(series), 'item')} kept from training; --input names others.")
     window = trained.span[0]
     asked = forecasting.ask(
         trained, series, (series.recorded[0] + window) * (window > 0), inputs.Plan()
@@ -208,9 +209,9 @@ def _added(
     if question.dose % 1 or question.dose * count > _MAX_CELLS:
         raise UserError(f"A dose of tweets is a whole number, at most {_MAX_CELLS // count:,}.")
     assert trained.sample.tweets is not None
-    counted = trained.sample.tweets.followers[~np.isnan(trained.sample.tweets.followers)]
+    stated = trained.sample.tweets.followers[~np.isnan(trained.sample.tweets.followers)]
     row = np.repeat(np.arange(count), int(question.dose))
-    followers = np.full(len(row), np.median(counted) if len(counted) else np.nan)
+    followers = np.full(len(row), np.median(stated) if len(stated) else np.nan)
     tweets = Tweets.of(count, row, np.full(len(row), question.day - 1.0), followers)
     return shares, tweets, f"{question.dose:,.0f} typical tweet(s) on day {question.day}"
 

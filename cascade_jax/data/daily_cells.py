@@ -112,7 +112,7 @@ def read_cells(
         try:
             names = wanted(["item", *facts], item, renamed, main=main).names
             table = tables.read_table(source, _ByDay(names, ["item"]))
-        except UserError:
+        except tables.MissingColumn:
             raise error from None
         if sum(name not in NAMES for name in table.columns) < 2:
             raise error from None

@@ -155,7 +155,7 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
         )
     if len(validation) < dataset.FEW_TO_VALIDATE:
         logger.warning(
-            f"Warning: only {len(validation) if len(test) else 0} windows to validate on, so "
+            f"Warning: few windows to validate on ({len(validation) if len(test) else 0}), so "
             "scores and intervals are rough. More items or a shorter window give more."
         )
     return DailyDataset(

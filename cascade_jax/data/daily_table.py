@@ -24,6 +24,11 @@ def name_some(ids: pa.Array, rows: np.ndarray) -> str:
     return f"{names} and {len(rows) - 3:,} more" if len(rows) > 3 else names
 
 
+def counted(count: int, noun: str) -> str:
+    """As in `1 item` and `1,200 items`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def find(texts: pa.Array | pa.ChunkedArray, ids: pa.Array) -> np.ndarray:
     """[texts] position of each among `ids`, or -1."""
     return arrow.to_numpy(pc.index_in(texts.cast(pa.string()), ids), -1)
@@ -91,14 +96,14 @@ def to_series(cells: Cells, items: Items) -> Series:
         if early.any():
             logger.info(f"Days without views before the upload, left out: {early.sum():,}.")
             kept = kept[~early[kept]]
-    kept = kept[~np.isnan(views[kept])]
+    listed, kept = kept, kept[~np.isnan(views[kept])]
     if len(kept) == 0:
         raise UserError("The daily table states no views on any day.")
     item, day = cells.item[kept], cells.day[kept]
     first_number = 0 if not cells.dated and cells.day.min() == 0 else 1
     if cells.dated:
         origin = upload.copy()
-        origin[item[::-1]] = day[::-1]
+        origin[cells.item[listed[::-1]]] = cells.day[listed[::-1]]
         origin = np.where(upload < origin - 1, upload, origin)  # A day's slack for time zones.
         day = day - origin[item].astype(np.int64)
         if (late := day >= MAX_DAYS).any():
@@ -169,7 +174,7 @@ def report(series: Series) -> None:
     streams = {"views": series.views, "shares": series.shares, "tweets": series.tweets}
     span: Sequence[str] = [f"{x:,}" for x in np.unique([lengths.min(), lengths.max()])]
     logger.info(
-        f"Read {len(series):,} items of {' to '.join(span)} days, with "
+        f"Read {counted(len(series), 'item')} of {' to '.join(span)} days, with "
         f"{', '.join(name for name, x in streams.items() if x is not None)}."
     )
     item = np.repeat(np.arange(len(series)), lengths)
