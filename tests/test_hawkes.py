@@ -110,6 +110,7 @@ def test_times_come_in_any_order_and_as_dates():
     dates = pd.Timestamp("2024-05-01T12:00+02:00") + pd.to_timedelta(TIMES, "s")
     table = pd.DataFrame({"time": dates, "followers": FOLLOWERS}).iloc[order]
     assert process.log_likelihood(table, window="3s") == pytest.approx(expected)
+    assert process.log_likelihood(table.astype({"time": str}), window=3) == pytest.approx(expected)
     moved = process.log_likelihood(TIMES[order] + 1e6, FOLLOWERS[order], window=3)
     assert moved == pytest.approx(expected)
 
@@ -125,6 +126,7 @@ def test_times_come_in_any_order_and_as_dates():
         (lambda: PROCESSES[0].log_likelihood([0, 1], [5]), "2 times, but 1 follower"),
         (lambda: PROCESSES[0].log_likelihood([0, 1], [5, -2]), "position 1 is -2"),
         (lambda: PROCESSES[0].expected_size(window=5, horizon=2), "before the window"),
+        (lambda: PROCESSES[0].expected_size([1.7e9], window=1.8e9), "must be an age"),
         (lambda: PROCESSES[3].log_likelihood(range(9)), "9 events, but a population of 8"),
         (lambda: PROCESSES[3].size_distribution(), "simulate"),
     ],

@@ -1,8 +1,10 @@
 """Checking one cascade, or a number, as a caller gives it."""
 
+import contextlib
 import dataclasses
 import math
 import numbers
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from cascade_jax.data import units
 from cascade_jax.errors import UserError
 from cascade_jax.processes.histories import Histories, Marks, log_marks
+
+_UNIX_TIME = 1e8
 
 
 def check_number(
@@ -74,6 +78,8 @@ class Given:
         order = np.argsort(time, kind="stable")
         whole = cls(time[order] - time.min(), counts[order], math.inf, unit)
         end = whole.age[-1] if window is None else whole.duration("window", window)
+        if _UNIX_TIME < time.min() <= end < math.inf:
+            raise UserError(f"The window ({end:.15g}) must be an age, not a moment on the clock.")
         seen = whole.age <= end
         return cls(whole.age[seen], whole.followers[seen], float(end), unit)
 
@@ -119,6 +125,9 @@ def _seconds(times: Any) -> tuple[np.ndarray, float | None]:
         import pandas as pd
 
         series = pd.Series(times).infer_objects()
+        if isinstance(next(iter(series), None), str) and re.match(r"\d{4}-", series.iloc[0]):
+            with contextlib.suppress(ValueError):
+                series = pd.to_datetime(series, format="ISO8601", utc=True)
         if series.dtype.kind in "Mm":
             return (series - series.min()).dt.total_seconds().to_numpy(), 1.0
-    return as_numbers("times, unless they are date-time objects,", times), None
+    return as_numbers("times, unless they are date-times,", times), None

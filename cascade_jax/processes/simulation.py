@@ -59,7 +59,7 @@ def simulate(
     for parent, share in enumerate(shares[:, 0].tolist()):
         schedule(parent, share)
     capped = False
-    while queue and len(times) < population and not capped:
+    while queue and len(times) + 1 <= population and not capped:
         time, parent, share = heapq.heappop(queue)
         schedule(parent, share)
         if random.random() * population >= len(times) and not (capped := len(times) >= max_events):

@@ -133,7 +133,8 @@ class SIR:
         random, time = np.random.default_rng(seed), 0.0
         infections, recoveries = [0.0] * int(infectious), list[float]()
         while active := len(infections) - len(recoveries):
-            spreading = self.infection_rate * max(1 - len(infections) / self.population, 0)
+            left = self.population - len(infections)
+            spreading = self.infection_rate * left / self.population * (left >= 1)
             time += random.standard_exponential() / (active * (spreading + self.recovery_rate))
             if time >= horizon:
                 break
