@@ -1,9 +1,10 @@
 """What the commands share: flags, log lines, and failures without tracebacks."""
 
+import contextlib
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from absl import flags
@@ -78,6 +79,17 @@ class Command:
                 raise flags.Error(f"Unexpected argument {stray[0]!r}; flags are --name=value")
         except flags.Error as error:
             _fail(f"Error: {str(error).rstrip('.')}. See --help.", 2)
+
+
+@contextlib.contextmanager
+def without_sklearn() -> Iterator[None]:
+    """Hides scikit-learn, which LightGBM takes a second to import for wrappers that go unused."""
+    hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if hidden:
+            del sys.modules["sklearn"]
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -11,6 +11,7 @@ from absl import flags
 from cascade_jax import cli, predict
 
 
+@cli.without_sklearn()
 def main(options: Any) -> None:
     """Evaluates as the flags say."""
     from cascade_jax import api, files

@@ -32,6 +32,7 @@ def reading_fields(options: Any) -> dict[str, Any]:
     return describe.reading_fields(options) | ({"tweets": options.tweets} if options.tweets else {})
 
 
+@cli.without_sklearn()
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
     from cascade_jax import forecasting, inputs, outputs, runtime

@@ -18,9 +18,9 @@ _KINDS = {
 }
 
 
-def main(options: Any, command: cli.Command) -> None:
+@cli.without_sklearn()
+def main(options: Any, config: Any) -> None:
     """Trains as the flags say."""
-    config = command.config()
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}"
 
     from cascade_jax import runtime
@@ -62,4 +62,4 @@ if __name__ == "__main__":
     )
     flags.DEFINE_integer("num_processes", None, "With --coordinator=HOST:PORT.", 1, **own)
     flags.DEFINE_integer("process_id", None, "With --coordinator=HOST:PORT; from 0.", 0, **own)
-    command.run(lambda options: main(options, command))
+    command.run(lambda options: main(options, command.config()))

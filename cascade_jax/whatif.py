@@ -14,6 +14,7 @@ from cascade_jax import cli, predict
 from cascade_jax.errors import UserError
 
 
+@cli.without_sklearn()
 def main(options: Any) -> None:
     """Answers as the flags say."""
     from cascade_jax import inputs, outputs, runtime
