@@ -51,6 +51,9 @@ def split(table, **fields):
         "item,day,views\na,2024-03-30T00:00:00+00:00,1200\na,2024-03-31T00:00:00+00:00,7\n"
         "a,2024-04-01T00:00:00+01:00,0\nb,2024-03-31T00:00:00+00:00,3\n"
         "b,2024-04-01T00:00:00+01:00,4\n",
+        LONG.replace(",", "\t").replace("1200", "1.200"),
+        "item,d1,d2,d3\na,1.200,7,0\nb,3,4,\n",
+        "item,d1,d2,d3\na,1200.000,7.000,0.000\nb,3.000,4.000,\n",
         "video_id,d1,d2,d3\na,1200,7,0\nb,3,4,\n",
         "Views by day\nitem;Day 2;Day 1;Day 3\na;7;1 200;0\nb;4;3;NA\n",
         "item,2024-01-01,2024-01-02,2024-01-03\na,1200,7,0\nb,,3,4\n",
@@ -103,6 +106,7 @@ def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
         (LONG + "a,2,8\n", {}, r"line 7: the day '2' is repeated with other views.*line 3"),
         (LONG + "a,4,-1\n", {}, "line 7: the views '-1' is negative"),
         (LONG + "a,4,many\n", {}, "line 7: the views 'many' is not a number"),
+        ("item,day,views\na,1,1.200\na,2,7.000\n", {}, "line 2: the views '1.200' is ambiguous"),
         (LONG + "a,4.5,1\n", {}, "line 7: the day '4.5' is no day"),
         (LONG + "a,20240105,1\n", {}, "YYYY-MM-DD"),
         (LONG + "Total,,1214\n", {}, "row of totals"),
