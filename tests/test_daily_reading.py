@@ -199,3 +199,12 @@ def test_the_folds_test_every_item_once():
     daily = tables()[0]
     tested = [set(split(daily, fold=fold).test.items.ids.to_pylist()) for fold in range(5)]
     assert sorted(x for fold in tested for x in fold) == sorted(daily.item.unique())
+
+
+@pytest.mark.parametrize("name", ["views", "shares"])
+def test_running_totals_are_refused_even_after_a_correction(name):
+    daily = tables()[0].copy()
+    daily[name] = daily.groupby("item")[name].cumsum()
+    daily.loc[5, name] = 0
+    with pytest.raises(UserError, match=f"The {name} rise .* running totals"):
+        read_series(daily)

@@ -96,6 +96,7 @@ def read_series(
         read = daily_sides.read_tweets(found["tweets"], renamed, series, time_unit)
         series = dataclasses.replace(series, tweets=read)
     if np.any(series.lengths):
+        daily_table.refuse_totals(series)
         daily_table.report(series)
     return series
 

@@ -189,6 +189,20 @@ def report(series: Series) -> None:
                 f"first is {series.day_name(item[first], first - series.offsets[item[first]])}). "
                 "None is filled in; write 0 where there were none."
             )
-    steps = np.diff(series.views)[item[1:] == item[:-1]]
-    if len(steps) >= 20 and not (steps < 0).any() and (steps > 0).mean() > 0.5:
-        logger.warning("Warning: views never fall. Give each day's own, not running totals.")
+
+
+def refuse_totals(series: Series) -> None:
+    """Refuses counts that hardly ever fall, and whose gains shrink as often as daily counts do."""
+    item = np.repeat(np.arange(len(series)), series.lengths)
+    for name, counts in {"views": series.views, "shares": series.shares}.items():
+        if counts is None:
+            continue
+        gains = np.where(item[1:] == item[:-1], np.diff(counts), np.nan)
+        rises, falls = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
+        shrinking = np.count_nonzero((np.diff(gains) < -1) & (gains[:-1] > 0))
+        # A total is sometimes corrected downwards. A steady ramp is no total, but may be a test.
+        if rises >= 20 and falls <= rises / 50 and shrinking >= rises / 10:
+            raise UserError(
+                f"The {name} rise on {rises:,} days and fall on {falls:,}, so they look like "
+                "running totals. Give each day's own: its total less that of the day before."
+            )
