@@ -228,3 +228,16 @@ def test_the_baselines_on_active_are_the_published_ones(real_data):
     promoted = found["settings"]["promoted"]["models"]
     for name, key in [("last_week", "last_week_median"), ("ridge", "ridge_views_all_shares")]:
         assert promoted[name]["ape"] == pytest.approx(published[key]["mean"], abs=0.15)  # One fold.
+
+
+def test_blank_shares_cost_few_items_or_else_are_not_used():
+    some, most = (
+        linear("abcde").assign(shares=lambda x, blank=blank: x.shares.mask(x.item.isin(blank)))
+        for blank in (["a"], list("abcd"))
+    )
+    with_shares, without = (
+        cascade_jax.fit(x, WINDOW, HORIZON, model="ridge") for x in (some, most)
+    )
+    assert (with_shares.metrics["items"], with_shares.metrics["removed"]["blank shares"]) == (4, 1)
+    assert (without.metrics["items"], list(without.metrics["settings"])) == (5, ["past"])
+    assert without.evaluate(some)["test_windows"] == 5

@@ -1,5 +1,6 @@
 """Series for a trained model: new ones, read as its own were, and the plans that go with them."""
 
+import dataclasses
 import logging
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ def read_new(trained: TrainedDaily, source: reading.Source, **fields: Any) -> Se
             logger.warning(f"The model was trained with {name}; without them it knows less.")
         elif not days and getattr(series, name) is not None:
             logger.warning(f"The model was trained without {name}, so they are not used.")
+            series = dataclasses.replace(series, **{name: None})  # type: ignore[arg-type]
     return series
 
 

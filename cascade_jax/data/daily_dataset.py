@@ -119,10 +119,16 @@ def complete_windows(series: Series, window: int, horizon: int) -> tuple[Windows
     rows = np.repeat(np.arange(len(series)), counts)
     skipped = first[rows] + stride * ranges(np.zeros_like(counts), counts)
     windows = cut(series, rows, skipped, window, horizon)
-    whole = ~np.isnan(windows.all_views.sum(axis=1) + windows.shares.sum(axis=1))
+    viewed = ~np.isnan(windows.all_views.sum(axis=1))
+    whole = viewed & ~np.isnan(windows.shares.sum(axis=1))
+    if 2 * whole.sum() < viewed.sum():
+        logger.warning("Most windows have blank shares, so all are used without their shares.")
+        windows, whole = dataclasses.replace(windows, shares=windows.shares[:, :0]), viewed
+    with_views, kept = (len(np.unique(rows[x])) for x in (viewed, whole))
     removed = {
         f"fewer than {horizon} days": int(np.count_nonzero(spare < 0)),
-        "missing days": int(np.count_nonzero(spare >= 0) - len(np.unique(rows[whole]))),
+        "missing days": int(np.count_nonzero(spare >= 0)) - with_views,
+        "blank shares": with_views - kept,
     }
     return windows if whole.all() else windows.take(np.flatnonzero(whole)), removed
 
