@@ -241,3 +241,9 @@ def test_blank_shares_cost_few_items_or_else_are_not_used():
     assert (with_shares.metrics["items"], with_shares.metrics["removed"]["blank shares"]) == (4, 1)
     assert (without.metrics["items"], list(without.metrics["settings"])) == (5, ["past"])
     assert without.evaluate(some)["test_windows"] == 5
+
+
+def test_a_launch_plan_may_count_from_day_0():
+    model, upload = fitted("ridge", window=0), pd.DataFrame({"item": ["new"]})
+    plans = (pd.DataFrame({"day": [x, x + 1], "shares": [900, 5]}) for x in (0, 1))
+    pd.testing.assert_frame_equal(*(model.predict(upload, promotion=x) for x in plans))

@@ -66,11 +66,18 @@ def read_plan(trained: TrainedDaily, promotion: Any, series: Series, **fields: A
     return plan
 
 
+def place_plan(cells: Cells, series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Like `daily_table.place`, but a plan that has a day 0 counts from there."""
+    if cells.day.min(initial=1) == 0:
+        series = dataclasses.replace(series, first_number=0)
+    return daily_table.place(series, cells)
+
+
 def planned_shares(
     cells: Cells, series: Series, first: np.ndarray, days: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The plan's shares [items, days] from day `first` [items] on, and where it states them."""
-    item, day, counts = daily_table.place(series, cells)
+    item, day, counts = place_plan(cells, series)
     day = day - first[item]
     inside = (day >= 0) & (day < days)
     shares, stated = np.zeros((len(series), days)), np.zeros((len(series), days), bool)

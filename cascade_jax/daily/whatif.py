@@ -167,16 +167,10 @@ def _days_needed(trained: TrainedDaily, series: Series, plan: inputs.Plan, day: 
     """The horizon, or as far as a forecast from the last promotion would reach."""
     (window, horizon), last = trained.span, day
     if plan.shares is not None:
-        last = daily_table.place(_numbered(series, plan), plan.shares)[1].max(initial=0) + 1
+        last = inputs.place_plan(plan.shares, series)[1].max(initial=0) + 1
     if plan.tweets is not None:
         last = max(last, math.ceil(plan.tweets.time.max(initial=0)))
     return min(max(horizon, int(last) + horizon - window - 1), MAX_HORIZON)
-
-
-def _numbered(series: Series, plan: inputs.Plan) -> Series:
-    """A schedule that has a day 0 counts from there."""
-    from_zero = plan.shares is not None and plan.shares.day.min() == 0
-    return dataclasses.replace(series, first_number=0) if from_zero else series
 
 
 def _added(
@@ -194,7 +188,7 @@ def _added(
     if any(x is not None for x in plan):
         if plan.shares is not None:
             first = np.zeros(count, np.int64)
-            shares, _ = inputs.planned_shares(plan.shares, _numbered(series, plan), first, days)
+            shares, _ = inputs.planned_shares(plan.shares, series, first, days)
         if plan.tweets is not None:
             tweets = plan.tweets.take(np.arange(count), days=days)
         if not (shares.any() or len(tweets.time)):
