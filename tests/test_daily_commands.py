@@ -247,3 +247,9 @@ def test_a_launch_plan_may_count_from_day_0():
     model, upload = fitted("ridge", window=0), pd.DataFrame({"item": ["new"]})
     plans = (pd.DataFrame({"day": [x, x + 1], "shares": [900, 5]}) for x in (0, 1))
     pd.testing.assert_frame_equal(*(model.predict(upload, promotion=x) for x in plans))
+
+
+def test_a_fallback_from_the_channel_is_reported(caplog):
+    uploads = pd.DataFrame({"item": list("abc"), "channel": ["channel01", "Channel 1", None]})
+    fitted("ridge", window=0).predict(uploads)
+    assert "No channel that the model knows for 'b', 'c'," in caplog.text

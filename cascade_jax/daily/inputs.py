@@ -8,9 +8,10 @@ import numpy as np
 
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_reading, daily_sides, daily_table, reading, tables
-from cascade_jax.data.daily import Series, Tweets
+from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily_cells import Cells
 from cascade_jax.errors import UserError
+from cascade_jax.volume.groups import sharing_of
 
 logger = logging.getLogger("cascade_jax")
 
@@ -37,6 +38,7 @@ def read_new(trained: TrainedDaily, source: reading.Source, **fields: Any) -> Se
         except tables.MissingColumn:
             raise error from None
     _check_tweets(trained, series.tweets)
+    _report_strangers(trained, series.items)
     for name, days in zip(("shares", "tweets"), trained.known, strict=True):
         if days and getattr(series, name) is None and trained.span[0]:
             logger.warning(f"The model was trained with {name}; without them it knows less.")
@@ -103,4 +105,17 @@ def _check_tweets(trained: TrainedDaily, tweets: Tweets | None) -> None:
         raise UserError(
             "The model was trained on tweets with follower counts, and these have none. Add a "
             "`followers` column, or leave the tweets out."
+        )
+
+
+def _report_strangers(trained: TrainedDaily, items: Items) -> None:
+    """Names the items that fall back to a wider group, as all do if --items is forgotten."""
+    group = sharing_of(trained.config, trained.span[0], "all")
+    if not len(names := trained.learnt.get(group, ())):
+        return
+    strangers = np.flatnonzero(daily_table.find(getattr(items, group), names) < 0)
+    if len(strangers):
+        logger.warning(
+            f"No {group} that the model knows for {daily_table.name_some(items.ids, strangers)}, "
+            f"so a wider group stands in. It comes from a `{group}` column, here or in --items."
         )

@@ -32,7 +32,8 @@ class TrainedDaily:
         baselines: By name, fitted to the same windows.
         calibrations: For each way that promotion may be known.
         sample: The first window of some items, for what-if questions that name no others.
-        learnt: The `ids` [rows] and `signatures` [rows] of the windows that it learnt from.
+        learnt: The `ids` [rows] and `signatures` [rows] of the windows that it learnt from, and
+            the names of their `channel` and `category`, each once.
     """
 
     config: ConfigDict
@@ -77,6 +78,8 @@ class TrainedDaily:
         first, last = series.recorded
         rows = np.flatnonzero(last - first >= max(held_out.window, 1))
         rows = rows[_spaced(len(rows), SAMPLE_ITEMS)]
+        items = dataset.both.items
+        groups = {x: arrow.encode(getattr(items, x))[0] for x in ("channel", "category")}
         return cls(
             config=config,
             model=fit.model,
@@ -85,7 +88,7 @@ class TrainedDaily:
             sample=_without_others(
                 series.take(rows, np.minimum(first + held_out.horizon, last)[rows])
             ),
-            learnt={"ids": dataset.both.items.ids, "signatures": _signatures(dataset.both)},
+            learnt={"ids": items.ids, "signatures": _signatures(dataset.both), **groups},
         )
 
     def write(self, workdir: Workdir) -> None:
