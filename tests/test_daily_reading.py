@@ -179,6 +179,7 @@ def test_the_simulators_export_reads_back():
 def test_items_are_split_whole_and_by_upload():
     daily = tables()[0]
     dataset = split(daily.sample(frac=1, random_state=0))
+    assert dataset.fingerprint == split(daily).fingerprint
     parts = [x.items for x in (dataset.train, dataset.validation, dataset.test)]
     assert parts[0].uploaded.max() < parts[1].uploaded.min()
     assert parts[1].uploaded.max() < parts[2].uploaded.min()

@@ -152,7 +152,14 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
             "data.window and data.horizon, or bring older items."
         )
     item = arrow.to_numpy(pc.index_in(windows.items.ids, series.items.ids))
-    train, validation, test = _split(series, windows, item, data, config.seed)
+    uploaded = series.items.uploaded / units.DAY
+    start = np.where(np.isnan(uploaded), series.first_date, uploaded)[item]
+    if data.fold < 0 and not np.isnan(start).any():  # The order of the file's rows is forgotten.
+        order = arrow.to_numpy(pc.sort_indices(windows.items.ids)).astype(np.int64)
+        order = order[np.argsort(start[order], kind="stable")]
+        windows, start = windows.take(order), start[order]
+        item = arrow.encode(windows.items.ids)[1][0]
+    train, validation, test = _split(windows, item, start, data, config.seed)
     logger.info(summary)
     if len(test):
         logger.info(
@@ -185,18 +192,19 @@ def check_settings(data: "ConfigDict") -> None:
 
 
 def _split(
-    series: Series, windows: Windows, item: np.ndarray, data: "ConfigDict", seed: int
+    windows: Windows, item: np.ndarray, start: np.ndarray, data: "ConfigDict", seed: int
 ) -> list[np.ndarray]:
-    """Divides windows by their `item` [windows]; those of one or two items, by time."""
+    """Divides windows by their `item` [windows]; those of one or two items, by time.
+
+    Args:
+        start: [windows] when each one's item began, in days since 1970; NaN where unknown.
+    """
     everything = np.arange(len(windows))
     if len(windows) < 3:
         return [everything, everything, everything[:0]]
-    start = np.where(
-        np.isnan(series.items.uploaded), series.first_date, series.items.uploaded / units.DAY
-    )
     items = np.unique(item)
     if len(items) < 3:
-        order = np.argsort(windows.skipped + np.nan_to_num(start[item]), kind="stable")
+        order = np.argsort(windows.skipped + np.nan_to_num(start), kind="stable")
         sizes = [len(part) for part in splits.positions(len(order), data, seed)]
         return [np.sort(part) for part in np.split(order, np.cumsum(sizes[:2]))]
     if data.fold >= 0:
@@ -204,13 +212,10 @@ def _split(
         held_out = int(np.ceil(len(rest) * data.validation_share))
         parts = [rest[held_out:], rest[:held_out], items[items % FOLDS == data.fold]]
     else:
-        if not np.isnan(start[items]).any():
-            items = items[arrow.to_numpy(pc.sort_indices(arrow.take(series.items.ids, items)))]
-            items = items[np.argsort(start[items], kind="stable")]
         parts = [items[part] for part in splits.positions(len(items), data, seed)]
     train, validation, test = (np.flatnonzero(np.isin(item, part)) for part in parts)
     if data.split == "embargo":
-        begins = start[item] + windows.skipped
+        begins = start + windows.skipped
         if np.isnan(begins).any():
             raise UserError("data.split=embargo needs dates. Give them, or use data.split=time.")
         usable = begins + windows.horizon <= begins[test].min() + windows.window
