@@ -253,3 +253,14 @@ def test_a_fallback_from_the_channel_is_reported(caplog):
     uploads = pd.DataFrame({"item": list("abc"), "channel": ["channel01", "Channel 1", None]})
     fitted("ridge", window=0).predict(uploads)
     assert "No channel that the model knows for 'b', 'c'," in caplog.text
+
+
+def test_an_upload_that_has_no_views_yet():
+    dates = pd.date_range("2024-01-01", periods=WINDOW).strftime("%F")
+    wide = pd.DataFrame(
+        [[3] * WINDOW, [None] * WINDOW], pd.Index(["old", "new"], name="item"), dates
+    )
+    np.testing.assert_array_equal(
+        fitted("last_week").predict(wide, now=dates[-1]).views, [21, np.nan]
+    )
+    assert fitted("ridge", window=0).predict(series(new=[None])).views[0] > 0

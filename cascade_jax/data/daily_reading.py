@@ -88,7 +88,10 @@ def read_series(
     for name, filled in (stated | {"start": ~np.isnan(facts.uploaded)}).items():
         if name in renamed and not filled.any():
             raise tables.MissingColumn(f"No table gives a {name} in a column {renamed[name]!r}.")
-    series = Series.unstarted(facts) if cells is None else daily_table.to_series(cells, facts)
+    if cells is None or (unstarted and np.isnan(cells.counts["views"]).all()):
+        series = Series.unstarted(facts)
+    else:
+        series = daily_table.to_series(cells, facts)
     if "shares" in found:
         shares = daily_cells.read_cells(found["shares"], renamed, "shares")
         series = daily_table.with_shares(series, shares)

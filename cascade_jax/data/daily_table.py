@@ -102,7 +102,7 @@ def to_series(cells: Cells, items: Items) -> Series:
     item, day = cells.item[kept], cells.day[kept]
     first_number = 0 if not cells.dated and cells.day.min() == 0 else 1
     if cells.dated:
-        origin = upload.copy()
+        origin = np.nan_to_num(upload, nan=cells.day.max() + 1)  # For an item with no days yet.
         origin[cells.item[listed[::-1]]] = cells.day[listed[::-1]]
         origin = np.where(upload < origin - 1, upload, origin)  # A day's slack for time zones.
         day = day - origin[item].astype(np.int64)
