@@ -264,3 +264,12 @@ def test_an_upload_that_has_no_views_yet():
         fitted("last_week").predict(wide, now=dates[-1]).views, [21, np.nan]
     )
     assert fitted("ridge", window=0).predict(series(new=[None])).views[0] > 0
+
+
+def test_planned_tweets_without_items_are_every_items(caplog):
+    model, (daily, tweets) = fitted("ridge"), new()
+    plan = pd.DataFrame({"time": [15.5, 17.0], "followers": [100, 9000]})
+    each = plan.merge(daily[["item"]].drop_duplicates(), how="cross")
+    found = [model.predict(daily, tweets=tweets, promotion=x) for x in (plan, each)]
+    pd.testing.assert_frame_equal(*found)
+    assert caplog.text.count("taken as every item's") == 1

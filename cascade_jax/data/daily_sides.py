@@ -1,5 +1,6 @@
 """The tables that go with daily series: items, tweets, users, and plans of promotion."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +15,8 @@ from cascade_jax.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FOR_ALL = "The plan has no `item` column, so it is taken as every item's."
 
 logger = logging.getLogger("cascade_jax")
 
@@ -59,12 +62,25 @@ def read_items(
 
 
 def read_tweets(
-    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], series: Series, unit: str
+    source: "epath.Path | pd.DataFrame",
+    renamed: Mapping[str, str],
+    series: Series,
+    unit: str,
+    *,
+    needs_item: bool = True,
 ) -> Tweets:
     """Reads `item,time` and perhaps `followers,user`. A number counts from its item's day 0."""
-    table = _read(source, ["item", "time"], ("followers", "user"), renamed)
+    required = ["item", "time"] if needs_item else ["time"]
+    table = _read(source, required, ("item", "followers", "user"), renamed)
+    if "item" in table.columns:
+        item = daily_table.find(event_table.as_text(table.columns["item"]), series.items.ids)
+    else:
+        row, item = daily_table.for_every_item(np.arange(len(table.columns["time"].values)), series)
+        table = dataclasses.replace(
+            table, columns={k: x.take(row) for k, x in table.columns.items()}
+        )
+        logger.warning(_FOR_ALL)
     columns, label = table.columns, _label(source, "tweets")
-    item = daily_table.find(event_table.as_text(columns["item"]), series.items.ids)
     if len(item) == 0:
         return Tweets.none(len(series))
     if (item < 0).all():
@@ -134,13 +150,16 @@ def read_users(source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str]) 
 def read_promotion(
     source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], series: Series, unit: str
 ) -> "daily_cells.Cells | Tweets":
-    """Reads a plan: shares by day, for each item or for all, or else single tweets."""
+    """Reads a plan: shares by day or else single tweets, for each item or for all."""
     try:
-        return daily_cells.read_cells(source, renamed, "shares", needs_item=False)
+        cells = daily_cells.read_cells(source, renamed, "shares", needs_item=False)
     except tables.MissingColumn as error:
         try:
-            return read_tweets(source, renamed, series, unit)
+            return read_tweets(source, renamed, series, unit, needs_item=False)
         except tables.MissingColumn:
             raise UserError(
                 f"{error} A plan has the columns item,day,shares or item,time,followers."
             ) from None
+    if not arrow.is_filled(cells.ids).any():
+        logger.warning(_FOR_ALL)
+    return cells

@@ -136,6 +136,15 @@ def to_series(cells: Cells, items: Items) -> Series:
     )
 
 
+def for_every_item(rows: np.ndarray, series: Series) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of one of a plan's `rows` and an item, as two columns [pairs]."""
+    if len(rows) * len(series) > sources.MAX_ROWS:
+        raise UserError(
+            f"A plan for all may have {sources.MAX_ROWS:,} rows times items. Divide the input."
+        )
+    return np.tile(rows, len(series)), np.repeat(np.arange(len(series)), len(rows))
+
+
 def place(series: Series, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Finds another table's shares among the series; a table without ids is about every item.
 
@@ -148,7 +157,7 @@ def place(series: Series, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndar
         item = find(cells.ids, series.items.ids)[cells.item[kept]]
         kept, item = kept[item >= 0], item[item >= 0]
     else:
-        kept, item = np.tile(kept, len(series)), np.repeat(np.arange(len(series)), len(kept))
+        kept, item = for_every_item(kept, series)
     origin = series.first_date[item] if cells.dated else np.full(len(item), series.first_number)
     if np.isnan(origin).any():
         raise cells.place.error(
