@@ -121,6 +121,7 @@ def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
         ("item,day,views,channel\na,1,1,x\na,2,1,y\n", {}, "line 3: the channel 'y' differs"),
         (LONG, {"tweets": "item,time\na,2024-01-01T10:00:00Z\n"}, "days are numbered"),
         (LONG, {"tweets": "item,time\na,90000\n"}, "--time_unit"),
+        (LONG, {"tweets": "item,time\na,2\na,30\na,2000\n"}, "--time_unit"),  # Hours.
         (LONG, {"tweets": "item,time\nz,1\n"}, "names none"),
     ],
 )

@@ -123,7 +123,7 @@ def _days_since_start(
         )
         return (read.values * seconds - origin * units.DAY) / units.DAY
     if not unit:
-        if np.median(days) > max(series.lengths.max(), 1000):
+        if np.quantile(days, 0.99) > max(2 * series.lengths.max(), 1000):
             raise column.error(
                 int(days.argmax()),
                 "is too large to be in days. Name the unit with --time_unit (data.time_unit in a "
