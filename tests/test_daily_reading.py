@@ -54,6 +54,7 @@ def split(table, **fields):
         LONG.replace(",", "\t").replace("1200", "1.200"),
         "item,d1,d2,d3\na,1.200,7,0\nb,3,4,\n",
         "item,d1,d2,d3\na,1200.000,7.000,0.000\nb,3.000,4.000,\n",
+        "item,date,views,d1,d2,d3\na,2024-01-01,1207,1200,7,0\nb,2024-01-05,7,3,4,\n",
         "video_id,d1,d2,d3\na,1200,7,0\nb,3,4,\n",
         "Views by day\nitem;Day 2;Day 1;Day 3\na;7;1 200;0\nb;4;3;NA\n",
         "item,2024-01-01,2024-01-02,2024-01-03\na,1200,7,0\nb,,3,4\n",

@@ -110,13 +110,12 @@ def read_cells(
             source, wanted(["item", "day", *kinds, *facts], required, renamed, main=main)
         )
     except tables.MissingColumn as error:
-        try:
-            names = wanted(["item", *facts], item, renamed, main=main).names
-            table = tables.read_table(source, _ByDay(names, ["item"]))
-        except tables.MissingColumn:
+        if (wide := _read_wide(source, renamed, main)) is None:
             raise error from None
-        if sum(name not in NAMES for name in table.columns) < 2:
-            raise error from None
+        table = wide
+    else:  # With one row for each item, `date` and `views` may be its upload and its total.
+        if main and _all_differ(table.columns["item"]):
+            table = _read_wide(source, renamed, main) or table
     columns, label = table.columns, source if isinstance(source, epath.Path) else "The table"
     num_rows = len(next(iter(columns.values())).values)
     if num_rows == 0:
@@ -136,6 +135,22 @@ def read_cells(
     grouped = table.comma_locale or _points_group(list(stated.values()))
     counts = {x: read_counts(column, grouped) for x, column in stated.items()}
     return Cells(**own, item=row_item, day=day, dated=dated, counts=counts, place=columns["day"])
+
+
+def _all_differ(ids: Column) -> bool:
+    return len(pc.unique(event_table.as_text(ids))) == len(ids.values)
+
+
+def _read_wide(
+    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], main: bool
+) -> tables.Table | None:
+    """The table, if it has `item` and columns for at least two days."""
+    names = wanted(["item", *FACTS * main], ["item"], renamed, main=main).names
+    try:
+        table = tables.read_table(source, _ByDay(names, ["item"]))
+    except tables.MissingColumn:
+        return None
+    return table if sum(name not in NAMES for name in table.columns) >= 2 else None
 
 
 def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str], label: object) -> dict:
