@@ -160,6 +160,8 @@ def test_one_video_trains_without_pretending_to_a_score():
     [
         ({"promotion": pd.DataFrame({"day": [1], "shares": [5]})}, "begin with day 15"),
         ({"promotion": pd.DataFrame({"item": ["a"], "time": [15.0]})}, "trained without any"),
+        ({"age": "1e30"}, "at most 20,000 days"),
+        ({"promotions": linear()}, "no option 'promotions'"),
         ({"horizon": 30}, "only its own horizon"),
         ({"threshold": "2x"}, "a number of views"),
         ({"now": "2024-01-01"}, "days are numbered"),
@@ -273,3 +275,9 @@ def test_planned_tweets_without_items_are_every_items(caplog):
     found = [model.predict(daily, tweets=tweets, promotion=x) for x in (plan, each)]
     pd.testing.assert_frame_equal(*found)
     assert caplog.text.count("taken as every item's") == 1
+
+
+@pytest.mark.parametrize("fields", [{"doses": 100}, {"days": 5.5}])
+def test_whatif_ignores_no_slip(fields):
+    with pytest.raises(UserError, match=min(fields)):
+        fitted("hip").whatif("promotion", **fields)

@@ -60,7 +60,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         question = Question(
             horizon=horizon, now=now, age=age, coverage=coverage, threshold=threshold
         )
-        given = fitted.given(fields)
+        given = _reading(fields)
         return forecasting.forecast(self.trained, series, question, promotion, **given).to_pandas()
 
     def evaluate(
@@ -81,6 +81,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         fields = {name: x for name, x in fitted.given(fields).items() if not _is_blank(x)}
         if refused := sorted(set(fields) & {"threshold", "observed"}):
             raise UserError(f"Daily series are not scored on --{refused[0]}. Leave it out.")
+        _reading(fields)
         if series is None and fields:
             raise UserError(f"--{min(fields)} describes --input. Give that too, or neither.")
         windows = self._test_set() if series is None else self._complete(series, fields)
@@ -143,13 +144,18 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         question = whatif.WhatIf(measure=measure, **own)
         if plot is not None:
             outputs.check_output(plot, suffixes=whatif.PLOT_SUFFIXES)
-        found = whatif.answer(
-            self.trained, question, series, promotion, users, **fitted.given(fields)
-        )
+        found = whatif.answer(self.trained, question, series, promotion, users, **_reading(fields))
         logger.info(found.summary)
         if plot is not None:
             found.plot(plot)
         return found.table.to_pandas()
+
+
+def _reading(fields: dict[str, Any]) -> dict[str, Any]:
+    """The given ones of `fields`, which must all say how to read a table."""
+    if unknown := sorted(set(fields) - {"columns", "items", "tweets", "time_unit", "end"}):
+        raise UserError(f"There is no option {unknown[0]!r}. See docs/python.md.")
+    return fitted.given(fields)
 
 
 def _is_blank(value: Any) -> bool:

@@ -130,7 +130,10 @@ def _days_seen(trained: TrainedDaily, series: Series, question: Question) -> np.
             "A cold start forecasts an item's first days, so it takes no --now or --age."
         )
     if now == "":
-        return np.full(len(series), daily_dataset.parse_days(str(question.age), "age"))
+        age = daily_dataset.parse_days(str(question.age), "age")
+        if age > daily_cells.MAX_DAYS:
+            raise UserError(f"--age is at most {daily_cells.MAX_DAYS:,} days, not {question.age}.")
+        return np.full(len(series), age)
     if now.lower() == LATEST:
         return series.recorded[1]
     column = Column("day", arrow.from_texts([now]), lambda _: f"--now (a day, or {LATEST})")

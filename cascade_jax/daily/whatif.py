@@ -57,6 +57,9 @@ class WhatIf:
     simulations: int = 200
 
     def __post_init__(self) -> None:
+        for name in ("days", "day", "simulations"):
+            if not isinstance(value := getattr(self, name), int | np.integer):
+                raise UserError(f"--{name} must be a whole number, not {value!r}.")
         rules = {
             "measure": (self.measure in MEASURES, f"one of {', '.join(MEASURES)}"),
             "days": (self.days in range(MAX_HORIZON + 1), f"at most {MAX_HORIZON:,}"),
