@@ -148,7 +148,8 @@ def fit(
     if "model.name" in fields:
         fit_kind = _fit_daily if fields["model.name"] in DAILY_MODELS else _fit_cascades
         return fit_kind(tables, columns, fields)
-    if tweets is not None or as_text(window) == "0" or _names_daily_columns(columns):
+    only_daily = tweets is not None or as_text(window) == "0" or _names_daily_columns(columns)
+    if only_daily or daily_reading.is_daily_folder(events):
         return _fit_daily(tables, columns, fields)
     try:
         return _fit_cascades(tables, columns, fields)

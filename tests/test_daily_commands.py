@@ -217,9 +217,13 @@ def test_a_users_text_stays_text_in_the_report(tmp_path):
     assert "&lt;script&gt;a" in page and "<script" not in page
 
 
-def test_fit_tells_a_daily_table_by_its_columns():
-    with pytest.raises(UserError, match="No item has 120 days"):
-        cascade_jax.fit(linear(), 90, 120)
+def test_fit_tells_a_daily_table_by_its_columns_or_its_folder(tmp_path):
+    linear().to_csv(tmp_path / "daily.csv")
+    for source in (linear(), tmp_path):
+        with pytest.raises(UserError, match="No item has 120 days"):
+            cascade_jax.fit(source, 90, 120)
+    with pytest.raises(UserError, match="no column 'views'"):
+        cascade_jax.fit(linear().rename(columns={"views": "plays"}), 90, 120)
 
 
 def test_the_baselines_on_active_are_the_published_ones(real_data):

@@ -108,9 +108,14 @@ def is_daily(source: reading.Source) -> bool:
     """Whether a table has the columns of daily series under their usual names."""
     try:
         daily_cells.read_cells(reading.resolve(source), {})
-    except tables.MissingColumn:
-        return False
+    except tables.MissingColumn as error:
+        return error.column == "views"  # It has `item` and `day`.
     return True
+
+
+def is_daily_folder(source: reading.Source) -> bool:
+    """Whether it is a folder that holds a daily table."""
+    return isinstance(path := reading.resolve(source), epath.Path) and "views" in tables_in(path)
 
 
 def refuse_end(end: object) -> None:
