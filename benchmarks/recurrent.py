@@ -93,6 +93,15 @@ def tweets():
     print(format_table(["Input", "Promotion given: mean APE", "Past alone"], rows))
 
 
+def _planted(followers, days):
+    """The views that the simulator gives a tweet and its retweets, for the mean audience."""
+    users = daily_simulator.followers_of_users()
+    retweets = followers**0.4 / np.mean(users**0.4)  # In all generations, at a branching of 0.5.
+    pull = daily_simulator.pull(followers) + retweets * daily_simulator.pull(users).mean()
+    audience = np.exp(2.5 * np.linspace(0, 1, 12) + 0.25**2 / 2).mean()
+    return 25 * audience * pull * daily_simulator._echo(days).sum()
+
+
 def loudness():
     """The order of 40 users from the least followed to the most, beside the planted one."""
     model, new = _fitted("shares, single tweets")
@@ -100,10 +109,11 @@ def loudness():
     voices = Tweets.of(40, np.arange(40), np.zeros(40), followers)
     response = model.response(new.take(np.arange(20)).question(new.past))
     found = effects.loudness(response, 20, voices, days=30, simulations=200)
-    agreement = stats.spearmanr(found.views, daily_simulator.pull(followers)).statistic
+    planted = _planted(followers, 30)
+    agreement = stats.spearmanr(found.views, planted).statistic
     print(f"Rank correlation {agreement:.3f}")
-    rows = [[f"{x:,.0f}" for x in row] for row in zip(followers, *found, strict=True)][::13]
-    print(format_table(["Followers", "Views", "Error"], rows))
+    rows = [[f"{x:,.0f}" for x in row] for row in zip(followers, *found, planted, strict=True)]
+    print(format_table(["Followers", "Views", "Error", "Planted"], rows[::13]))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from cascade_jax.volume.rnn_mas_network import Network
 SERIES = 200  # Simulated tweet series behind a cold start.
 _TWEETS_AT_ONCE = 2**22  # Bounds the memory that their encoding takes.
 _LEAST_CAP = 1000
+_CASCADE_DAYS = 3.0  # The longest time scale on which one tweet is taken to bring on another.
+_STOPPED = -50.0  # Added to a clock's log level.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -196,5 +198,13 @@ class SpreadingState(FreshState):
     """Those of a model with tweets. It meets `interface.Spreading`."""
 
     def spread(self, rows: np.ndarray, seeds: Tweets, days: int, draws: np.ndarray) -> Tweets:
-        """Simulates each case's tweets from its seeds."""
-        return self.joint.spread(seeds, self.own[rows], days, draws)
+        """Simulates the tweets that each case's seeds bring on.
+
+        The RPP learnt from items' whole series, in which its slow clocks stand for the tweets that
+        would have come anyway. Those are stopped, or any seed would be credited with them.
+        """
+        scales, own = self.joint.scales, self.own[rows]
+        assert scales is not None
+        slow = 1 + np.flatnonzero(scales.unit / scales.rates[1:] > _CASCADE_DAYS)
+        own[:, slow] = _STOPPED
+        return self.joint.spread(seeds, own, days, draws)
