@@ -7,12 +7,13 @@ Laplacian is one block-diagonal matrix and whose loop ends with its longest memb
 
 import dataclasses
 import logging
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from ml_collections import ConfigDict
 
 from cascade_jax.data.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.data.events import Cascades, ranges
@@ -188,6 +189,17 @@ class CasCnModel(NeuralModel):
         """The Flax module."""
         model = self.config.model
         return CasCn(model.max_nodes, model.lstm_width, model.mlp_width, model.time_bins)
+
+    @classmethod
+    def initial(cls, config: ConfigDict, train: Cascades) -> Self:
+        """Starts at the mean label.
+
+        From 0, the quickest way there is through the sum over all nodes and steps. On large
+        cascades, training then takes ten epochs to undo that, and ends no better than a constant.
+        """
+        model = super().initial(config, train)
+        model.weights.params["head"]["Dense_2"]["bias"][:] = train.log2_growth.mean()
+        return model
 
     def first_embedding(self, random: np.random.Generator, shape: tuple[int, int]) -> None:
         """It does not know who the users are."""
