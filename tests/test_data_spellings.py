@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from etils import epath
 
-from cascade_jax.data import units
+from cascade_jax.data import tables, units
 from cascade_jax.data.reading import read_events
 from cascade_jax.errors import UserError
 
@@ -118,3 +119,16 @@ def test_durations(text, unit, expected):
 def test_bad_durations(window, horizon, unit, message):
     with pytest.raises(UserError, match=message):
         units.parse_span(window, horizon, unit)
+
+
+def test_points_that_group_follower_counts_are_not_decimal(tmp_path):
+    (file := tmp_path / "events.tsv").write_text(
+        "cascade\ttime\tfollowers\na\t0\t1.200\na\t5\t35\na\t9\t12.000\n"
+    )
+    assert read_events(file).followers.tolist() == [1200, 35, 12000]
+
+
+def test_a_table_may_have_one_column(tmp_path):
+    (file := tmp_path / "items.csv").write_text("item\nx\n\ny\n")
+    table = tables.read_table(epath.Path(file), tables.Wanted({"item": ["item"]}, ["item"]))
+    assert table.columns["item"].values.to_pylist() == ["x", "y"]

@@ -34,7 +34,6 @@ NAMES = {
 }
 FACTS = ("channel", "category", "start")
 _ADVICE = {"item": "If all rows are one video, add that column, with the same id in each."}
-_GROUPED = r"[1-9]\d{0,2}(\.\d{3})+"
 _DAY_HEADER = re.compile(
     r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day)?[ _]*(?P<day>\d{1,5}"
     r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ]00:00.*)?"
@@ -132,7 +131,7 @@ def read_cells(
         return Cells(**own, **_by_day(table, row_item, kinds, label))
     day, dated = read_days(columns["day"], table.comma_locale)
     stated = {x: columns[x] for x in kinds if x in columns}
-    grouped = table.comma_locale or _points_group(list(stated.values()))
+    grouped = table.comma_locale or numbers.points_group(list(stated.values()))
     counts = {x: read_counts(column, grouped) for x, column in stated.items()}
     return Cells(**own, item=row_item, day=day, dated=dated, counts=counts, place=columns["day"])
 
@@ -166,7 +165,7 @@ def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str], label: 
     header = Column("day", arrow.from_texts(texts), lambda _: f"{label}, header")
     day, dated = read_days(header, comma_locale=False)
     grids: dict[str, np.ndarray] = {}
-    grouped = table.comma_locale or _points_group(list(headers.values()))
+    grouped = table.comma_locale or numbers.points_group(list(headers.values()))
     for (kind, text), column in headers.items():
         if kind not in grids:
             grids[kind] = np.full((len(row_item), len(texts)), np.nan)
@@ -218,20 +217,3 @@ def read_counts(column: Column, comma_locale: bool) -> np.ndarray:
     column.require(~(counts < 0), "is negative. Correct it, or leave it blank.")
     column.require(~(counts > 1e12), "is too large for one day's count.")
     return counts
-
-
-def _points_group(counts: Sequence[Column]) -> bool:
-    """Whether points group thousands in a table's `counts`, whatever separates its fields."""
-    texts = [x for x in counts if arrow.is_text(x.values)]
-    pointed = [arrow.to_numpy(pc.match_substring(x.values, "."), False) for x in texts]
-    marked = [x.take(np.flatnonzero(some)) for x, some in zip(texts, pointed, strict=True)]
-    marked = [x for x in marked if len(x.values)]
-    if not marked or not all(arrow.matches(x.values, _GROUPED).all() for x in marked):
-        return False
-    if any(arrow.matches(x.values, r"\d{4,}").any() for x in texts):
-        return False
-    if not any(arrow.matches(x.values, r"\d+|\d+\.\d+\..*").any() for x in texts):
-        raise marked[0].error(
-            0, "is ambiguous: its point may be a decimal one. Save the counts as plain digits."
-        )
-    return True

@@ -136,9 +136,9 @@ def without_unknown(column: Column) -> Column:
 
 def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
     """[rows] NaN where unknown. A column with no count at all is as good as none."""
-    followers = numbers.parse_numbers(
-        without_unknown(column), comma_locale=comma_locale, whole=True
-    )
+    column = without_unknown(column)
+    grouped = comma_locale or numbers.points_group([column])
+    followers = numbers.parse_numbers(column, comma_locale=grouped, whole=True)
     if negative := np.count_nonzero(followers < 0):
         logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
     known = followers >= 0

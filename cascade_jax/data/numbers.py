@@ -1,5 +1,7 @@
 """Columns of numbers, with a decimal point or comma and any grouping of thousands."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +13,7 @@ LOOKS_NUMERIC = r"[+-]?(\d{1,3}([.,' \xa0\u202f\u2019]\d{3})+|\d*)([.,]\d*)?([eE
 _SPACES = " '\xa0\u202f\u2019"
 _POINT, _COMMA = (".", ","), (",", ".")  # The decimal mark, and what then groups thousands.
 _SAMPLE = 1000
+_GROUPED = r"[1-9]\d{0,2}(\.\d{3})+"
 
 
 def _style(point: str, group: str) -> str:
@@ -71,6 +74,23 @@ def _parse_styled(column: Column, whole: bool, problem: str) -> np.ndarray:
             "with commas between fields, decimal points and no grouping.",
         )
     return np.where(np.abs(readings[0]) > np.abs(readings[-1]), readings[0], readings[-1])
+
+
+def points_group(counts: Sequence[Column]) -> bool:
+    """Whether points group thousands in a table's `counts`, whatever separates its fields."""
+    texts = [x for x in counts if arrow.is_text(x.values)]
+    pointed = [arrow.to_numpy(pc.match_substring(x.values, "."), False) for x in texts]
+    marked = [x.take(np.flatnonzero(some)) for x, some in zip(texts, pointed, strict=True)]
+    marked = [x for x in marked if len(x.values)]
+    if not marked or not all(arrow.matches(x.values, _GROUPED).all() for x in marked):
+        return False
+    if any(arrow.matches(x.values, r"\d{4,}").any() for x in texts):
+        return False
+    if not any(arrow.matches(x.values, r"\d+|\d+\.\d+\..*").any() for x in texts):
+        raise marked[0].error(
+            0, "is ambiguous: its point may be a decimal one. Save the counts as plain digits."
+        )
+    return True
 
 
 def refuse_rounded(column: Column) -> None:

@@ -270,11 +270,12 @@ def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
         raise UserError(f"{path} is empty.")
     layout = _find_layout(head, wanted)
     found = wanted.locate(layout.header, path)
-    data = sources.read_text(path, suffix=f"\n{_END_MARK}\n")
+    last_row = _END_MARK + layout.separator * len(layout.header)  # A field too many, so invalid.
+    data = sources.read_text(path, suffix=f"\n{last_row}\n")
     ended: list[bool] = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:
-        if row.text == _END_MARK:
+        if row.text == last_row:
             ended.append(True)
             return "skip"
         return "error" if row.text.strip(f' \t"{layout.separator}') else "skip"
