@@ -164,6 +164,6 @@ def test_one_real_video_with_tweets(real_data):
         {"item": "a", "day": range(1, 121)} | {x: video[x] for x in ("views", "shares")}
     )
     tweets = pd.DataFrame({"item": "a", "time": np.array(video["tweet_seconds"]) / 86_400})
+    fields = {"tweets": tweets, "promotion": [daily[90:], tweets], "now": "latest"}
     model = cascade_jax.fit(daily[:90], 30, 60, model="rnn_mas", tweets=tweets, config=QUICK)
-    forecast = model.predict(daily[:90], tweets=tweets, promotion=[daily[90:], tweets])
-    assert forecast.views.item() == pytest.approx(daily.views[90:].sum(), rel=0.9)
+    assert 0.5 < model.predict(daily[:90], **fields).views.item() / daily.views[90:].sum() < 2
