@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 
 from ml_collections import ConfigDict
 
-from cascade_jax.fields import daily, processes, protocols, recurrent
-
 Range = tuple[Callable[[float], bool], str]
 POSITIVE: Range = (lambda value: value > 0, "above 0")  # Numbers that RANGES does not list.
 _FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
@@ -20,6 +18,10 @@ RANGES: dict[str, Range] = {
     "model.max_nodes": (lambda value: 1 <= value <= 1000, "from 1 to 1000"),
     "model.time_bins": (lambda value: 1 <= value <= 1000, "from 1 to 1000"),
     "model.walks": (lambda value: 1 <= value <= 2000, "from 1 to 2000"),
+    "model.mark_minimum": (lambda value: value == 0 or value >= 1, "0, or at least 1"),
+    "model.continuations": (lambda value: 2 <= value <= 4096, "from 2 to 4096"),
+    "model.tweet_loss": _NOT_NEGATIVE,
+    "model.half_life": _NOT_NEGATIVE,
     "train.average_decay": _FRACTION,
     "train.embedding_learning_rate": _NOT_NEGATIVE,
     "train.l1": _NOT_NEGATIVE,
@@ -28,7 +30,13 @@ RANGES: dict[str, Range] = {
     "train.checkpoint_seconds": _NOT_NEGATIVE,
 }
 CHOICES: dict[str, tuple[str, ...]] = {
+    "data.counting": ("users", "paths"),
     "model.walk_weights": ("edge", "degree", "global_degree"),
+    "model.kernel": ("power_law", "exponential"),
+    "model.prior": ("learnt", "weak", "none"),
+    "model.sharing": ("auto", "item", "channel", "category", "all"),
+    "model.hip_loss": ("recent", "published"),
+    "model.hip_forecast": ("conditioned", "free"),
     "train.embedding_optimizer": ("sparse", "dense"),
 }
 # Where a model's own defaults differ from the common ones.
@@ -52,12 +60,27 @@ BY_MODEL: dict[str, dict[str, object]] = {
         "train.clip_norm": 100.0,
     },
     "cascn": {"model.lstm_width": 32, "train.batch_size": 32, "train.clip_norm": 5.0},
+    "hawkesn": {"model.kernel": "exponential"},
+    "rpp": {
+        "train.batch_size": 32,
+        "train.learning_rate": 1e-2,
+        "train.clip_norm": 1.0,
+        "train.max_epochs": 100,
+        "train.patience": 10,
+        "train.validations_per_epoch": 1,
+    },
+    "rnn_mas": {
+        "model.lstm_width": 32,
+        "train.batch_size": 64,
+        "train.learning_rate": 2e-3,
+        "train.embedding_learning_rate": 5e-3,
+        "train.clip_norm": 1.0,
+        "train.average_decay": 0.998,
+        "train.max_epochs": 80,
+        "train.patience": 15,
+        "train.validations_per_epoch": 1,
+    },
 }
-_FAMILIES = (daily, processes, protocols, recurrent)
-for _family in _FAMILIES:
-    RANGES |= _family.RANGES
-    CHOICES |= _family.CHOICES
-    BY_MODEL |= _family.BY_MODEL
 _MODEL = contextvars.ContextVar("model", default="")
 
 
@@ -77,7 +100,7 @@ def get_config() -> ConfigDict:
     config.seed = 0  # Initial weights, data order and random splits.
 
     data = config.data = ConfigDict()
-    data.name = ""  # "hepph" or "simulated". Empty: the events at `path`.
+    data.name = ""  # A named data set, such as "hepph". Empty: what is at `path`.
     data.path = ""  # A file or folder of events, or the folder that holds the named data set.
     data.window = ""
     data.horizon = ""  # Empty: no limit.
@@ -85,11 +108,25 @@ def get_config() -> ConfigDict:
     data.columns = ""  # Other column names, as in "cascade=tweet_id,time=created_at".
     data["items"] = ""  # A table with each cascade's `start`. (`data.items` reads a method.)
     data.time_unit = ""  # Of numeric times, as in "seconds" or "ms".
-    data.split = "time"  # Or "embargo", "random".
+    data.split = "time"  # Or "embargo", "random", "deephawkes", "casflow".
     data.validation_share = 0.15
     data.test_share = 0.15
     data.min_observed = 1  # Root included.
     data.max_observed = 0  # 0: no limit.
+    data.max_cascades = 0  # Keeps only so many, evenly spaced in time. 0: all.
+    data.counting = "users"  # Or "paths": a user who acts twice in a cascade counts twice.
+    data.hours = ""  # Keeps cascades that start then, as in "08:00-24:00". Empty: all.
+    data.skip_dates = ""  # Drops those that start then, as in "1997-01-01.." or "04-11..04-30".
+    data.utc_offset = 0.0  # In hours: the time zone of those two.
+    data.global_graph = ""  # A global_graph.txt, whose weights guide the walks of deepcas.
+    data.tweets = ""  # A table of the tweets about daily items.
+    data.fold = -1  # 0 to 4: test on every fifth daily item from that one. -1: use `split`.
+
+    videos = data.videos = ConfigDict()  # Simulated daily series.
+    videos.count = 400
+    videos.channels = 12
+    videos.days = 120
+    videos.seed = 0
 
     simulation = data.simulation = ConfigDict()
     simulation.cascades = 3000
@@ -121,6 +158,22 @@ def get_config() -> ConfigDict:
     model.trees = True  # Average with boosted trees.
     model.context = True  # Read follower counts and the time of day, where the data has them.
     model.encoders = True  # Read the latest events with GraphSAGE and the LSTM.
+    # Those of hawkes, hawkesn and hybrid:
+    model.kernel = "power_law"  # Or "exponential".
+    model.marks = True  # Weigh events by their follower counts, where the data has them.
+    model.mark_minimum = 0.0  # Of the followers' Pareto law. 0.0: from the data; 1.0 as published.
+    model.prior = "learnt"  # From the training cascades. Or "weak", "none".
+    model.layer = True  # Correct the process's expected growth with a random forest.
+    model.continuations = 64  # Simulations behind each forecast of rpp.
+    # Those of the daily models.
+    # Which daily items share parameters. "auto": hip's are an item's own, rnn_mas's are shared by
+    # all, and in a cold start both are a channel's.
+    model.sharing = "auto"
+    model.pretrained = ""  # The workdir of an rnn_mas to start from.
+    model.hip_loss = "recent"  # Recent days count more. "published": plain squared error.
+    model.half_life = 0.0  # Of those weights, in days. 0.0: chosen on the training items.
+    model.hip_forecast = "conditioned"  # On the observed views. "free": on the model's own.
+    model.tweet_loss = 0.1  # Weight of the tweets' likelihood in the loss of rnn_mas.
 
     train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.
@@ -135,7 +188,5 @@ def get_config() -> ConfigDict:
     train.patience = 4  # Epochs without a better validation score.
     train.validations_per_epoch = 4
     train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
-    for family in _FAMILIES:
-        family.add_to(config)
     config.update_from_flattened_dict(BY_MODEL.get(_MODEL.get(), {}))
     return config.lock()

@@ -1,1 +1,0 @@
-"""Config fields, by family of models."""
