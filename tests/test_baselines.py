@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from cascade_jax import settings
+from cascade_jax import settings, sweep
 from cascade_jax.data import arrow, vocabulary
 from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.events import observe
@@ -286,6 +286,27 @@ def test_a_config_file_overrides_a_models_own_defaults(tmp_path):
     assert settings.load_config(str(file), {"model.name": "vgraph"}).model.embedding_size == 32
     switched = settings.override(config, {"model.name": "cascn", "model.mlp_width": 8})
     assert (switched.model.embedding_size, switched.model.lstm_width) == (32, 32)
+
+
+@pytest.mark.parametrize("file", ["casflow_weibo", "deephawkes_weibo", "hepph_pod"])
+def test_a_file_that_builds_on_another_keeps_a_models_own_defaults(file):
+    config = settings.load_config(file, {"model.name": "deepcas"})
+    assert (config.model.embedding_size, config.train.embedding_learning_rate) == (50, 5e-5)
+
+
+def test_a_swept_model_has_the_config_that_it_would_have_alone(tmp_path):
+    (file := tmp_path / "c.py").write_text(
+        "from cascade_jax import settings\ndef get_config():\n"
+        "    c = settings.load_config('casflow_weibo', {'model.name': 'deephawkes'})\n"
+        "    c.train.batch_size = 32\n    return c\n"
+    )
+    flags = {"train.learning_rate": "0.005"}  # Like the file's 32, it is DeepHawkes's default.
+    swept = sweep.expand(settings.load_config(str(file), flags), ["model.name=deepcas,vgraph"])
+    for config, size in zip(swept.values(), (50, 32), strict=True):
+        alone = settings.load_config(str(file), flags | {"model.name": config.model.name})
+        assert config.to_dict() == alone.to_dict()
+        assert (config.train.batch_size, config.train.learning_rate) == (32, 0.005)
+        assert config.model.embedding_size == size
 
 
 def test_skipgram_brings_together_users_who_share_walks():
