@@ -72,6 +72,10 @@ class Events:
         """[cascades] number of events, root included."""
         return np.diff(self.offsets)
 
+    def parent_indices(self) -> np.ndarray:
+        """[events] each one's parent as an index into all events; a root is its own."""
+        return np.repeat(self.offsets[:-1], self.sizes) + np.maximum(self.parent, 0)
+
     def count_before(self, age: float | np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Counts the events younger than `age` (a scalar or [rows]) in cascades [rows], or all."""
         rows = np.arange(len(self)) if rows is None else rows

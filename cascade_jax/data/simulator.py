@@ -131,7 +131,7 @@ def _grow(
 def to_table(events: Events) -> "pd.DataFrame":
     """Lists events as `cascade,user,parent,time`, and `followers` if known; a row for each."""
     cascade = np.repeat(np.arange(len(events)), events.sizes)
-    parent = events.user[events.offsets[cascade] + events.parent]
+    parent = events.user[events.parent_indices()]
     parent[events.parent == NO_PARENT] = ANONYMOUS
     columns = {
         "cascade": events.ids.take(cascade),

@@ -62,7 +62,7 @@ def laplacian_rows(events: Events) -> tuple[Rows, np.ndarray, np.ndarray]:
     """
     node = np.arange(len(events.parent))
     cascade = np.repeat(np.arange(len(events)), events.sizes)
-    parent = events.offsets[cascade] + np.maximum(events.parent, 0)
+    parent = events.parent_indices()
     children = np.bincount(parent, minlength=len(node))
     link, is_root, is_leaf = _DAMPING / children[parent], parent == node, children == 0
 

@@ -15,11 +15,6 @@ PAD = -1
 _SMOOTHING = 0.01
 
 
-def _parents(events: Events) -> np.ndarray:
-    """[events] each one's parent as an index into all events; a root is its own."""
-    return np.repeat(events.offsets[:-1], events.sizes) + np.maximum(events.parent, 0)
-
-
 @dataclasses.dataclass(frozen=True)
 class UserGraph:
     """Weighted edges between users.
@@ -56,7 +51,7 @@ class UserGraph:
         """Weighs each edge by how often these cascades have it."""
         users = vocabulary.build_vocabulary(events, min_count=1)
         rows, is_child = vocabulary.embedding_rows(events, users), events.parent != NO_PARENT
-        source, target = rows[_parents(events)][is_child], rows[is_child]
+        source, target = rows[events.parent_indices()][is_child], rows[is_child]
         return cls.of(users, source, target, np.ones(len(source)))
 
     def weights(self, events: Events, kind: str, *, counted: bool = False) -> np.ndarray:
@@ -68,7 +63,7 @@ class UserGraph:
             counted: The graph was counted from these cascades. Each then leaves out its own edges,
                 so that it is weighed as a new cascade would be.
         """
-        parent, is_child = _parents(events), events.parent != NO_PARENT
+        parent, is_child = events.parent_indices(), events.parent != NO_PARENT
         if kind == "degree":
             return _SMOOTHING + np.bincount(parent[is_child], minlength=len(parent))
         rows, span = vocabulary.embedding_rows(events, self.users), len(self.users) + 1
@@ -106,7 +101,7 @@ def draw_walks(
     Args:
         weight: [events] of the edge into each.
     """
-    parent, is_child = _parents(events), events.parent != NO_PARENT
+    parent, is_child = events.parent_indices(), events.parent != NO_PARENT
     children = np.bincount(parent[is_child], minlength=len(parent))
     outflow = np.bincount(parent[is_child], weight[is_child], len(parent))
     strength = np.where(children > 0, outflow, _SMOOTHING)
