@@ -266,6 +266,18 @@ def test_a_training_cascade_is_weighed_without_its_own_edges():
             np.testing.assert_allclose(found, np.add(wanted, 0.01))
 
 
+@given(trees, trees, st.sampled_from(["edge", "global_degree"]))
+def test_repeated_users_are_weighed_by_the_other_cascades_alone(parent, other, kind):
+    events = with_parents(parent, other)
+    events = dataclasses.replace(events, user=events.user % 6 - 1)
+    one, rest = (events.take(np.array([row])) for row in (0, 1))
+    found = walks.UserGraph.counted(events).weights(events, kind, counted=True)
+    wanted = walks.UserGraph.counted(rest).weights(one, kind)
+    np.testing.assert_allclose(found[1 : len(parent)], wanted[1:])
+    in_both = {str(user) for user in set(one.user) & set(rest.user) - {-1}}
+    assert set(vocabulary.build_vocabulary(events, min_count=2).to_pylist()) == in_both
+
+
 def test_a_given_graph_weighs_users_by_name():
     events = dataclasses.replace(with_parents([-1, 0, 1]), user=np.array([7, 8, 9], np.int32))
     source, target = arrow.from_texts(["7", "8", "9"]), arrow.from_texts(["8", "x", "8"])

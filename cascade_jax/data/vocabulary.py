@@ -19,6 +19,9 @@ def build_vocabulary(events: Events, *, min_count: int) -> pa.Array:
     named = events.user[events.user != ANONYMOUS]
     first = np.zeros(len(events.users), np.int64)
     first[named[::-1]] = np.arange(len(named))[::-1]
+    if min_count > 1:  # Where paths are counted, a user can be in one cascade several times.
+        cascade = np.repeat(np.arange(len(events)), events.sizes)[events.user != ANONYMOUS]
+        named = np.unique(cascade * len(first) + named) % len(first)
     kept = np.flatnonzero(np.bincount(named, minlength=len(events.users)) >= min_count)
     return arrow.take(events.users, kept[np.argsort(first[kept])])
 

@@ -70,11 +70,17 @@ class UserGraph:
         keys = rows[parent].astype(np.int64) * span + rows
         at = np.searchsorted(self.edges, keys)
         found = is_child & (np.append(self.edges, -1)[at] == keys)
-        weight = np.where(found, np.append(self.weight, 0)[at] - counted, 0.0)
-        if kind == "edge":
-            return _SMOOTHING + weight
-        only_here = np.bincount(parent[found & (weight == 0) & counted], minlength=len(parent))
-        return _SMOOTHING + np.bincount(self.edges // span, minlength=span)[rows] - only_here
+        weight = np.where(found, np.append(self.weight, 0)[at], 0.0)
+        degree = np.bincount(self.edges // span, minlength=span)[rows]
+        if counted:  # Where paths are counted, a cascade can hold a user or an edge several times.
+            cascade = np.repeat(np.arange(len(events)), events.sizes)
+            own = np.flatnonzero(found)
+            _, first, edge, times = np.unique_all(cascade[own] * len(self.edges) + at[own])
+            weight[own] -= times[edge]
+            only_here = own[first][weight[own[first]] == 0]
+            member = np.unique_inverse(cascade * span + rows).inverse_indices
+            degree -= np.bincount(member[parent[only_here]], minlength=len(member))[member]
+        return _SMOOTHING + (weight if kind == "edge" else degree)
 
 
 class Walks(NamedTuple):
