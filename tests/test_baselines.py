@@ -17,7 +17,7 @@ from cascade_jax.data import arrow, vocabulary
 from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.events import observe
 from cascade_jax.data.global_graph import GlobalGraph
-from cascade_jax.models import deephawkes, skipgram, walks
+from cascade_jax.models import deepcas, deephawkes, skipgram, walks
 from cascade_jax.models.baseline_layers import GruCell
 from cascade_jax.models.laplacian import laplacian_rows
 from cascade_jax.models.registry import model_class
@@ -330,6 +330,22 @@ def test_skipgram_brings_together_users_who_share_walks():
     np.testing.assert_array_equal(after[40:], before[40:])
     unit = after[:40] / np.linalg.norm(after[:40], axis=1, keepdims=True)
     assert (unit[:20] @ unit[:20].T).min() > (unit[:20] @ unit[20:].T).max() + 0.3
+
+
+def test_skipgram_pairs_a_node_with_ten_to_either_side(monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        skipgram, "_descend", lambda tables, _, rows, __: seen.append(rows) or tables
+    )
+    skipgram.embed_walks(np.arange(30)[None], np.zeros((30, 4), "f"), seed=0)
+    assert set(np.abs(seen[0][:, 0] - seen[0][:, 1]).ravel()) == set(range(1, 11))
+
+
+def test_deepcas_draws_the_same_walks_a_cascade_at_a_time(monkeypatch):
+    model, cascades = scrambled("deepcas")
+    together = model.encode(cascades)
+    monkeypatch.setattr(deepcas, "_VISITS_AT_ONCE", 1)
+    np.testing.assert_equal(vars(model.encode(cascades)), vars(together))
 
 
 def test_skipgram_stays_bounded_when_two_users_fill_every_walk():

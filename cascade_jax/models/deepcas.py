@@ -21,7 +21,7 @@ from cascade_jax.training import loop
 from cascade_jax.training.initial import Draw
 from cascade_jax.training.interface import NO_ROW, Batch
 
-_CASCADES_AT_ONCE = 2000  # Bounds the memory that walks take before their repeats are merged.
+_VISITS_AT_ONCE = 4_000_000  # Bounds the memory that walks take before their repeats are merged.
 
 
 class Inputs(NamedTuple):
@@ -139,8 +139,8 @@ class DeepCasModel(NeuralModel):
         model, events = self.config.model, cascades.events
         weight = self.graph.weights(events, model.walk_weights, counted=counted)
         settings = {"count": model.walks, "length": model.walk_length, "seed": self.config.seed}
-        parts = []
-        for rows in np.array_split(np.arange(len(events)), -(-len(events) // _CASCADES_AT_ONCE)):
+        parts, at_once = [], max(_VISITS_AT_ONCE // (model.walks * model.walk_length), 1)
+        for rows in np.array_split(np.arange(len(events)), -(-len(events) // at_once)):
             part, own = events.take(rows), weight[ranges(events.offsets[rows], events.sizes[rows])]
             parts.append(distinct_walks(part, draw_walks(part, own, **settings)))
         walks = Walks(*map(np.concatenate, zip(*parts, strict=True)))

@@ -11,6 +11,7 @@ import numpy as np
 from cascade_jax.models.walks import PAD
 
 _EPOCHS = 5
+_CONTEXT = 10  # Nodes to either side.
 _NEGATIVES = 5
 _RATE = 0.025  # Falls to 0 over the epochs.
 _BATCH = 512
@@ -41,13 +42,14 @@ def _descend(tables: Any, caution: jax.Array, rows: jax.Array, rates: jax.Array)
 def embed_walks(walks: np.ndarray, embedding: np.ndarray, seed: int) -> np.ndarray:
     """Replaces the rows of `embedding` [rows, size] that `walks` [walks, length] visit.
 
-    Each node of a walk is a context of each other one. The walks end in PAD.
+    Short walks end in PAD.
     """
     random, (count, size) = np.random.default_rng([seed, 5]), embedding.shape
     lengths = (walks != PAD).sum(axis=1)
     pairs = [np.zeros((0, 2), np.int32)]
     for one, other in itertools.permutations(range(lengths.max()), 2):
-        pairs.append(walks[np.flatnonzero(lengths > max(one, other))[:, None], [one, other]])
+        if abs(one - other) <= _CONTEXT:
+            pairs.append(walks[np.flatnonzero(lengths > max(one, other))[:, None], [one, other]])
     pairs = np.concatenate(pairs, dtype=np.int32)
     visits = np.bincount(walks[walks != PAD], minlength=count)
     noise = visits**0.75 / (visits**0.75).sum()
