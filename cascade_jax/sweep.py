@@ -26,15 +26,17 @@ Result = TypeVar("Result")
 
 def expand(config: ConfigDict, sweeps: Sequence[str]) -> dict[str, ConfigDict]:
     """Every combination of sweeps such as "seed=0,1,2", by a name like "seed=1"."""
-    axes = []
+    axes: dict[str, list[tuple[str, str]]] = {}
     for sweep in sweeps:
-        field, equals, values = sweep.partition("=")
+        field, equals, values = sweep.removeprefix("config.").partition("=")
         if not equals:
             raise UserError(f"Cannot read the sweep {sweep!r}. Write it as seed=0,1,2.")
-        axes.append([(field.removeprefix("config."), value) for value in values.split(",")])
+        if field in axes:
+            raise UserError(f"{field} is swept twice. List its values once, as in {field}=A,B.")
+        axes[field] = [(field, value) for value in values.split(",")]
     return {
         ",".join(map("=".join, choice)): settings.override(config, dict(choice))
-        for choice in itertools.product(*axes)
+        for choice in itertools.product(*axes.values())
     }
 
 

@@ -126,6 +126,11 @@ def test_a_failed_run_does_not_hold_up_the_others():
     assert len(ended) == 199
 
 
+def test_a_field_is_not_swept_twice():
+    with pytest.raises(UserError, match="seed is swept twice"):
+        sweep.expand(tiny_config(), ["seed=0", "config.seed=1"])
+
+
 def test_report_of_awkward_data_shows_its_name_as_text(tmp_path):
     path = tmp_path / "<i>.csv"
     path.write_text("cascade,time\n" + "".join(f"c{i},{i}\nc{i},{i + 5}\n" for i in range(12)))
