@@ -137,6 +137,12 @@ def test_report_of_awkward_data_shows_its_name_as_text(tmp_path):
     fields = {"data.path": path, "data.window": 2, "data.horizon": 9, "data.end": 99}
     plan = Plan.of(settings.load_config("events", fields), models=[], seeds=[0])
     (tmp_path / "out").mkdir()
+    (tmp_path / "out/ratios.csv").write_text("the user's")
+    with pytest.raises(UserError, match=r"ratios\.csv would be replaced"):
+        study.reproduce(plan, tmp_path / "out")
+    assert (tmp_path / "out/ratios.csv").read_text() == "the user's"
+    (tmp_path / "out/ratios.csv").unlink()
+    study.reproduce(plan, tmp_path / "out")
     (tmp_path / "out/ratios.csv").write_text("of an earlier plan")
     tables = study.reproduce(plan, tmp_path / "out")
     assert tables["statistics"].measured.tolist() == [12, 12, 0, 0, 0]

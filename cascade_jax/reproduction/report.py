@@ -91,6 +91,11 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     )
 
 
+def is_ours(page: bytes) -> bool:
+    """Whether `render` made this page."""
+    return b"<title>Shang et al. (2021) on " in page
+
+
 def as_text(plan: Plan, tables: Tables) -> str:
     """The test MSLE of every model, and the verdict on every claim."""
     scores = _by(tables["scores"], "model")

@@ -14,7 +14,12 @@ from cascade_jax.reproduction.plan import MAIN, VARIANTS, Plan, Trial
 from cascade_jax.reproduction.runs import Runs
 from cascade_jax.workdir import Workdir
 
-_TABLES = ("statistics", "scores", "ratios", "differences", "claims", "runs", "tsne")
+_PAGE = "report.html"
+_TABLES = {
+    name: f"{name}.csv"
+    for name in ("statistics", "scores", "ratios", "differences", "claims", "runs", "tsne")
+}
+_FIGURES = {name: f"figures/{name}.pdf" for name in report.CAPTIONS}
 
 logger = logging.getLogger("cascade_jax")
 
@@ -22,8 +27,7 @@ logger = logging.getLogger("cascade_jax")
 def reproduce(plan: Plan, path: epath.PathLike) -> dict[str, pd.DataFrame]:
     """Finishes the plan's runs under `path`, writes the results there, and returns the tables."""
     top = Workdir(path)
-    if top.config_file.exists():
-        raise UserError(f"{top.path} is the workdir of a single run. Choose another --workdir.")
+    _check_owner(top)
     runs = Runs.prepare(plan, top.path)
     with top.locked():
         tables = _tables(runs, runs.finish())
@@ -31,6 +35,21 @@ def reproduce(plan: Plan, path: epath.PathLike) -> dict[str, pd.DataFrame]:
         _write(top.path, tables, drawn, report.render(runs, tables, drawn))
     logger.info("\n" + report.as_text(runs.plan, tables))
     return tables
+
+
+def _check_owner(top: Workdir) -> None:
+    """Refuses a folder where the results would replace files that are not a reproduction's."""
+    if top.config_file.exists():
+        raise UserError(f"{top.path} is the workdir of a single run. Choose another --workdir.")
+    page = top.path / _PAGE
+    if page.exists() and report.is_ours(page.read_bytes()):
+        return
+    for name in (_PAGE, *_TABLES.values(), *_FIGURES.values()):
+        if (top.path / name).exists():
+            raise UserError(
+                f"{top.path / name} would be replaced, and no reproduction's report is there to "
+                "show that it is an earlier result. Move it, or choose another --workdir."
+            )
 
 
 def _tables(runs: Runs, outcomes: results.Outcomes) -> dict[str, pd.DataFrame]:
@@ -76,17 +95,16 @@ def _write(
     folder: epath.Path, tables: dict[str, pd.DataFrame], drawn: dict[str, Figure], page: str
 ) -> None:
     """Writes the results, and removes those that an earlier plan left and this one lacks."""
-    for name in _TABLES:
+    with files.write_atomically(folder / _PAGE) as temporary:  # First: it marks the rest as ours.
+        temporary.write_bytes(page.encode())
+    for name, place in _TABLES.items():
         if name in tables:
-            outputs.write_table(tables[name], folder / f"{name}.csv")
+            outputs.write_table(tables[name], folder / place)
         else:
-            (folder / f"{name}.csv").unlink(missing_ok=True)
-    for name in report.CAPTIONS:
-        path = folder / "figures" / f"{name}.pdf"
+            (folder / place).unlink(missing_ok=True)
+    for name, place in _FIGURES.items():
         if name in drawn:
-            with files.write_atomically(path) as temporary, temporary.open("wb") as file:
+            with files.write_atomically(folder / place) as temporary, temporary.open("wb") as file:
                 drawn[name].savefig(file, format="pdf")
         else:
-            path.unlink(missing_ok=True)
-    with files.write_atomically(folder / "report.html") as temporary:
-        temporary.write_bytes(page.encode())
+            (folder / place).unlink(missing_ok=True)
