@@ -195,6 +195,12 @@ def test_wrong_choices_are_refused(choice, message):
         Plan.of(tiny_config(), **choice)
 
 
+def test_choices_may_be_arrays_numbers_or_text():
+    plan = quick_plan(windows=[60], seeds=np.arange(2), models="cascn", ratios=np.array([0.5, 1]))
+    assert (plan.windows, plan.seeds, plan.ratios) == (("60",), (0, 1), (0.5, 0.9, 1.0))
+    assert plan.models == ("sage_lstm", "cascn", "trees", "constant")
+
+
 def test_paired_interval_is_the_textbook_one_when_one_thing_varies():
     rows = [np.arange(400)] * 3
     by_seed = [np.full(400, x) for x in (0.1, 0.3, 0.8)]

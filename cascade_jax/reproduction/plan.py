@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from ml_collections import ConfigDict
@@ -64,10 +64,10 @@ class Plan:
         cls,
         config: ConfigDict,
         *,
-        windows: Sequence[str] | None = None,
-        seeds: Sequence[int | str] | None = None,
+        windows: Iterable[str | float] | None = None,
+        seeds: Iterable[int | str] | None = None,
         models: Sequence[str] | None = None,
-        ratios: Sequence[float | str] | None = None,
+        ratios: Iterable[float | str] | None = None,
         quick: bool = False,
         overrides: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -80,20 +80,22 @@ class Plan:
                 "Compare daily models with `train --sweep=model.name=A,B`."
             )
         paper = published.matching(config)
+        windows = [str(x).replace(" ", "") for x in _listed(windows)]
         if not windows:
-            windows = [config.data.window]
+            windows = [config.data.window.replace(" ", "")]
             if (
                 paper
                 and windows[0] == paper.windows[0]
                 and not (quick or "data.window" in overrides)
             ):
-                windows = paper.windows
-        seeds = seeds or range(config.seed, config.seed + (2 if quick else 3))
+                windows = list(paper.windows)
+        seeds = _listed(seeds) or range(config.seed, config.seed + (2 if quick else 3))
         if models is None:
             models = [MAIN, *VARIANTS, *RIVALS, overrides.get("model.name", MAIN)]
+        models = _listed(models)
         if ratios is None:
             ratios = () if MAIN not in models else _QUICK_RATIOS if quick else RATIOS
-        elif ratios:
+        elif ratios := _listed(ratios):
             models = [MAIN, *models]
         for name in models:
             model_class(name)  # Refuses an unknown one.
@@ -102,7 +104,7 @@ class Plan:
         ratios = [*ratios, config.model.pool_ratio] if ratios else []
         return cls(
             config=config,
-            windows=_checked(config, "data.window", [x.replace(" ", "") for x in windows]),
+            windows=_checked(config, "data.window", windows),
             seeds=_checked(config, "seed", seeds),
             models=(*dict.fromkeys(x for x in models if x not in BASELINES), *BASELINES),
             ratios=tuple(sorted(_checked(config, "model.pool_ratio", ratios))),
@@ -129,7 +131,14 @@ class Plan:
         return settings.override(self.config, {**self.overrides, **fields})
 
 
-def _checked(config: ConfigDict, field: str, values: Sequence[Any]) -> tuple[Any, ...]:
+def _listed(choice: Iterable[Any] | None) -> list[Any]:
+    """Text is read as a flag's would be."""
+    if isinstance(choice, str):
+        return [x.strip() for x in choice.split(",") if x.strip()]
+    return [] if choice is None else list(choice)
+
+
+def _checked(config: ConfigDict, field: str, values: Iterable[Any]) -> tuple[Any, ...]:
     """The distinct values, read and checked as that field's."""
     read = (settings.flatten(settings.override(config, {field: x}))[field] for x in values)
     return tuple(dict.fromkeys(read))
