@@ -60,6 +60,15 @@ def test_they_beat_the_constant_and_serve_bare_input(name):
         assert "complete" in set(forecast.status) and forecast.notna().all(axis=None)
 
 
+def test_a_post_with_no_follower_count_is_as_fertile_as_the_average():
+    roots = observe(reading.read_events(today()[["cascade", "time"]]), 1e-6, 86400.0)
+    histories, fits = fitted("hawkesn").trained.model.generative.fit(roots.events, roots.window)
+    children = fits.processes.weights(histories)[histories.offsets[:-1]]
+    lone = histories.sizes == 1
+    assert lone.any() and fits.processes.beta.min() > 0.1
+    np.testing.assert_allclose(children[lone], fits.processes.branching_factor[lone], rtol=1e-3)
+
+
 def test_doubling():
     model, events = fitted("hybrid"), export(2)
     doubling = model.predict(today(), age="1h", threshold="2x")

@@ -41,12 +41,12 @@ class Generative:
             tick=clock.tick_of(events),
         )
         if model.prior == "learnt":
-            fitter = fitter.with_learnt_prior(_whole_cascades(dataset, marks, config.seed))
+            fitter = fitter.with_learnt_prior(_whole_cascades(dataset, fitter.blank, config.seed))
         return cls(fitter)
 
     def fit(self, events: Events, window: np.ndarray) -> tuple[Histories, Fits]:
         """Fits each cascade's events, all of which are younger than its window [cascades]."""
-        histories = Histories.of(events, window, self.fitter.family.marks)
+        histories = Histories.of(events, window, self.fitter.blank)
         return histories, self.fitter.fit(histories)
 
     def read(self, cascades: Cascades) -> tuple[Inputs, dict[str, np.ndarray]]:
@@ -84,7 +84,7 @@ class Generative:
         """
         seen = events.take(np.arange(len(events)), events.count_before(window))
         processes = self.fit(seen, window)[1].processes
-        histories = Histories.of(events, window, self.fitter.family.marks)
+        histories = Histories.of(events, window, self.fitter.blank)
         return intensity.rates(processes, histories, latest, age, least_spare=1.0)
 
     def to_tree(self) -> dict[str, Any]:
@@ -100,10 +100,10 @@ class Generative:
         return cls(Fitter(family=family, prior=prior, reference=reference, tick=tree["tick"]))
 
 
-def _whole_cascades(dataset: Dataset, marks: Marks | None, seed: int) -> Histories:
+def _whole_cascades(dataset: Dataset, blank: float | None, seed: int) -> Histories:
     """A sample of the training cascades, as far as each is recorded."""
     rows = np.random.default_rng(seed).permutation(dataset.train_rows)[:_PRIOR_CASCADES]
     end = questions.recorded_ages(dataset, rows)
     sizes = dataset.events.count_before(end, rows)
     kept = slice(max(np.searchsorted(np.cumsum(sizes), CAPACITY), 1))
-    return Histories.of(dataset.events.take(rows[kept], sizes[kept]), end[kept], marks)
+    return Histories.of(dataset.events.take(rows[kept], sizes[kept]), end[kept], blank)

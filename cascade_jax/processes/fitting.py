@@ -89,6 +89,18 @@ class Fitter:
     reference: float
     tick: float = 0.0
 
+    @property
+    def blank(self) -> float | None:
+        """The log mark of an unknown follower count, or None where counts are ignored.
+
+        It has the mean weight at the prior's beta. The typical count has less, which would make
+        the events to come seem more fertile than those so far.
+        """
+        if (marks := self.family.marks) is None:
+            return None
+        beta = self.family.processes(self.prior.mean[None], np.ones(1)).beta
+        return float((np.log(marks.mean_power(beta)) / beta)[0])
+
     def bounds(self, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest values [cascades, 5] of the variables."""
         span, gaps = np.maximum(histories.end, self.reference), histories.gaps_after()

@@ -36,7 +36,7 @@ class Marks:
 
     @property
     def log_typical(self) -> float:
-        """The mean of log(m), which stands in for a blank count."""
+        """The mean of log(m)."""
         return float(np.log(self.minimum) + 1 / (self.alpha - 1))
 
     def mean_power(self, beta: np.ndarray) -> np.ndarray:
@@ -62,11 +62,11 @@ class Histories:
     end: np.ndarray
 
     @classmethod
-    def of(cls, events: Events, end: np.ndarray, marks: Marks | None) -> Self:
-        """Without `marks`, follower counts are ignored."""
-        log_mark = np.full(len(events.age), marks.log_typical if marks else 0.0)
-        if marks and events.followers is not None:
-            log_mark = np.nan_to_num(log_marks(events.followers), nan=marks.log_typical)
+    def of(cls, events: Events, end: np.ndarray, blank: float | None) -> Self:
+        """`blank` is the log mark of an unknown follower count. With None, all are ignored."""
+        log_mark = np.full(len(events.age), blank or 0.0)
+        if blank is not None and events.followers is not None:
+            log_mark = np.nan_to_num(log_marks(events.followers), nan=blank)
         return cls(events.offsets, events.age, log_mark, end)
 
     def __len__(self) -> int:
