@@ -136,6 +136,16 @@ def test_a_seeds_magnitude_gives_the_true_mean_size():
         assert size == pytest.approx(1 + fertility(followers) / (1 - later), rel=0.2)
 
 
+def test_a_coarse_clocks_ties_are_spread_as_in_training():
+    def seen(times):
+        return observe(read({"cascade": ["a"] * len(times), "time": times}), 10.0, HORIZON)
+
+    coarse = dataclasses.replace(trained(), tick=6.0)
+    spread = trained().predict(seen([0, 2, 4, 7, 8, 9])).mean
+    assert coarse.predict(seen([0, 0, 0, 6, 6, 6])).mean == spread
+    assert trained().predict(seen([0, 0, 0, 6, 6, 6])).mean != spread
+
+
 def test_the_cap_is_kept_and_reported(caplog):
     table = trained().simulate(10**4, cascades=200, max_events=20)
     runs = table.groupby("cascade").capped

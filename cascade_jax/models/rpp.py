@@ -26,13 +26,18 @@ if TYPE_CHECKING:
 
 _LEAST_CAP = 1000
 _LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
+_COARSE = 0.01  # A tick from this share of the window on is too long for forecasts to ignore.
 _OTHER_AGES = (100, 500)  # The least and the most questions to calibrate on.
 
 logger = logging.getLogger("cascade_jax")
 
 
-def _streams(cascades: Cascades) -> Streams:
-    return Streams.of(cascades.events, cascades.window)
+def _streams(cascades: Cascades, tick: float = 0.0, seed: int | None = None) -> Streams:
+    """With a `tick`, times are dithered."""
+    events, end = cascades.events, cascades.window
+    if tick:
+        events = clock.dither(events, tick, np.zeros(len(end)), end, seed)
+    return Streams.of(events, end)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,12 +46,14 @@ class RppModel:
 
     Attributes:
         largest: The most events in any training cascade.
+        tick: The step of the training data's clock, if it is coarse; else 0.
     """
 
     config: ConfigDict
     process: Rpp
     largest: int
     oldest_age: float
+    tick: float
 
     @classmethod
     def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
@@ -57,14 +64,11 @@ class RppModel:
         )
         process = Rpp.initial(_streams(train), width=config.model.lstm_width, seed=config.seed)
         tick = clock.tick_of(train.events)
-
-        def dithered(part: Cascades) -> Streams:
-            events = clock.dither(part.events, tick, np.zeros(len(part)), part.window, config.seed)
-            return Streams.of(events, part.window)
-
-        process, history = process.fit(dithered(train), dithered(validation), config, run)
+        learnt, held_out = (_streams(part, tick, config.seed) for part in (train, validation))
+        process, history = process.fit(learnt, held_out, config, run)
         largest = int((dataset.train.observed + dataset.train.growth).max())
-        model = cls(config, process, largest, dataset.horizon)
+        coarse = tick if tick >= _COARSE * dataset.window else 0.0
+        model = cls(config, process, largest, dataset.horizon, coarse)
 
         random = np.random.default_rng([config.seed, 1, 2])
         count = int(np.clip(len(validation), *_OTHER_AGES))
@@ -93,7 +97,7 @@ class RppModel:
             max_events=np.maximum(self.usual_cap, 2 * cascades.observed),
             seed=self.config.seed,
         )
-        growth, capped = self.process.growth(_streams(cascades), plan)
+        growth, capped = self.process.growth(_streams(cascades, self.tick), plan)
         log2_growth = np.log2(growth + 1.0)
         spread = np.hypot(log2_growth.std(axis=1), _LEAST_SPREAD)
         return Estimate(log2_growth.mean(axis=1), spread), capped.sum(axis=1) > 0
@@ -160,10 +164,11 @@ class RppModel:
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""
-        stored = {"largest": self.largest, "oldest_age": self.oldest_age}
+        stored = {"largest": self.largest, "oldest_age": self.oldest_age, "tick": self.tick}
         return stored | {"process": self.process.to_tree()}
 
     @classmethod
     def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
-        return cls(config, Rpp.from_tree(tree["process"]), tree["largest"], tree["oldest_age"])
+        process = Rpp.from_tree(tree["process"])
+        return cls(config, process, tree["largest"], tree["oldest_age"], tree["tick"])

@@ -18,14 +18,26 @@ def tick_of_gaps(gaps: np.ndarray) -> float:
     return float(apart.min()) if 0 < len(apart) < len(gaps) else 0.0
 
 
-def dither(events: Events, tick: float, start: np.ndarray, end: np.ndarray, seed: int) -> Events:
+def dither(
+    events: Events, tick: float, start: np.ndarray, end: np.ndarray, seed: int | None
+) -> Events:
     """Moves events of age `start` or more to a random moment of their tick, before `end`.
 
     A density can score tied times without limit, by a spike at a gap of zero. Dithered times give
     that no reward. Both limits are [cascades]; roots stay, and so does the order of the rows.
+    With no seed, tied events are spread evenly, so that no cascade depends on another.
     """
     cascade = np.repeat(np.arange(len(events)), events.sizes)
     moves = (events.age >= start[cascade]) & (events.parent >= 0)
     room = np.clip(end[cascade] - events.age, 0, tick) * moves
-    age = events.age + room * np.random.default_rng(seed).random(len(room))
+    share = _even_shares(events) if seed is None else np.random.default_rng(seed).random(len(room))
+    age = events.age + room * share
     return dataclasses.replace(events, age=age[np.lexsort([age, cascade])])
+
+
+def _even_shares(events: Events) -> np.ndarray:
+    """[events] k / (n + 1) for the k-th of n that tie. A root ties with none."""
+    root = events.parent < 0
+    first = np.flatnonzero(root | np.roll(root, 1) | (events.age != np.roll(events.age, 1)))
+    sizes = np.diff(first, append=len(root))
+    return (np.arange(len(root)) - np.repeat(first - 1, sizes)) / np.repeat(sizes + 1, sizes)
