@@ -222,7 +222,7 @@ def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
     from cascade_jax import runtime
 
     runtime.configure()
-    workdir = Workdir(os.path.expanduser(path))
+    workdir = Workdir(path)
     config, fingerprint = workdir.read_config()
     try:
         metrics = json.loads(workdir.metrics_file.read_text())

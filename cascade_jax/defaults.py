@@ -18,6 +18,7 @@ RANGES: dict[str, Range] = {
     "model.max_nodes": (lambda value: 1 <= value <= 1000, "from 1 to 1000"),
     "model.time_bins": (lambda value: 1 <= value <= 1000, "from 1 to 1000"),
     "model.walks": (lambda value: 1 <= value <= 2000, "from 1 to 2000"),
+    "model.walk_length": (lambda value: 1 <= value <= 100, "from 1 to 100"),
     "model.mark_minimum": (lambda value: value == 0 or value >= 1, "0, or at least 1"),
     "model.continuations": (lambda value: 2 <= value <= 4096, "from 2 to 4096"),
     "model.tweet_loss": _NOT_NEGATIVE,

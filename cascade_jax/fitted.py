@@ -49,7 +49,7 @@ class Fitted(Generic[Kind]):
 
     def save(self, path: epath.PathLike) -> None:
         """Writes a workdir that `load` and the commands open. Another run's is refused."""
-        workdir = Workdir(os.path.expanduser(path))
+        workdir = Workdir(path)
         with workdir.locked():
             workdir.check_owner(self.trained.config, self.fingerprint)
             workdir.write_config(self.trained.config, self.fingerprint)

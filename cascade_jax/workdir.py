@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pathlib
 import zipfile
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ class Workdir:
     """Names the files of a run, in a local folder or a bucket."""
 
     def __init__(self, path: epath.PathLike) -> None:
-        self.path = epath.Path(path)
+        self.path = epath.Path(os.path.expanduser(path))
         self.is_local = "://" not in str(path)
         self.config_file = self.path / "config.json"
         self.metrics_file = self.path / "metrics.json"

@@ -1,7 +1,6 @@
 """A whole run on daily series: data in, a trained model and its scores in a workdir."""
 
 import functools
-import os
 from typing import Any
 
 import pyarrow.compute as pc
@@ -34,7 +33,7 @@ def load_start(config: ConfigDict) -> DailyModel | None:
         return None
     if config.model.name != "rnn_mas":
         raise UserError(f"Only rnn_mas can start from model.pretrained, not {config.model.name}.")
-    workdir = Workdir(os.path.expanduser(config.model.pretrained))
+    workdir = Workdir(config.model.pretrained)
     if (name := workdir.read_config()[0].model.name) != "rnn_mas":
         raise UserError(f"model.pretrained must be a run of rnn_mas; {workdir.path} is of {name}.")
     return TrainedDaily.read(workdir).model
