@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from cascade_jax import UserError
+from cascade_jax import UserError, fit_hawkes
 from cascade_jax.processes.single import Hawkes
 
 TIMES = np.array([0, 0.3, 0.3, 1.1, 2.0, 4.5])
@@ -111,6 +111,10 @@ def test_times_come_in_any_order_and_as_dates():
     table = pd.DataFrame({"time": dates, "followers": FOLLOWERS}).iloc[order]
     assert process.log_likelihood(table, window="3s") == pytest.approx(expected)
     assert process.log_likelihood(table.astype({"time": str}), window=3) == pytest.approx(expected)
+    for window in (np.timedelta64(3, "s"), np.timedelta64(3 * 10**9, "ns")):
+        found = process.log_likelihood(table.rename(columns=str.title), window=window)
+        assert found == pytest.approx(expected)
+    assert process.log_likelihood([dates[0].date()] * 2) == process.log_likelihood([0, 0])
     moved = process.log_likelihood(TIMES[order] + 1e6, FOLLOWERS[order], window=3)
     assert moved == pytest.approx(expected)
 
@@ -128,6 +132,10 @@ def test_times_come_in_any_order_and_as_dates():
         (lambda: PROCESSES[0].expected_size(window=5, horizon=2), "before the window"),
         (lambda: PROCESSES[0].expected_size([1.7e9], window=1.8e9), "must be an age"),
         (lambda: PROCESSES[3].log_likelihood(range(9)), "9 events, but a population of 8"),
+        (lambda: PROCESSES[0].log_likelihood([[0, 1], [2]]), "one flat list"),
+        (lambda: PROCESSES[0].intensity(np.timedelta64(5, "ns"), [0]), "not date-times"),
+        (lambda: PROCESSES[0].simulate(seed=-1), "seed must be"),
+        (lambda: fit_hawkes(TIMES, prior="none"), "True or False"),
         (lambda: PROCESSES[3].size_distribution(), "simulate"),
     ],
 )

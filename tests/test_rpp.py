@@ -138,7 +138,7 @@ def test_a_seeds_magnitude_gives_the_true_mean_size():
 
 def test_a_coarse_clocks_ties_are_spread_as_in_training():
     def seen(times):
-        return observe(read({"cascade": ["a"] * len(times), "time": times}), 10.0, HORIZON)
+        return observe(read(pd.DataFrame({"cascade": "a", "time": times})), 10.0, HORIZON)
 
     coarse = dataclasses.replace(trained(), tick=6.0)
     spread = trained().predict(seen([0, 2, 4, 7, 8, 9])).mean
@@ -153,7 +153,10 @@ def test_the_cap_is_kept_and_reported(caplog):
     assert f"{runs.any().sum()} of 200 simulated cascades reached the cap" in caplog.text
 
 
-@pytest.mark.parametrize("fields", [{"followers": -1}, {"cascades": 0}, {"method": "other"}])
+@pytest.mark.parametrize(
+    "fields",
+    [{"followers": -1}, {"cascades": 0}, {"method": "other"}, {"horizon": "1h"}, {"seed": -1}],
+)
 def test_bad_simulations_are_refused(fields):
     with pytest.raises(UserError):
         trained().simulate(**fields)

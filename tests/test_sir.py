@@ -77,5 +77,7 @@ def test_bad_input():
         sir(9).log_likelihood([0, 2], [1])
     with pytest.raises(UserError, match="10 cases, but a population of 9"):
         sir(9).size_distribution(4, 6)
+    with pytest.raises(UserError, match="horizon must be a number"):
+        sir(9).simulate(horizon="1h")
     with pytest.raises(UserError, match="up to 100,000"):
         sir(1e9).size_distribution()

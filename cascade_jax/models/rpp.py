@@ -15,6 +15,7 @@ from cascade_jax.evaluation.likelihood import Rates
 from cascade_jax.models import questions
 from cascade_jax.models.registry import Fit
 from cascade_jax.processes import clock
+from cascade_jax.processes.given import check_number, check_whole, read_seed
 from cascade_jax.processes.rpp import Rpp
 from cascade_jax.processes.rpp_inputs import Streams
 from cascade_jax.processes.rpp_network import Clocks
@@ -123,7 +124,7 @@ class RppModel:
         horizon: float | None = None,
         max_events: int | None = None,
         method: str = "thinning",
-        seed: int = 0,
+        seed: int | None = 0,
     ) -> "pd.DataFrame":
         """Simulates cascades from one seed, whose `followers` are the usual number if None.
 
@@ -139,11 +140,10 @@ class RppModel:
 
         horizon = self.oldest_age if horizon is None else horizon
         max_events = self.usual_cap if max_events is None else max_events
-        if not (horizon > 0 and min(cascades, max_events) >= 1 and 0 <= (followers or 0) < np.inf):
-            raise UserError(
-                f"The horizon ({horizon}), cascades ({cascades}) and max_events ({max_events}) "
-                f"must be above 0, and followers ({followers}) at least 0."
-            )
+        check_number("The horizon, in the training data's unit,", horizon, infinite=True)
+        check_number("followers", 0 if followers is None else followers, inclusive=True)
+        cascades, seed = check_whole("cascades", cascades, 1), read_seed(seed)
+        max_events = check_whole("max_events", max_events, 1)
         if cascades > MAX_SAMPLES:
             raise UserError(
                 f"One call simulates at most {MAX_SAMPLES:,} cascades, not {cascades:,}. "

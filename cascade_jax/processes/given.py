@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import datetime
 import math
 import numbers
 import re
@@ -9,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from cascade_jax.data import units
+from cascade_jax.data import tables, units
 from cascade_jax.errors import UserError
 from cascade_jax.processes.histories import Histories, Marks, log_marks
 
 _UNIX_TIME = 1e8
+_WANTED = tables.Wanted({name: [name] for name in ("cascade", "time", "followers")}, ["time"])
 
 
 def check_number(
@@ -22,6 +24,7 @@ def check_number(
     """Refuses all but a number above `least`, or from it on if `inclusive`."""
     if not (
         isinstance(value, numbers.Real)
+        and not isinstance(value, np.timedelta64)
         and (float(value) >= least if inclusive else float(value) > least)
         and (infinite or math.isfinite(value))
     ):
@@ -29,11 +32,28 @@ def check_number(
         raise UserError(f"{name} must be a number {limit}, not {value!r}.")
 
 
+def check_whole(name: str, value: Any, least: int = 0) -> int:
+    """Refuses all but a whole number from `least` on."""
+    check_number(name, value, least, inclusive=True)
+    if value != int(value):
+        raise UserError(f"{name} must be a whole number, not {value}.")
+    return int(value)
+
+
+def read_seed(seed: Any) -> int:
+    """A caller's seed, where None means a fresh one."""
+    return (
+        int(np.random.default_rng().integers(2**31)) if seed is None else check_whole("seed", seed)
+    )
+
+
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """[values] float64, with NaN for blanks."""
     try:
         if hasattr(values, "to_numpy") and hasattr(values, "isna"):
             values = values.astype("float64").to_numpy()
+        if np.asarray(values).dtype.kind in "Mm":
+            raise UserError(f"The {name} must be numbers, not date-times or durations.")
         found = np.atleast_1d(np.asarray(values, np.float64))
     except (TypeError, ValueError) as error:
         raise UserError(f"The {name} must be numbers: {error}.") from None
@@ -85,6 +105,8 @@ class Given:
 
     def duration(self, name: str, value: Any) -> float:
         """An age in this cascade's unit, from a number or, for date-times, from text as in `1h`."""
+        if self.unit_seconds and isinstance(value, np.timedelta64):
+            value = value / np.timedelta64(1, "s")
         if self.unit_seconds and hasattr(value, "total_seconds"):
             value = value.total_seconds()
         if self.unit_seconds and isinstance(value, str):
@@ -109,23 +131,30 @@ class Given:
 
 
 def _columns(table: Any, followers: Any) -> tuple[Any, Any]:
-    if "time" not in table:
-        raise UserError(f"The table has no `time` column, only {', '.join(map(str, table))}.")
-    if "cascade" in table and (count := table["cascade"].nunique()) > 1:
+    header = [str(name) for name in table.columns]
+    found = {name: table[table.columns[place]] for name, place in _WANTED.find(header).items()}
+    if "time" not in found:
+        raise UserError(f"The table has no `time` column, only {', '.join(header)}.")
+    if "cascade" in found and (count := found["cascade"].nunique()) > 1:
         raise UserError(
             f"The table holds {count:,} cascades. Select one, or fit them all with "
             'cascade_jax.fit(events, window, horizon, model="hawkes").'
         )
-    return table["time"], table.get("followers") if followers is None else followers
+    return found["time"], found.get("followers") if followers is None else followers
 
 
 def _seconds(times: Any) -> tuple[np.ndarray, float | None]:
     """Plain numbers as they are; date-times and durations as seconds from the first."""
-    if np.asarray(times).dtype.kind in "OMmU" and np.ndim(times) == 1:
+    try:
+        array = np.asarray(times)
+    except ValueError:
+        raise UserError("The times must be one flat list, of one cascade.") from None
+    if array.dtype.kind in "OMmU" and array.ndim == 1:
         import pandas as pd
 
         series = pd.Series(times).infer_objects()
-        if isinstance(next(iter(series), None), str) and re.match(r"\d{4}-", series.iloc[0]):
+        first = next(iter(series), None)
+        if isinstance(first, str | datetime.date) and re.match(r"\d{4}-", str(first)):
             with contextlib.suppress(ValueError):
                 series = pd.to_datetime(series, format="ISO8601", utc=True)
         if series.dtype.kind in "Mm":

@@ -36,7 +36,7 @@ def _lag_leaving(process: Processes) -> Callable[[float], float]:
 
 
 def simulate(
-    process: Processes, past: Histories, horizon: float, max_events: int, seed: int | None
+    process: Processes, past: Histories, horizon: float, max_events: int, seed: int
 ) -> Simulation:
     """Draws events in order of time, from the end of one cascade's `past` to a horizon.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from cascade_jax.errors import UserError
 from cascade_jax.processes import growth, intensity, simulation
-from cascade_jax.processes.given import Given, as_numbers, check_number
+from cascade_jax.processes.given import Given, as_numbers, check_number, read_seed
 from cascade_jax.processes.hawkes import EXPONENTIAL, POWER_LAW, Processes
 from cascade_jax.processes.histories import ALPHA, Histories, Marks
 from cascade_jax.processes.simulation import Simulation
@@ -200,7 +200,7 @@ class Hawkes:
             raise UserError(f"max_events can be at most {_MOST_EVENTS:,}, not {max_events:,}.")
         given = Given.read(times, followers, window)
         past, end = self._past(given), given.horizon(horizon)
-        drawn = simulation.simulate(self._batch, past, end, max_events, seed)
+        drawn = simulation.simulate(self._batch, past, end, max_events, read_seed(seed))
         if drawn.capped:
             logger.warning(
                 f"Warning: the simulation hit its cap of {max_events:,} events at age "

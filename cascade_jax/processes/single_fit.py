@@ -111,6 +111,8 @@ def fit_hawkesn(
 def _fit(given: Given, family: Family, prior: bool, mark_minimum: float | None) -> HawkesFit:
     if family.kernel not in KERNELS:
         raise UserError(f"Unknown kernel {family.kernel!r}. Use {' or '.join(KERNELS)}.")
+    if prior not in (True, False):
+        raise UserError(f"prior must be True or False, not {prior!r}.")
     if not 0 < given.window < math.inf:
         raise UserError(
             "A fit needs a window above 0 and finite: the age to which the cascade was watched. "

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from cascade_jax.errors import UserError
-from cascade_jax.processes.given import as_numbers, check_number
+from cascade_jax.processes.given import as_numbers, check_number, check_whole, read_seed
 
 MAX_POPULATION = 100_000  # For the distribution of final size, whose time is quadratic.
 _MAX_SIMULATED = 10_000_000
@@ -113,24 +113,20 @@ class SIR:
         return float(np.log(rates).sum() - (infection + recovery) @ record.length)
 
     def _check_cases(self, infectious: int, recovered: int) -> None:
-        for name, count in {"infectious": infectious, "recovered": recovered}.items():
-            check_number(name, count, inclusive=True)
-            if count != int(count):
-                raise UserError(f"{name} must be a whole number, not {count}.")
-        if infectious + recovered > self.population:
-            raise UserError(
-                f"There are {infectious + recovered:,} cases, but a population of "
-                f"{self.population:g}."
-            )
+        cases = check_whole("infectious", infectious) + check_whole("recovered", recovered)
+        if cases > self.population:
+            raise UserError(f"There are {cases:,} cases, but a population of {self.population:g}.")
 
     def simulate(
-        self, infectious: int = 1, *, horizon: float = math.inf, seed: int | None = 0
+        self, infectious: int = 1, *, horizon: float | None = None, seed: int | None = 0
     ) -> Epidemic:
         """Runs an epidemic from its first cases."""
         self._check_cases(infectious, 0)
+        horizon = math.inf if horizon is None else horizon
+        check_number("horizon", horizon, inclusive=True, infinite=True)
         if self.population > _MAX_SIMULATED:
             raise UserError(f"The population of a simulation can be at most {_MAX_SIMULATED:,}.")
-        random, time = np.random.default_rng(seed), 0.0
+        random, time = np.random.default_rng(read_seed(seed)), 0.0
         infections, recoveries = [0.0] * int(infectious), list[float]()
         while active := len(infections) - len(recoveries):
             left = self.population - len(infections)
