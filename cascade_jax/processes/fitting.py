@@ -65,7 +65,8 @@ class Fits:
         supercritical: [cascades] True where the events alone, at the other fitted parameters,
             would put the branching factor at 1 or more.
         diagnostic: [cascades] HawkesN's D at the best fit with no limit of population. Above 0,
-            the likelihood there still rises with N, so the events do not tell N. Zero for Hawkes.
+            the likelihood there still rises with N, so the events do not tell N. Zero for Hawkes,
+            and where no event is later than the first.
     """
 
     processes: Processes
@@ -195,7 +196,8 @@ class Fitter:
             limit = self._minimise(likelihood, points[:, None], vast, high)
             counted = likelihood.integrals(rows, limit)[1]
         earlier = (sizes * (sizes - 1.0) - likelihood.seeds * (likelihood.seeds - 1)) / 2
-        return points, best, earlier - self.family.processes(limit, sizes).fertility * counted
+        diagnostic = earlier - self.family.processes(limit, sizes).fertility * counted
+        return points, best, np.where(sizes > likelihood.seeds, diagnostic, 0.0)
 
     def _minimise(
         self, likelihood: Likelihood, starts: np.ndarray, low: np.ndarray, high: np.ndarray
