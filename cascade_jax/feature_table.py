@@ -1,11 +1,17 @@
 """The feature-driven predictor for a table of features that were computed elsewhere."""
 
 import dataclasses
+import io
+import logging
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
+from etils import epath
 
+from cascade_jax.data import numbers, sources
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
 from cascade_jax.models.forest import Forest
@@ -15,6 +21,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FOLDS, _LEAF_SIZE, _TREES = 5, 5, 100
+_NO_FEATURE = re.compile(r"cascade|unnamed: \d+", re.IGNORECASE)  # The second is a saved index.
+
+logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,20 +42,24 @@ class FeatureModel:
     def predict(self, table: Any) -> np.ndarray:
         """[rows] final sizes. Training's median stands in for a blank cell or a missing column."""
         table = _read(table)
-        if not set(self.columns) & set(table):
+        missing = [str(name) for name in self.columns if name not in table]
+        if len(missing) == len(self.columns):
             raise UserError(f"The table has none of the features, such as {self.columns[0]}.")
+        if missing:
+            names = ", ".join(missing)
+            logger.warning(f"Warning: missing columns, for which the median stands in: {names}.")
         return np.exp(self.forest.predict(_numbers(table.reindex(columns=self.columns))))
 
 
 def fit_features(table: Any, target: str = "final_size", *, seed: int = 0) -> FeatureModel:
     """Learns final sizes from a DataFrame, CSV or Parquet file with a row for each cascade.
 
-    Every column but `target` and `cascade` is a feature. Row i is held out in fold i mod 5.
+    Every named column but `target` and `cascade` is a feature. Row i is held out in fold i mod 5.
     """
     table = _read(table)
     if target not in table:
         raise UserError(f"There is no column {target!r}, only {', '.join(map(str, table))}.")
-    columns = tuple(name for name in table if name not in (target, "cascade"))
+    columns = tuple(x for x in table if x != target and not _NO_FEATURE.fullmatch(str(x)))
     if not columns or len(table) < _FOLDS:
         raise UserError(f"The table needs a column of features and at least {_FOLDS} rows.")
     features, size = _numbers(table[list(columns)]), _numbers(table[[target]])[:, 0]
@@ -77,7 +90,10 @@ def _read(table: Any) -> "pd.DataFrame":
     try:
         if str(table).lower().endswith(".parquet"):
             return pd.read_parquet(table)
-        return pd.read_csv(table, sep=None, engine="python", encoding="utf-8-sig")
+        text = sources.read_text(epath.Path(table).expanduser()).decode()
+        separator = max(",;\t|", key=text.lstrip().partition("\n")[0].count)
+        kind = str if separator == ";" else None  # There, 1.200 may be above a thousand.
+        return pd.read_csv(io.StringIO(text), sep=separator, dtype=kind, skipinitialspace=True)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read {table}: {error}") from None
 
@@ -86,8 +102,14 @@ def _numbers(table: "pd.DataFrame") -> np.ndarray:
     """[rows, columns] with NaN for blanks."""
     import pandas as pd
 
-    numbers = table.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    for row, column in np.argwhere(~np.isfinite(numbers) & table.notna().to_numpy())[:1]:
-        name, value = table.columns[column], table.iat[row, column]
-        raise UserError(f"Row {row + 1}: {name} must be a number, not {str(value)!r}.")
-    return numbers
+    columns = []
+    for name, cells in table.infer_objects().items():
+        if cells.dtype.kind == "M":
+            cells = (pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        elif cells.dtype.kind == "m":
+            cells = cells.dt.total_seconds()
+        elif cells.dtype.kind == "O":
+            cells = cells.astype("string")
+        column = sources.Column(str(name), pa.array(cells), lambda row: f"Row {row + 1}")
+        columns.append(numbers.parse_numbers(column, comma_locale=True))
+    return np.column_stack(columns)

@@ -69,6 +69,12 @@ def test_a_post_with_no_follower_count_is_as_fertile_as_the_average():
     np.testing.assert_allclose(children[lone], fits.processes.branching_factor[lone], rtol=1e-3)
 
 
+def test_a_lone_post_does_not_tell_its_population():
+    model, roots = fitted("hawkesn"), today()[today().parent.isna()]
+    assert model.predict(today(), age="1h").population_known.any()
+    assert not model.predict(roots, age="1h").population_known.any()
+
+
 def test_doubling():
     model, events = fitted("hybrid"), export(2)
     doubling = model.predict(today(), age="1h", threshold="2x")
@@ -167,8 +173,23 @@ def test_a_table_of_features(tmp_path):
     model = fit_features(tmp_path / "table.csv")
     assert model.metrics["are"]["mean"] < model.metrics["median_size_are"]["mean"] / 2
     assert np.corrcoef(model.predict(table[["a"]]), table.final_size)[0, 1] > 0.95
-    with pytest.raises(UserError, match="Row 1: b must be a number, not 'many'"):
+    with pytest.raises(UserError, match="Row 1: the b 'many' is not a number"):
         fit_features(table.assign(b="many"))
+
+
+def test_tables_of_features_as_people_save_them(tmp_path, caplog):
+    path, a = tmp_path / "table.csv", np.arange(40) / 4
+    table = pd.DataFrame({"Cascade": range(40), "a": a, "b": -a, "final_size": 5 + 4 * a})
+    model = fit_features(table)
+    for text in (table.to_csv(sep=";", decimal=","), table.to_csv().replace(",", ", ")):
+        path.write_text(text)
+        assert (found := fit_features(path)).columns == ("a", "b")
+        assert found.predict(path).tolist() == model.predict(table).tolist()
+    model.predict(table[["a"]])
+    assert "median stands in: b" in caplog.text
+    path.write_text("")
+    with pytest.raises(UserError, match="Cannot read"):
+        fit_features(path)
 
 
 def test_the_news_features(real_data):
