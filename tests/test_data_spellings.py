@@ -132,3 +132,19 @@ def test_a_table_may_have_one_column(tmp_path):
     (file := tmp_path / "items.csv").write_text("item\nx\n\ny\n")
     table = tables.read_table(epath.Path(file), tables.Wanted({"item": ["item"]}, ["item"]))
     assert table.columns["item"].values.to_pylist() == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("spellings", "seconds"),
+    [
+        ("ms MS millisecond milliseconds", 1e-3),
+        ("us microseconds", 1e-6),
+        ("ns nanoseconds", 1e-9),
+        ("s sec secs seconds", 1),
+        ("m min mins minutes", 60),
+        ("h hrs hours", 3600),
+        ("mo months", 2629800),
+    ],
+)
+def test_every_spelling_of_a_unit(spellings, seconds):
+    assert {units.parse_unit(word) for word in spellings.split()} == {seconds}

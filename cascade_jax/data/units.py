@@ -31,9 +31,10 @@ _DURATION = re.compile(r"(\d+\.?\d*(?:e[+-]?\d{1,3})?|\.\d+)\s*([a-z]*)")
 def parse_unit(text: str) -> float:
     """Returns the seconds in a unit such as `ms` or `minutes`."""
     word = text.strip().lower()
-    for seconds, symbol, *names in _UNITS:
-        if word == symbol or word.removesuffix("s") in names:
-            return seconds
+    spellings = {spelling: seconds for seconds, *own in _UNITS for spelling in own}
+    for spelling in (word, word.removesuffix("s")):  # In that order: `ms` is no plural of `m`.
+        if spelling in spellings:
+            return spellings[spelling]
     symbols = ", ".join(unit[1] for unit in reversed(_UNITS))
     raise UserError(f"Unknown unit of time {text!r}. Use one of {symbols}, or its full name.")
 

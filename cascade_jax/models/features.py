@@ -31,7 +31,7 @@ class Prefixes:
         self.events = events
         count = len(events.age)
         cascade = np.repeat(np.arange(len(events)), events.sizes)
-        self.parent = events.offsets[cascade] + np.maximum(events.parent, 0)
+        self.parent = events.parent_indices()
         is_child = events.parent >= 0
         self.depth, ancestor = is_child.astype(np.int64), self.parent
         while (further := self.depth[ancestor]).any():  # Each pass doubles the reach.
