@@ -46,11 +46,11 @@ def embed_walks(walks: np.ndarray, embedding: np.ndarray, seed: int) -> np.ndarr
     """
     random, (count, size) = np.random.default_rng([seed, 5]), embedding.shape
     lengths = (walks != PAD).sum(axis=1)
-    pairs = [np.zeros((0, 2), np.int32)]
+    parts = [np.zeros((0, 2), np.int32)]
     for one, other in itertools.permutations(range(lengths.max()), 2):
         if abs(one - other) <= _CONTEXT:
-            pairs.append(walks[np.flatnonzero(lengths > max(one, other))[:, None], [one, other]])
-    pairs = np.concatenate(pairs, dtype=np.int32)
+            parts.append(walks[np.flatnonzero(lengths > max(one, other))[:, None], [one, other]])
+    pairs = np.concatenate(parts, dtype=np.int32)
     visits = np.bincount(walks[walks != PAD], minlength=count)
     noise = visits**0.75 / (visits**0.75).sum()
     share = np.bincount(pairs[:, 0], minlength=count) / max(len(pairs), 1) + noise * _NEGATIVES

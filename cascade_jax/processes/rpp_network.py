@@ -164,7 +164,7 @@ def read(params: Any, batch: EventBatch) -> Reading:
 class Likelihood:
     """The network as the shared loop sees it."""
 
-    def outputs(self, params: Any, embedded: None, inputs: EventBatch) -> jax.Array:
+    def outputs(self, params: Any, embedded: Any, inputs: EventBatch) -> jax.Array:
         """[slots] each piece's negative log-likelihood."""
         return read(params, inputs).losses(inputs)
 
