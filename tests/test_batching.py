@@ -86,6 +86,6 @@ def test_rows_follow_names_and_the_rest_share_one():
     events = random_cascades([30, 30], num_users=40).events
     rows = vocabulary.embedding_rows(events, arrow.from_texts(["7", "nobody", "3"]))
     assert rows.tolist() == [{7: 1, 3: 3}.get(user, 0) for user in events.user]
-    counts = np.bincount(events.user[events.user >= 0])
+    in_both = set(events.user[:30]) & set(events.user[30:]) - {-1}
     frequent = vocabulary.build_vocabulary(events, min_count=2).to_pylist()
-    assert sorted(map(int, frequent)) == np.flatnonzero(counts >= 2).tolist()
+    assert sorted(map(int, frequent)) == sorted(in_both)
