@@ -20,6 +20,7 @@ lint: .venv/.tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 .venv/.product: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.honest import NAMES, config_for
-from cascade_jax import experiment, runtime
+from cascade_jax import runtime
+from cascade_jax.cascades import experiment
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.tables import format_table
 from cascade_jax.models.trees import Trees
-from cascade_jax.trained import Trained
 from cascade_jax.training.loop import Run
 
 ABLATIONS = {

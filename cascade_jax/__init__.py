@@ -13,8 +13,8 @@ from cascade_jax.errors import UserError
 
 if TYPE_CHECKING:
     from cascade_jax.api import FittedModel, describe_events, fit, load
+    from cascade_jax.cascades.feature_table import fit_features
     from cascade_jax.daily.fitted import FittedDailyModel
-    from cascade_jax.feature_table import fit_features
     from cascade_jax.processes.single import Hawkes
     from cascade_jax.processes.single_fit import fit_hawkes, fit_hawkesn
     from cascade_jax.processes.sir import SIR
@@ -35,7 +35,7 @@ __all__ = [
 _MODULES = {  # Of those that are not in `api`.
     "SIR": "processes.sir",
     "Hawkes": "processes.single",
-    "fit_features": "feature_table",
+    "fit_features": "cascades.feature_table",
     "fit_hawkes": "processes.single_fit",
     "fit_hawkesn": "processes.single_fit",
 }

@@ -1,7 +1,6 @@
 """The Python interface. See docs/python.md."""
 
 import contextlib
-import dataclasses
 import json
 import os
 from collections.abc import Mapping
@@ -10,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import assessment, forecasting, inputs, settings
+from cascade_jax import settings
+from cascade_jax.cascades import inputs
+from cascade_jax.cascades.fitted import FittedModel
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.daily.fitted import FittedDailyModel
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import (
@@ -24,85 +26,12 @@ from cascade_jax.data import (
 )
 from cascade_jax.data.tables import MissingColumn
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.metrics import COVERAGE
-from cascade_jax.fitted import Fitted, as_text, check_report, given, write_report
+from cascade_jax.fitted import as_text, given
 from cascade_jax.models.registry import DAILY_MODELS, model_class
-from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class FittedModel(Fitted[Trained]):
-    """What `fit` and `load` return for cascades."""
-
-    def predict(
-        self,
-        events: reading.Source,
-        *,
-        threshold: float | str | None = None,
-        horizon: Any = None,
-        now: Any = None,
-        age: Any = None,
-        coverage: float = COVERAGE,
-        **fields: Any,
-    ) -> "pd.DataFrame":
-        """Forecasts every cascade, in order of first appearance.
-
-        Args:
-            events: A path or a DataFrame.
-            threshold: Adds `p_exceed`, the chance of reaching this size by the horizon, or a
-                multiple of the size so far, as in "2x".
-            horizon: The age that growth runs to, if not the trained one.
-            now: The moment of the forecast. By default, where the events stop.
-            age: In place of `now`, the age of all cascades.
-            coverage: The share of outcomes that intervals should hold.
-            fields: `columns`, `items`, `time_unit` and `end`, as in `fit`.
-
-        Returns:
-            `cascade,status,age,observed,growth,growth_low,growth_high,size`, and `p_exceed`.
-        """
-        question = forecasting.Question(
-            horizon=as_text(horizon),
-            now=as_text(now),
-            age=as_text(age),
-            coverage=coverage,
-            threshold=threshold,
-        )
-        forecast = forecasting.forecast(self.trained, events, question, **given(fields))
-        return forecast.table.to_pandas()
-
-    def evaluate(
-        self,
-        events: "reading.Source | None" = None,
-        *,
-        report: epath.PathLike | None = None,
-        threshold: float | str | None = None,
-        observed: int | None = None,
-        **fields: Any,
-    ) -> dict[str, Any]:
-        """Scores the model and its baselines.
-
-        Args:
-            events: Its complete cascades are scored. By default the run's own test set is, which
-                is read again from the training file.
-            report: An .html file to write.
-            threshold: Also scores the chance of reaching this size, or a multiple as in "2x".
-            observed: Asks that when a cascade reaches this size, and not at the window.
-            fields: `columns`, `items`, `time_unit` and `end`, as in `fit`.
-        """
-        check_report(report)
-        fields |= {"threshold": threshold, "observed": observed}
-        scored = assessment.assess(
-            self.trained, self.fingerprint, self.workdir, events, **given(fields)
-        )
-        if report is not None:
-            from cascade_jax.evaluation.report import render  # Matplotlib is slow to import.
-
-            write_report(report, render(scored, self.metrics.get("curve", [])))
-        return scored.scores
 
 
 def fit(
@@ -173,7 +102,7 @@ def _resolved(name: str, renamed: Mapping[str, str], fields: Mapping[str, Any]) 
 def _fit_cascades(
     tables: Mapping[str, Any], columns: str | Mapping[str, str], fields: Mapping[str, Any]
 ) -> FittedModel:
-    from cascade_jax import experiment
+    from cascade_jax.cascades import experiment
     from cascade_jax.training.loop import Run
 
     inputs.refuse_daily(given(tables))

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 _OVERRIDE = "--config."
+_READING_FLAGS = {
+    "columns": "Other column names, as in cascade=tweet_id,time=created_at.",
+    "items": "A table with each cascade's start, or the dates that go with citations.",
+    "time_unit": "The unit of times that are plain numbers, as in seconds, ms or days.",
+    "end": "When collection stopped, or how long each cascade was followed, as in 24h. "
+    "By default, where the events stop.",
+}
 
 
 class Command:
@@ -37,6 +44,12 @@ class Command:
                 flag_values=self.flags,
                 required=True,
             )
+
+    def define_reading_flags(self, *, daily: bool = False) -> None:
+        """Defines the flags that say how to read --input; `daily` if it may be a daily table."""
+        tweets = {"tweets": "For daily series, a table of the tweets about them."} if daily else {}
+        for name, meaning in (_READING_FLAGS | tweets).items():
+            flags.DEFINE_string(name, "", meaning, flag_values=self.flags)
 
     def config(self) -> "ConfigDict":
         """The config that the flags describe."""
@@ -79,6 +92,12 @@ class Command:
                 raise flags.Error(f"Unexpected argument {stray[0]!r}; flags are --name=value")
         except flags.Error as error:
             _fail(f"Error: {str(error).rstrip('.')}. See --help.", 2)
+
+
+def reading_fields(options: Any) -> dict[str, Any]:
+    """The values of the flags that say how to read --input, by name; `tweets` only if given."""
+    fields = {name: options[name].value for name in _READING_FLAGS}
+    return fields | ({"tweets": options.tweets} if getattr(options, "tweets", "") else {})
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli, predict
+from cascade_jax import cli
 
 
 @cli.without_sklearn()
@@ -20,7 +20,7 @@ def main(options: Any) -> None:
     from cascade_jax.workdir import Workdir
 
     folder = Workdir(options.workdir).path
-    report, fields = folder / "report.html", predict.reading_fields(options)
+    report, fields = folder / "report.html", cli.reading_fields(options)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
     scores = api.load(options.workdir).evaluate(options.input or None, report=report, **fields)
     files.write_json(folder / "evaluation.json", scores)
@@ -41,5 +41,5 @@ if __name__ == "__main__":
         1,
         **own,
     )
-    predict.define_reading_flags(command)
+    command.define_reading_flags(daily=True)
     command.run(main)

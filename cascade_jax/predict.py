@@ -11,35 +11,24 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from cascade_jax import cli, describe
+from cascade_jax import cli
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from cascade_jax.forecasting import Question
+    from cascade_jax.question import Question
     from cascade_jax.workdir import Workdir
-
-
-def define_reading_flags(command: cli.Command) -> None:
-    """Defines the flags that say how to read --input, whichever kind of data it is."""
-    describe.define_reading_flags(command)
-    meaning = "For daily series, a table of the tweets about them."
-    flags.DEFINE_string("tweets", "", meaning, flag_values=command.flags)
-
-
-def reading_fields(options: Any) -> dict[str, Any]:
-    """The values of those flags, by name; `tweets` only if it is given."""
-    return describe.reading_fields(options) | ({"tweets": options.tweets} if options.tweets else {})
 
 
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
-    from cascade_jax import forecasting, inputs, outputs, runtime
+    from cascade_jax import outputs, provenance, runtime
     from cascade_jax.models.registry import DAILY_MODELS
+    from cascade_jax.question import Question
     from cascade_jax.workdir import Workdir
 
-    question = forecasting.Question(
+    question = Question(
         horizon=options.horizon,
         now=options.now,
         age=options.age,
@@ -47,11 +36,11 @@ def main(options: Any) -> None:
         threshold=options.threshold or None,
     )
     runtime.configure()
-    workdir, fields = Workdir(options.workdir), reading_fields(options)
+    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
     config, _ = workdir.read_config()
     if options.output:
         sources = [options.input, fields["items"], options.tweets, *options.promotion]
-        outputs.check_output(options.output, inputs.protected(config, workdir, *sources))
+        outputs.check_output(options.output, provenance.protected(config, workdir, *sources))
     serve = _daily if config.model.name in DAILY_MODELS else _cascades
     table, summary = serve(options, workdir, question, fields)
     if options.output:  # Before printing, which a closed pipe can cut short.
@@ -65,8 +54,8 @@ def main(options: Any) -> None:
 def _cascades(
     options: Any, workdir: "Workdir", question: "Question", fields: dict[str, Any]
 ) -> "tuple[pa.Table, str]":
-    from cascade_jax import forecasting, inputs, watchlist
-    from cascade_jax.trained import Trained
+    from cascade_jax.cascades import forecasting, inputs, watchlist
+    from cascade_jax.cascades.trained import Trained
 
     inputs.refuse_daily(fields | ({"promotion": options.promotion} if options.promotion else {}))
     forecast = forecasting.forecast(Trained.read(workdir), options.input, question, **fields)
@@ -114,5 +103,5 @@ if __name__ == "__main__":
         "For daily series, a plan: the shares to come (item,day,shares) or the tweets.",
         **own,
     )
-    define_reading_flags(command)
+    command.define_reading_flags(daily=True)
     command.run(main)

@@ -10,14 +10,14 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli, predict
+from cascade_jax import cli
 from cascade_jax.errors import UserError
 
 
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Answers as the flags say."""
-    from cascade_jax import inputs, outputs, runtime
+    from cascade_jax import outputs, provenance, runtime
     from cascade_jax.daily import whatif
     from cascade_jax.daily.trained import TrainedDaily
     from cascade_jax.models.registry import DAILY_MODELS
@@ -25,7 +25,7 @@ def main(options: Any) -> None:
 
     names = ("measure", "days", "dose", "day", "baseline", "simulations")
     question = whatif.WhatIf(**{name: options[name].value for name in names})
-    workdir, fields = Workdir(options.workdir), predict.reading_fields(options)
+    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
     config, _ = workdir.read_config()
     if config.model.name not in DAILY_MODELS:
         raise UserError(
@@ -33,7 +33,7 @@ def main(options: Any) -> None:
             "with --config=configs/views.py."
         )
     sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
-    kept = inputs.protected(config, workdir, *sources)
+    kept = provenance.protected(config, workdir, *sources)
     plot = options.plot or (options.output and f"{os.path.splitext(options.output)[0]}.png")
     if options.output:
         outputs.check_output(options.output, kept)
@@ -67,5 +67,5 @@ if __name__ == "__main__":
     flags.DEFINE_integer("days", 0, "How long to follow the response. 0: the horizon.", **own)
     flags.DEFINE_string("users", "", "For loudness, a table of user,followers[,cohort].", **own)
     flags.DEFINE_integer("simulations", 200, "Of each user's cascade.", **own)
-    predict.define_reading_flags(command)
+    command.define_reading_flags(daily=True)
     command.run(main)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cascade_jax.data import arrow, batching, vocabulary
 from cascade_jax.data.batching import EMPTY, Packing
-from cascade_jax.models.graphsage import pack_graphs
+from cascade_jax.layers.graphsage import pack_graphs
 
 
 def members(plan):

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.events import offsets_of
-from cascade_jax.models import temporal
-from cascade_jax.models.graphsage import neighbour_max
+from cascade_jax.layers import temporal
+from cascade_jax.layers.graphsage import neighbour_max
+from cascade_jax.layers.pooling import top_k_mask
 from cascade_jax.models.paper import PaperModel
-from cascade_jax.models.pooling import top_k_mask
 from cascade_jax.training import steps
 
 VARIANTS = ["sage_lstm", "vgraph", "vgraph_mean", "vtemporal"]

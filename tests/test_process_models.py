@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 import cascade_jax
 from cascade_jax import UserError, settings
+from cascade_jax.cascades.feature_table import fit_features
 from cascade_jax.data import dataset, reading
 from cascade_jax.data.events import observe, offsets_of
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut, Rates
-from cascade_jax.feature_table import fit_features
 from cascade_jax.models.features import five_points
 from cascade_jax.models.past_success import PastSuccess
 from cascade_jax.processes import clock

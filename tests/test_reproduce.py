@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from builders import TINY, run, tiny_config, tiny_flags
+from cascade_jax.trained import Trained
 from scipy import stats
 
 from cascade_jax import experiment, settings, sweep
@@ -17,7 +18,6 @@ from cascade_jax.errors import UserError
 from cascade_jax.models.trees import Trees
 from cascade_jax.reproduction import claims, figures, projection, published, results, runs, study
 from cascade_jax.reproduction.plan import Plan, Trial
-from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
 # The cascades of `forecast_builders.fitted`, so that the two share their compiled programs.

@@ -16,7 +16,7 @@ from cascade_jax.data import dataset, reading
 from cascade_jax.data.events import observe, offsets_of
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.likelihood import HeldOut
-from cascade_jax.models import temporal
+from cascade_jax.layers import temporal
 from cascade_jax.models.rpp import RppModel
 from cascade_jax.processes import rpp_network
 from cascade_jax.processes.rpp import Rpp

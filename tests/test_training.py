@@ -11,7 +11,7 @@ from cascade_jax import experiment, settings, sweep
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import msle
-from cascade_jax.models import temporal
+from cascade_jax.layers import temporal
 from cascade_jax.models.registry import model_class
 from cascade_jax.training import loop, steps
 from cascade_jax.training.history import History

@@ -1,13 +1,10 @@
-"""A whole run on daily series: data in, a trained model and its scores in a workdir."""
+"""A run on daily series: data in, a trained model and its scores out."""
 
-import functools
 from typing import Any
 
 import pyarrow.compute as pc
-from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import experiment
 from cascade_jax.daily.scores import Scored
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset, daily_reading
@@ -37,13 +34,6 @@ def load_start(config: ConfigDict) -> DailyModel | None:
     if (name := workdir.read_config()[0].model.name) != "rnn_mas":
         raise UserError(f"model.pretrained must be a run of rnn_mas; {workdir.path} is of {name}.")
     return TrainedDaily.read(workdir).model
-
-
-def train(config: ConfigDict, path: epath.PathLike, **circumstances: Any) -> dict[str, Any]:
-    """Trains or resumes in a workdir, and returns what it wrote to metrics.json."""
-    start, dataset = load_start(config), load_dataset(config)
-    fit = functools.partial(fit_and_score, config, dataset, start=start)
-    return experiment.run_in(path, config, dataset.fingerprint, fit, **circumstances)
 
 
 def fit_and_score(

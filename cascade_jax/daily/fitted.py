@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
-from cascade_jax import fitted, inputs, outputs
+from cascade_jax import fitted, outputs, provenance
 from cascade_jax.daily import forecasting, scores
 from cascade_jax.daily.inputs import read_new
 from cascade_jax.daily.trained import TrainedDaily
@@ -14,7 +14,7 @@ from cascade_jax.data import daily_dataset, reading
 from cascade_jax.data.daily_windows import Windows
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import COVERAGE
-from cascade_jax.forecasting import Question
+from cascade_jax.question import Question
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,7 +100,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         from cascade_jax.daily.experiment import load_dataset
 
         config = self.trained.config
-        test = inputs.read_training(config, self.fingerprint, self.workdir, load_dataset).test
+        test = provenance.read_training(config, self.fingerprint, self.workdir, load_dataset).test
         if len(test) == 0:
             raise UserError("Training held nothing out. Name series to score with --input.")
         return test

@@ -17,7 +17,7 @@ from cascade_jax.data.daily_windows import Known, Windows, cut
 from cascade_jax.data.sources import Column, printable
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.tables import format_table
-from cascade_jax.forecasting import Question
+from cascade_jax.question import Question
 from cascade_jax.volume.interface import Measuring
 
 LATEST = "latest"

@@ -1,24 +1,13 @@
 """How well a point process's intensity accounts for the events after the window."""
 
 import dataclasses
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from cascade_jax.data.events import Events, ranges
 from cascade_jax.processes import clock
-
-
-class Rates(NamedTuple):
-    """An intensity at some points, in events for each unit of the data's time.
-
-    Attributes:
-        log_intensity: [points] its natural logarithm; finite.
-        integral: [points] its integral from the latest event to the point.
-    """
-
-    log_intensity: np.ndarray
-    integral: np.ndarray
+from cascade_jax.processes.rates import Rates
 
 
 @runtime_checkable

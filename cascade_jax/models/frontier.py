@@ -16,11 +16,11 @@ from ml_collections import ConfigDict
 
 from cascade_jax.data.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.data.events import NO_PARENT, offsets_of, ranges
+from cascade_jax.layers.graphsage import GraphSage, pack_graphs
+from cascade_jax.layers.pooling import mean_pool
+from cascade_jax.layers.temporal import Lanes, SampledLstm, pack_lanes
 from cascade_jax.models.features import Views, log_share
-from cascade_jax.models.graphsage import GraphSage, pack_graphs
-from cascade_jax.models.pooling import mean_pool
 from cascade_jax.models.summaries import Summary
-from cascade_jax.models.temporal import Lanes, SampledLstm, pack_lanes
 from cascade_jax.training.interface import Batch
 
 _LATEST_NODES = 12

@@ -8,7 +8,6 @@ from ml_collections import ConfigDict
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events
-from cascade_jax.evaluation.likelihood import Rates
 from cascade_jax.models import questions
 from cascade_jax.models.features import as_matrix
 from cascade_jax.models.layer import Inputs
@@ -16,6 +15,7 @@ from cascade_jax.processes import clock, fitting, growth, intensity
 from cascade_jax.processes.fitting import Fits, Fitter, Prior
 from cascade_jax.processes.histories import Histories, Marks
 from cascade_jax.processes.objective import BRANCHING, CAPACITY, SCALE, Family
+from cascade_jax.processes.rates import Rates
 
 _PRIOR_CASCADES = 3000  # The most that the prior is learnt from, within one buffer of events.
 _LONGEST = 1e4  # Stands in for an unlimited horizon, as a multiple of the window.

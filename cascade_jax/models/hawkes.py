@@ -9,11 +9,11 @@ from ml_collections import ConfigDict
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events
 from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.evaluation.likelihood import Rates
 from cascade_jax.models import layer
 from cascade_jax.models.generative import Generative
 from cascade_jax.models.layer import Layer
 from cascade_jax.models.registry import Fit
+from cascade_jax.processes.rates import Rates
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,11 +11,11 @@ from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.evaluation.likelihood import Rates
 from cascade_jax.models import questions
 from cascade_jax.models.registry import Fit
 from cascade_jax.processes import clock
 from cascade_jax.processes.given import check_number, check_whole, read_seed
+from cascade_jax.processes.rates import Rates
 from cascade_jax.processes.rpp import Rpp
 from cascade_jax.processes.rpp_inputs import Streams
 from cascade_jax.processes.rpp_network import Clocks

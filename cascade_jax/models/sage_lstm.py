@@ -12,10 +12,10 @@ from ml_collections import ConfigDict
 
 from cascade_jax.data.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.data.events import NO_PARENT, Cascades
-from cascade_jax.models.graphsage import GraphSage, pack_graphs
+from cascade_jax.layers.graphsage import GraphSage, pack_graphs
+from cascade_jax.layers.pooling import TopKPool, mean_pool
+from cascade_jax.layers.temporal import Lanes, SampledLstm, pack_lanes
 from cascade_jax.models.neural import Regressor
-from cascade_jax.models.pooling import TopKPool, mean_pool
-from cascade_jax.models.temporal import Lanes, SampledLstm, pack_lanes
 from cascade_jax.training.interface import NO_ROW, Batch
 
 

@@ -3,10 +3,10 @@
 import jax
 import numpy as np
 
-from cascade_jax.evaluation.likelihood import Rates
 from cascade_jax.processes import exponentials
 from cascade_jax.processes.hawkes import EXPONENTIAL, Processes
 from cascade_jax.processes.histories import Histories
+from cascade_jax.processes.rates import Rates
 
 _CHUNK = 2048
 _NODES, _MAX_SPACING = 64, 0.35

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from cascade_jax.data import batching
 from cascade_jax.data.events import offsets_of
-from cascade_jax.models import temporal
+from cascade_jax.layers import temporal
 from cascade_jax.processes import rpp_network as network
 from cascade_jax.processes import rpp_simulation as simulation
 from cascade_jax.processes.rpp_inputs import Runs, Scales, Streams

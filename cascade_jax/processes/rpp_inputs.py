@@ -10,7 +10,7 @@ import numpy as np
 
 from cascade_jax.data import batching
 from cascade_jax.data.events import Events, offsets_of, ranges
-from cascade_jax.models import temporal
+from cascade_jax.layers import temporal
 from cascade_jax.processes.rpp_network import CLOCKS, MEMORY, PIECE, EventBatch, remember
 from cascade_jax.training.interface import Batch
 

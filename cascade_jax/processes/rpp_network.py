@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cascade_jax.models import temporal
+from cascade_jax.layers import temporal
 
 CLOCKS = 8
 PIECE = 128

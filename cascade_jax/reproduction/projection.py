@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from cascade_jax import archive
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.models.paper import PaperModel
 from cascade_jax.models.sage_lstm import SageLstm
-from cascade_jax.trained import Trained
 from cascade_jax.training import dispatch
 from cascade_jax.training.interface import Network
 from cascade_jax.workdir import Workdir

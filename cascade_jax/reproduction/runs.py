@@ -15,9 +15,9 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from cascade_jax import archive, experiment, settings, sweep
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset, load_dataset, make_dataset
 from cascade_jax.reproduction.plan import MAIN, Plan, Trial
-from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
 # Written last, so it marks a run as finished. It holds the run's settings and its test forecasts.

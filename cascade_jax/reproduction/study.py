@@ -7,8 +7,8 @@ from etils import epath
 from matplotlib.figure import Figure
 
 from cascade_jax import files, outputs
+from cascade_jax.cascades.experiment import BASELINES
 from cascade_jax.errors import UserError
-from cascade_jax.experiment import BASELINES
 from cascade_jax.reproduction import claims, figures, projection, report, results
 from cascade_jax.reproduction.plan import MAIN, VARIANTS, Plan, Trial
 from cascade_jax.reproduction.runs import Runs

@@ -1,40 +1,19 @@
-"""Events for a trained model: new ones, read as its own were, and its own again."""
+"""Finding a run's own data again."""
 
 import pathlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
 from cascade_jax import settings
-from cascade_jax.data import daily_reading, event_table, reading, units
-from cascade_jax.data.dataset import load_dataset
-from cascade_jax.data.events import Events
+from cascade_jax.data import daily_reading
 from cascade_jax.errors import UserError
-from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
 _PATHS = ("path", "items", "tweets", "global_graph")
 _OTHER_DATA = "or name other data to score with --input."
-
-
-def refuse_daily(fields: Mapping[str, Any]) -> None:
-    """Refuses, for a model of cascades, the options that only daily series have."""
-    for name in sorted({"promotion", "tweets"} & set(fields)):
-        raise UserError(f"--{name} is for daily series, and this is a model of cascades.")
-
-
-def read_new(trained: Trained, source: reading.Source, **fields: Any) -> Events:
-    """Reads events in their own unit; `fields` are those of `reading.read_events`."""
-    refuse_daily(fields)
-    data = trained.config.data
-    precedent = reading.Precedent(
-        columns=event_table.parse_columns(data.columns),
-        unit_seconds=units.parse_unit(data.time_unit) if data.time_unit else None,
-        unitless=trained.unit_seconds is None,
-    )
-    return reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
 
 
 def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str, str]]:
@@ -71,7 +50,7 @@ def read_training(
     config: ConfigDict,
     fingerprint: str,
     workdir: Workdir | None,
-    load: Callable[[ConfigDict], Any] = load_dataset,
+    load: Callable[[ConfigDict], Any],
 ) -> Any:
     """Has `load` read and split a run's own data again, and refuses it unless it is as it was."""
     data = config.data

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from cascade_jax import inputs
+from cascade_jax import provenance
+from cascade_jax.cascades import inputs
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.data import arrow, dataset, reading, recording
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
@@ -19,7 +21,6 @@ from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.scored import Scored
 from cascade_jax.evaluation.threshold import Threshold
-from cascade_jax.trained import Trained
 from cascade_jax.workdir import Workdir
 
 logger = logging.getLogger("cascade_jax")
@@ -52,7 +53,7 @@ def assess(
     if source is None:
         if stray := [name for name, x in fields.items() if not isinstance(x, str) or x]:
             raise UserError(f"--{stray[0]} says how to read --input. Give both, or neither.")
-        own = inputs.read_training(trained.config, fingerprint, workdir)
+        own = provenance.read_training(trained.config, fingerprint, workdir, dataset.load_dataset)
         events, rows, label = own.events, own.test_rows, "the run's own test set"
     else:
         events = recording.in_unit(inputs.read_new(trained, source, **fields), trained.unit_seconds)
@@ -75,7 +76,9 @@ def assess(
         estimate=estimate,
         baselines={name: model.predict(cascades) for name, model in trained.baselines.items()},
         calibration=trained.calibration,
-        seen_in_training=0 if source is None else _seen(cascades, trained, fingerprint, workdir),
+        seen_in_training=0
+        if source is None
+        else _seen(cascades, trained, fingerprint, workdir, dataset.load_dataset),
         held_out=HeldOut.of(trained.model, events, rows, trained.window, trained.horizon),
         threshold=reaching,
     )
@@ -128,7 +131,9 @@ def _seen(
     """Counts and warns of the cascades that the model learnt from, if its data is still there."""
     try:
         with _quietly():
-            own = inputs.read_training(trained.config, fingerprint, workdir)
+            own = provenance.read_training(
+                trained.config, fingerprint, workdir, dataset.load_dataset
+            )
     except UserError:
         logger.info("The training data is not at hand, so any overlap with it goes unchecked.")
         return None

@@ -8,54 +8,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax import inputs
+from cascade_jax.cascades import inputs
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.data import arrow, counting, dataset, reading, recording, units
 from cascade_jax.data.events import Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Calibration, Estimate
-from cascade_jax.evaluation.metrics import COVERAGE
-from cascade_jax.evaluation.threshold import Threshold
 from cascade_jax.models.registry import Explaining
-from cascade_jax.trained import Trained
+from cascade_jax.question import Question
 
 STATUSES = ("open", "complete", "too_young", "no_root")
 _DECIMALS = 4
 _LEAST_CHANCE = 1e-6
 
 logger = logging.getLogger("cascade_jax")
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Question:
-    """What to forecast. Bare numbers are in the unit of the events.
-
-    Attributes:
-        horizon: The age that growth runs to. Empty: the trained one.
-        now: The moment of the forecast, whose own events count. Empty: where the events stop.
-        age: In place of `now`, the age of all cascades. Like a window, it leaves out its own.
-        coverage: The share of outcomes that an interval should hold.
-        threshold: A size whose chance is wanted, or a multiple of the size so far, as in "2x".
-    """
-
-    horizon: str | float = ""
-    now: str | float = ""
-    age: str | float = ""
-    coverage: float = COVERAGE
-    threshold: str | float | None = None
-
-    def __post_init__(self) -> None:
-        if self.now != "" and self.age != "":
-            raise UserError("Give --now or --age, not both.")
-        if not 0 < self.coverage < 1:
-            raise UserError(
-                f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
-            )
-        Threshold.parse(self.threshold)
-
-    @property
-    def goal(self) -> Threshold | None:
-        """The threshold, as read."""
-        return Threshold.parse(self.threshold)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cascade_jax.data.batching import Packing
-from cascade_jax.models.graphsage import take_rows
+from cascade_jax.layers.graphsage import take_rows
 
 # Counted from 1: 1 to 10, 20 to 100, 200 to 1000.
 POSITIONS = np.unique(np.outer([1, 10, 100], np.arange(1, 11)))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import jraph
 
-from cascade_jax.models.graphsage import take_rows
+from cascade_jax.layers.graphsage import take_rows
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from cascade_jax.cascades.forecasting import STATUSES, Forecast
 from cascade_jax.data import arrow, units
 from cascade_jax.data.sources import printable
 from cascade_jax.evaluation.tables import format_table
-from cascade_jax.forecasting import STATUSES, Forecast, Question
+from cascade_jax.question import Question
 
 _WHY_BLANK = {
     "too_young": "they start after the forecast, or are younger than this model's window",
