@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from builders import TINY, run, tiny_config, tiny_flags
-from cascade_jax.trained import Trained
 from scipy import stats
 
 from cascade_jax import experiment, settings, sweep
+from cascade_jax.cascades.trained import Trained
 from cascade_jax.data import simulator
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
