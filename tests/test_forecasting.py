@@ -65,6 +65,22 @@ def rows(forecast, *columns):
     return {x[0]: tuple(x[1:]) for x in forecast[["cascade", *columns]].fillna(-1).values.tolist()}
 
 
+@pytest.mark.parametrize(
+    ("tick", "age", "asked", "share"),
+    [
+        (0, 16, 20, 1),
+        (0, 18, 22.5, np.log(20 / 18) / np.log(1.25)),
+        (2, 17, 24, np.log(20 / 18) / np.log(24 / 18)),  # The tick at 18 counts, not 20 and 22.
+        (2, 19, 26, 0),  # No tick is left.
+    ],
+)
+def test_a_short_span_gets_its_share_of_a_longer_one(any_age, tick, age, asked, share):
+    any_age.trained.model.tick = tick
+    forecast = any_age.predict(TODAY, age=age, horizon=20)
+    assert any_age.trained.model.shown.horizon == pytest.approx(asked)
+    assert forecast.growth.to_numpy() == pytest.approx(3 * share, abs=1e-4)
+
+
 def test_a_model_tied_to_a_window_subtracts_what_has_come_since(constant):
     lost = pd.DataFrame([("lost", "a", "b", 900)], columns=TODAY.columns)
     forecast = constant.predict(pd.concat([TODAY, lost]))

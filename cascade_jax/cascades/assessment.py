@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from cascade_jax import provenance
-from cascade_jax.cascades import inputs
+from cascade_jax.cascades import forecasting, inputs
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data import arrow, dataset, reading, recording
 from cascade_jax.data.events import Cascades, Events, observe
@@ -62,11 +62,11 @@ def assess(
         label = pathlib.PurePath(str(source)).name if is_path else "a DataFrame"
     cascades = observe(events, trained.window, trained.horizon, rows)
     estimate, reaching = trained.model.predict(cascades), None
-    if goal is not None:
-        asked = at_size(events, rows, observed, trained.horizon) if observed else cascades
-        answer = trained.model.predict(asked) if observed else estimate
-        reaching = metrics.threshold_scores(answer, trained.calibration, asked, goal)
-        reaching["observed"] = observed or None
+    if goal is not None and observed:
+        reaching = scores_at_size(trained, events, rows, observed, goal) | {"observed": observed}
+    elif goal is not None:
+        reaching = metrics.threshold_scores(estimate, trained.calibration, cascades, goal)
+        reaching["observed"] = None
     return Scored(
         name=trained.config.model.name,
         source=label,
@@ -76,9 +76,7 @@ def assess(
         estimate=estimate,
         baselines={name: model.predict(cascades) for name, model in trained.baselines.items()},
         calibration=trained.calibration,
-        seen_in_training=0
-        if source is None
-        else _seen(cascades, trained, fingerprint, workdir, dataset.load_dataset),
+        seen_in_training=0 if source is None else _seen(cascades, trained, fingerprint, workdir),
         held_out=HeldOut.of(trained.model, events, rows, trained.window, trained.horizon),
         threshold=reaching,
     )
@@ -94,6 +92,15 @@ def _check_observed(trained: Trained, goal: Threshold | None, observed: int) -> 
             f"The model {trained.config.model.name} forecasts only from its own window. Leave "
             "out --observed, or train one that serves any age, such as hybrid."
         )
+
+
+def scores_at_size(
+    trained: Trained, events: Events, rows: np.ndarray, size: int, goal: Threshold
+) -> dict[str, Any]:
+    """Scores on a threshold, asked about when each of cascades [rows] reaches a size."""
+    asked, share = forecasting.stretched(trained, at_size(events, rows, size, trained.horizon))
+    estimate = trained.model.predict(asked)
+    return metrics.threshold_scores(estimate, trained.calibration, asked, goal, share)
 
 
 def at_size(events: Events, rows: np.ndarray, size: int, horizon: float) -> Cascades:

@@ -11,15 +11,16 @@ import pyarrow as pa
 from cascade_jax.cascades import inputs
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data import arrow, counting, dataset, reading, recording, units
-from cascade_jax.data.events import Events, observe
+from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Calibration, Estimate
-from cascade_jax.models.registry import Explaining
+from cascade_jax.models.registry import AnyAge, Explaining
 from cascade_jax.question import Question
 
 STATUSES = ("open", "complete", "too_young", "no_root")
 _DECIMALS = 4
 _LEAST_CHANCE = 1e-6
+_LEAST_SPAN = 1.25  # Models are asked about horizons of at least this many times the age.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -66,10 +67,12 @@ def forecast(
         window = np.minimum(cut[rows], min(trained.window if oldest is None else oldest, horizon))
         seen = observe(events, window, horizon, rows)
         seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # That is the future.
+        seen, share = stretched(trained, seen)
         estimate, added = (
             model.explain(seen) if isinstance(model, Explaining) else (model.predict(seen), {})
         )
-        rest = _remaining(trained.calibration, estimate, seen.observed, observed[rows], question)
+        sizes = seen.observed, observed[rows]
+        rest = _remaining(trained.calibration, estimate, share, *sizes, question)
         for name, values in rest.items():
             figures[name][is_open] = values[is_open[rows]]
         for name, values in added.items():
@@ -93,6 +96,26 @@ def forecast(
         float(recording.convert(np.array(horizon), trained.unit_seconds, given.unit_seconds)),
         given.unit_seconds,
     )
+
+
+def stretched(trained: Trained, cascades: Cascades) -> tuple[Cascades, np.ndarray]:
+    """Moves near horizons further off, and gives the share [cascades] of growth that comes in time.
+
+    Models learn little about short spans, and their errors do not shrink to nothing with the time
+    left. So they are asked about a longer span, whose events are spread evenly in log age.
+    """
+    share, model = np.ones(len(cascades)), trained.model
+    if not isinstance(model, AnyAge):
+        return cascades, share
+
+    def on_clock(age: np.ndarray) -> np.ndarray:
+        return np.ceil(age / model.tick) * model.tick if model.tick else age
+
+    window, horizon = on_clock(cascades.window), on_clock(cascades.horizon)
+    far = on_clock(window * (min(_LEAST_SPAN, trained.horizon / trained.window) - 1e-9))
+    short = (cascades.window < cascades.horizon) & (horizon < far)
+    share[short] = np.log(horizon[short] / window[short]) / np.log(far[short] / window[short])
+    return dataclasses.replace(cascades, horizon=np.where(short, far, cascades.horizon)), share
 
 
 def _column(values: np.ndarray, blank: np.ndarray) -> pa.Array:
@@ -167,21 +190,22 @@ def _ages(
 def _remaining(
     calibration: Calibration,
     estimate: Estimate,
+    share: np.ndarray,
     seen: np.ndarray,
     observed: np.ndarray,
     question: Question,
 ) -> dict[str, np.ndarray]:
     """Figures for growth from the size `observed`, given an estimate of that from the size `seen`.
 
-    All are [cascades].
+    All are [cascades]. Only a `share` of the estimated growth counts.
     """
-    low, high = calibration.interval(estimate, question.coverage)
-    figures = {"growth": estimate.growth, "growth_low": low, "growth_high": high}
+    low, high = calibration.interval(estimate, question.coverage, share)
+    figures = {"growth": share * estimate.growth, "growth_low": low, "growth_high": high}
     since = observed - seen
     figures = {name: np.round(np.maximum(x - since, 0), _DECIMALS) for name, x in figures.items()}
     if question.goal is not None:
         wanted = question.goal.sizes(observed)
-        chance = calibration.chance_of_reaching(estimate, wanted - seen)
+        chance = calibration.chance_of_reaching(estimate, wanted - seen, share)
         chance = np.clip(np.round(chance, 6), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
         figures["p_exceed"] = np.where(observed >= wanted, 1.0, chance)
     return figures

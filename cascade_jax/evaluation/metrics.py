@@ -54,11 +54,19 @@ def size_errors(estimate: Estimate, test: Cascades) -> dict[str, Any]:
 
 
 def threshold_scores(
-    estimate: Estimate, calibration: Calibration, test: Cascades, goal: Threshold
+    estimate: Estimate,
+    calibration: Calibration,
+    test: Cascades,
+    goal: Threshold,
+    share: np.ndarray | float = 1.0,
 ) -> dict[str, Any]:
-    """How well the chance of reaching a threshold tells which cascades do; yes is 50% or more."""
+    """How well the chance of reaching a threshold tells which cascades do; yes is 50% or more.
+
+    `share` is that of `Calibration.interval`.
+    """
     needed = goal.sizes(test.observed) - test.observed
-    chance, reached = calibration.chance_of_reaching(estimate, needed), test.growth >= needed
+    chance = calibration.chance_of_reaching(estimate, needed, share)
+    reached = test.growth >= needed
     return {
         "threshold": str(goal),
         "cascades": len(test),

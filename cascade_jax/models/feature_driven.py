@@ -32,6 +32,11 @@ class FeatureDriven:
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
         return layer.fit(config, dataset, groups.read, lambda found: cls(groups, found, oldest))
 
+    @property
+    def tick(self) -> float:
+        """See `AnyAge`."""
+        return self.groups.summaries.tick
+
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates each cascade's growth from its own window to its own horizon."""
         return self.layer.predict(self.groups.read(cascades))

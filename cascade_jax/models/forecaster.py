@@ -32,11 +32,12 @@ SHARES = [
 
 
 def blend(
-    summary: Summary, outputs: np.ndarray, booster: lightgbm.Booster
+    summary: Summary, outputs: np.ndarray, booster: lightgbm.Booster | None
 ) -> Callable[[Sequence[int]], Estimate]:
     """Joins the network's outputs [examples, 2, members, 2] and the trees', for any shares."""
     means, log_spreads = np.moveaxis(outputs.mean(axis=2, dtype=np.float64), 2, 0)
-    means = np.column_stack([means, np.asarray(booster.predict(summary.matrix))])
+    boosted = np.zeros(len(means)) if booster is None else booster.predict(summary.matrix)
+    means = np.column_stack([means, np.asarray(boosted)])
 
     def estimate(shares: Sequence[int]) -> Estimate:
         mean = summary.guess + np.average(means, axis=1, weights=shares)
@@ -52,13 +53,14 @@ class Forecaster:
 
     Attributes:
         params: The network's.
+        booster: None without `model.trees`.
         shares: [3] weights of the plain heads, the encoded heads and the trees.
     """
 
     config: ConfigDict
     summaries: Summaries
     params: Any
-    booster: lightgbm.Booster
+    booster: lightgbm.Booster | None
     shares: Sequence[int]
     oldest_age: float
 
@@ -67,12 +69,12 @@ class Forecaster:
         """Finds on validation how long to train, then trains that long on both parts."""
         course = Course(config, dataset)
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            boosting = pool.submit(course.boost)
+            boosting = pool.submit(course.boost) if config.model.trees else None
             params, history = course.train(run)
             weights, examples = Weights(params, None), course.validation_examples
             outputs = dispatch.predict(course.network, weights, examples, run.devices)
             params = course.train(run, epochs=round(history.best["epoch"]))[0]
-        trial, final = boosting.result()
+        trial, final = boosting.result() if boosting else (None, None)
         truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
         mix = blend(course.validation, outputs, trial)
         choices = SHARES if config.model.trees else [(*shares[:2], 0) for shares in SHARES]
@@ -86,6 +88,11 @@ class Forecaster:
             (Estimate(*(column[count:] for column in estimate)), truth[count:]),
         )
 
+    @property
+    def tick(self) -> float:
+        """See `AnyAge`."""
+        return self.summaries.tick
+
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates each cascade's growth from its own window to its own horizon."""
         prefixes, rows = self.summaries.prefixes(cascades.events), np.arange(len(cascades))
@@ -98,7 +105,7 @@ class Forecaster:
         """Everything to store."""
         tree = {name: value for name, value in vars(self).items() if name != "config"}
         tree["summaries"] = dataclasses.asdict(self.summaries)
-        tree["booster"] = self.booster.model_to_string()
+        tree["booster"] = self.booster and self.booster.model_to_string()
         return tree
 
     @classmethod
@@ -106,5 +113,5 @@ class Forecaster:
         """Reverses `to_tree`."""
         fields = dict(tree)
         fields["summaries"] = Summaries(**tree["summaries"])
-        fields["booster"] = lightgbm.Booster(model_str=tree["booster"])
+        fields["booster"] = tree["booster"] and lightgbm.Booster(model_str=tree["booster"])
         return cls(config, **fields)

@@ -37,6 +37,11 @@ class HawkesModel:
             correct=config.model.layer,
         )
 
+    @property
+    def tick(self) -> float:
+        """See `AnyAge`."""
+        return self.generative.fitter.tick
+
     def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
         """Estimates growth, and gives the fitted parameters."""
         inputs, columns = self.generative.read(cascades)

@@ -85,6 +85,15 @@ class Model(Protocol):
 
 
 @runtime_checkable
+class AnyAge(Protocol):
+    """A model that has an `oldest_age`."""
+
+    @property
+    def tick(self) -> float:
+        """The step of its training data's clock, such as a day; 0 if it has none that matters."""
+
+
+@runtime_checkable
 class Explaining(Protocol):
     """A model that adds columns to a forecast. See also `evaluation.likelihood.PointProcess`."""
 
@@ -100,7 +109,7 @@ def model_class(name: str) -> type[Model]:
     if name in DAILY_MODELS:
         raise UserError(
             f"The model {name} is for daily series, and this config is for cascades. Use "
-            f"--config=configs/views.py, or one of {', '.join(MODELS)}."
+            f"--config=views, or one of {', '.join(MODELS)}."
         )
     if name not in MODELS:
         raise UserError(f"Unknown model.name {name!r}. Use one of {', '.join(MODELS)}.")
