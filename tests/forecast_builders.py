@@ -2,11 +2,13 @@
 
 import functools
 
+import pandas as pd
 from builders import TINY
 
 import cascade_jax
 from cascade_jax.data import simulator
 
+NOW = pd.Timestamp("2024-01-28T18:00:00Z")  # While the cascades of `today` are under way.
 QUICK = {name: value for name, value in TINY.items() if name != "model.name"}
 QUICK |= {"model.views": 600, "train.max_epochs": 1, "data.max_observed": 30}
 QUICK |= {"model.continuations": 8}
@@ -25,3 +27,9 @@ def fitted(name):
 def today():
     """Cascades of many ages that no model has seen. Copy it before changing it."""
     return export(1, last=30 * 3600, cascades=600)
+
+
+def assert_same(ours, theirs):
+    """Other neighbours in a batch may change the order of float32 sums."""
+    ours, theirs = (x.set_index(x.columns[0]).sort_index() for x in (ours, theirs))
+    pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, rtol=1e-4, atol=2e-4)

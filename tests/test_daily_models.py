@@ -1,4 +1,4 @@
-"""What every model of daily series must do."""
+"""What the models of daily series must do beyond test_contract.py."""
 
 import numpy as np
 import pandas as pd
@@ -27,11 +27,6 @@ def assert_sound(forecast):
     assert forecast.views.between(forecast.views_low, forecast.views_high).all()
 
 
-def assert_same(first, second):
-    # Networks compute in float32, and other neighbours change the order of sums.
-    np.testing.assert_allclose(first.views, second.views, rtol=1e-4)
-
-
 def test_serves_whatever_is_known_of_promotion(model):
     daily, tweets = new()
     plan = daily[["item", "day", "shares"]]
@@ -47,12 +42,6 @@ def test_serves_whatever_is_known_of_promotion(model):
         assert list(forecast.item) == list(daily.item.unique())
 
 
-def test_without_a_plan_nothing_after_the_window_counts(model):
-    daily, tweets = new()
-    cut = model.predict(daily[daily.number <= WINDOW], tweets=tweets[tweets.number <= WINDOW])
-    pd.testing.assert_frame_equal(model.predict(daily, tweets=tweets), cut)
-
-
 def test_a_plan_reveals_no_views(model):
     daily, tweets = new()
     altered = daily.assign(views=daily.views.where(daily.number <= WINDOW, 10**7))
@@ -60,14 +49,6 @@ def test_a_plan_reveals_no_views(model):
         model.predict(altered, tweets=tweets, promotion=altered),
         model.predict(daily, tweets=tweets, promotion=daily),
     )
-
-
-def test_other_items_change_nothing(model):
-    daily, tweets = new()
-    together = model.predict(daily, tweets=tweets)
-    some = together.iloc[[4, 1]]
-    alone = model.predict(daily[daily.item.isin(some.item)].iloc[::-1], tweets=tweets)
-    assert_same(alone, some)
 
 
 def test_silence_and_strangers_get_an_answer(model):
@@ -78,11 +59,10 @@ def test_silence_and_strangers_get_an_answer(model):
     assert forecast.views.max() < tables()[0].views.median()
 
 
-def test_a_saved_model_forecasts_the_same(model, tmp_path):
+def test_a_saved_model_answers_a_plan_the_same(model, tmp_path):
     daily, tweets = new()
     model.save(tmp_path)
     loaded = cascade_jax.load(tmp_path)
-    assert loaded.metrics == model.metrics
     fields = {"tweets": tweets, "promotion": daily}
     pd.testing.assert_frame_equal(loaded.predict(daily, **fields), model.predict(daily, **fields))
 
