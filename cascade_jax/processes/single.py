@@ -1,4 +1,4 @@
-"""One process with given parameters, for use from Python. See docs/point-processes.md."""
+"""One process with given parameters, for use from Python. See docs/python.md."""
 
 import dataclasses
 import functools

@@ -1,4 +1,4 @@
-"""Fitting one cascade, with no training set. See docs/point-processes.md."""
+"""Fitting one cascade, with no training set. See docs/python.md."""
 
 import dataclasses
 import math
@@ -16,6 +16,7 @@ from cascade_jax.processes.objective import Family
 from cascade_jax.processes.simulation import Simulation
 from cascade_jax.processes.single import MAX_EVENTS, Hawkes
 
+_EXTREME = 1e30  # Powers of times beyond this overflow.
 _NAMES = {
     POWER_LAW: ("branching_factor", "beta", "c", "theta", "population"),
     EXPONENTIAL: ("branching_factor", "beta", "theta", "", "population"),
@@ -117,6 +118,11 @@ def _fit(given: Given, family: Family, prior: bool, mark_minimum: float | None) 
         raise UserError(
             "A fit needs a window above 0 and finite: the age to which the cascade was watched. "
             "By default it ends at the last event, so give one if all events have the same time."
+        )
+    if not 1 / _EXTREME <= given.window <= _EXTREME:
+        raise UserError(
+            f"The window ({given.window:g}) must be from {1 / _EXTREME:g} to {_EXTREME:g}. Give "
+            "the times in another unit."
         )
     marks = Marks.matching(given.followers[1:] if len(given.age) > 1 else given.followers)
     if mark_minimum is not None:
