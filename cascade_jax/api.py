@@ -1,7 +1,6 @@
 """The Python interface. See docs/python.md."""
 
 import contextlib
-import json
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -54,7 +53,7 @@ def fit(
         events: A path or a DataFrame: events, or a daily table.
         window: The age at which cascades are usually forecast, as in "1h".
         horizon: The age that growth runs to, as in "24h". None: no limit.
-        model: One of those in docs/models.md or docs/daily-views.md. By default `forecaster`, or
+        model: One of those in docs/models.md. By default `forecaster`, or
             for a daily table `rnn_mas`.
         seed: Decides the initial weights and the order of the data.
         columns: Other column names, as in `{"cascade": "tweet_id", "time": "created_at"}`.
@@ -153,12 +152,7 @@ def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
     runtime.configure()
     workdir = Workdir(path)
     config, fingerprint = workdir.read_config()
-    try:
-        metrics = json.loads(workdir.metrics_file.read_text())
-    except FileNotFoundError:  # Forecasts do not need it.
-        metrics = {}
-    except ValueError:
-        raise UserError(f"{workdir.metrics_file} is damaged. Delete it, or train again.") from None
+    metrics = workdir.read_metrics()
     if config.model.name in DAILY_MODELS:
         return FittedDailyModel(TrainedDaily.read(workdir), metrics, fingerprint, workdir)
     return FittedModel(Trained.read(workdir, baselines=True), metrics, fingerprint, workdir)

@@ -2,7 +2,7 @@
 
 Run: python -m cascade_jax.train --config=configs/casflow_aps.py
 
-Its windows are 1095d and 1826d. docs/protocols.md says where to get the file.
+Its windows are 1095d and 1826d. docs/reproducing.md says where to get the file.
 """
 
 from ml_collections import ConfigDict

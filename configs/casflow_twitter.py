@@ -2,7 +2,7 @@
 
 Run: python -m cascade_jax.train --config=configs/casflow_twitter.py
 
-Its windows are 1d and 2d. docs/protocols.md says where to get the file.
+Its windows are 1d and 2d. docs/reproducing.md says where to get the file.
 """
 
 from ml_collections import ConfigDict

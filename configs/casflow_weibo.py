@@ -2,7 +2,7 @@
 
 Run: python -m cascade_jax.train --config=configs/casflow_weibo.py
 
-Its windows are 30min and 1h. docs/protocols.md says where to get the file.
+Its windows are 30min and 1h. docs/reproducing.md says where to get the file.
 """
 
 from ml_collections import ConfigDict

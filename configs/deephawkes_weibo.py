@@ -2,7 +2,7 @@
 
 Run: python -m cascade_jax.train --config=configs/deephawkes_weibo.py
 
-Its windows are 1h, 2h and 3h. docs/protocols.md says where to get the file.
+Its windows are 1h, 2h and 3h. docs/reproducing.md says where to get the file.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""HEP-PH at a batch large enough for many devices; docs/paper.md has its score.
+"""HEP-PH at a batch large enough for many devices; docs/reproducing.md has its score.
 
 Run: python -m cascade_jax.train --config=configs/hepph_pod.py
 """
