@@ -103,6 +103,8 @@ def test_steps_lower_for_accelerators(name, monkeypatch):
         assert "callback" not in text
         # Attributes such as a collective's replica groups are 64-bit, and are not computed on.
         computed = re.sub(r"dense<[^>]*> : tensor<[\dx]*i64>[,}]", "", text)
+        # JAX's own cumsum counts its steps in 64 bits.
+        computed = re.sub(r"(?ms)^  func.func private @chlo\.scan.*?^  }", "", computed)
         assert not re.findall(r"tensor<[\dx]*(?:f|i|ui)64>", computed)
 
 
