@@ -1,8 +1,13 @@
+import logging
 import os
 import pathlib
+import runpy
+import sys
 
 import hypothesis
 import pytest
+
+import cascade_jax
 
 # Set through the environment, so that the commands that tests start inherit them.
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -31,3 +36,26 @@ def real_data():
         return pathlib.Path(root) / name
 
     return find
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in `tmp_path`, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging, "raiseExceptions", logging.raiseExceptions)
+    logger = logging.getLogger("cascade_jax")
+    monkeypatch.setattr(logger, "propagate", logger.propagate)
+
+    def run(line, status=0):
+        name, *flags = line.split()
+        monkeypatch.setattr(logger, "handlers", [])
+        monkeypatch.setattr(sys, "argv", [name, *flags])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path(f"{cascade_jax.__path__[0]}/{name}.py", run_name="__main__")
+        printed = "".join(capsys.readouterr())
+        assert (stop.value.code or 0) == status, printed
+        return printed
+
+    level = logger.level
+    yield run
+    logger.setLevel(level)

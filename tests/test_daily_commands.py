@@ -1,9 +1,6 @@
 """Forecasts, scores and what-if questions about daily series, as users ask for them."""
 
 import json
-import logging
-import runpy
-import sys
 
 import numpy as np
 import pandas as pd
@@ -17,29 +14,6 @@ from cascade_jax.daily.scores import percentile_errors
 from cascade_jax.data.daily import Tweets
 from cascade_jax.training.loop import Run
 from cascade_jax.volume import effects
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs a command in this process, in `tmp_path`, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(logging, "raiseExceptions", logging.raiseExceptions)
-    logger = logging.getLogger("cascade_jax")
-    monkeypatch.setattr(logger, "propagate", logger.propagate)
-
-    def run(line, status=0):
-        name, *flags = line.split()
-        monkeypatch.setattr(logger, "handlers", [])
-        monkeypatch.setattr(sys, "argv", [name, *flags])
-        with pytest.raises(SystemExit) as stop:
-            runpy.run_path(f"{cascade_jax.__path__[0]}/{name}.py", run_name="__main__")
-        printed = "".join(capsys.readouterr())
-        assert (stop.value.code or 0) == status, printed
-        return printed
-
-    level = logger.level
-    yield run
-    logger.setLevel(level)
 
 
 def series(**views):

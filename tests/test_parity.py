@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from builders import run, tiny_config, tiny_flags
+from builders import tiny_config, tiny_flags
 
 from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset
@@ -76,11 +76,11 @@ def test_a_state_dict_that_does_not_fit_is_refused(tmp_path):
         failures(tiny_config(), state_dict=tmp_path / "notes.txt")
 
 
-def test_the_command_exits_with_1_on_a_mismatch(tmp_path):
+def test_the_command_exits_with_1_on_a_mismatch(command):
     config = tiny_config()
     state = TwinTrainer(config, load_dataset(config)).twin.state_dict()
-    flags = [flag for flag in tiny_flags("") if "workdir" not in flag]
-    torch.save(state, tmp_path / "good.pt")
-    assert "FAIL" not in run("parity", *flags, f"--state_dict={tmp_path / 'good.pt'}")
-    torch.save(state | {"alpha": state["alpha"] * np.nan}, tmp_path / "bad.pt")
-    assert "FAIL" in run("parity", *flags, f"--state_dict={tmp_path / 'bad.pt'}", status=1)
+    line = "parity " + " ".join(flag for flag in tiny_flags("") if "workdir" not in flag)
+    torch.save(state, "good.pt")
+    assert "FAIL" not in command(f"{line} --state_dict=good.pt")
+    torch.save(state | {"alpha": state["alpha"] * np.nan}, "bad.pt")
+    assert "FAIL" in command(f"{line} --state_dict=bad.pt", status=1)

@@ -1,4 +1,4 @@
-"""RNN-MAS on simulated videos. tests/test_daily_contract.py has what all daily models must do."""
+"""RNN-MAS on simulated videos. test_daily_models.py has what all daily models must do."""
 
 import dataclasses
 import functools
