@@ -51,6 +51,12 @@ def split(table, **fields):
         "item,day,views\na,2024-03-30T00:00:00+00:00,1200\na,2024-03-31T00:00:00+00:00,7\n"
         "a,2024-04-01T00:00:00+01:00,0\nb,2024-03-31T00:00:00+00:00,3\n"
         "b,2024-04-01T00:00:00+01:00,4\n",
+        "item,day,views\na,2024-03-30 00:00:00+00,1200\na,2024-03-31 00:00:00+00,7\n"
+        "a,2024-04-01 00:00:00+01,0\nb,2024-04-01 00:00 BST,3\nb,2024-04-02 00:00 BST,4\n",
+        "item,day,views\na,20240228,1200\na,20240229,7\na,20240301,0\nb,20231231,3\nb,20240101,4\n",
+        "item,day,views %,Views\na,1,9,1200\na,2,9,7\nb,1,9,3\na,3,9,0\nb,2,9,4\n",
+        "item,X2024.01.01,X2024.01.02,X2024.01.03\na,1200,7,0\nb,NA,3,4\n",
+        "item;28. Feb 24;29. Feb 24;01. Mär 24;Gesamt\na;1.200;7;0;1.207\nb;;3;4;7\n",
         LONG.replace(",", "\t").replace("1200", "1.200"),
         "item,d1,d2,d3\na,1.200,7,0\nb,3,4,\n",
         "item,d1,d2,d3\na,1200.000,7.000,0.000\nb,3.000,4.000,\n",
@@ -111,7 +117,9 @@ def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
         (LONG + "a,4.5,1\n", {}, "line 7: the day '4.5' is no day"),
         (LONG + "a,20240105,1\n", {}, "YYYY-MM-DD"),
         (LONG + "Total,,1214\n", {}, "row of totals"),
-        ("item,d1,d2\na,1,x\n", {}, "line 2: the day 2 count 'x'"),
+        (LONG + "Total,1,1203\nTotal,2,11\n", {}, "line 7.*row of totals"),
+        ("item,d1,Day 1,d2\na,1,2,3\n", {}, "two columns of views for day 1"),
+        ("item,d1,d2\na,1,x\n", {}, "line 2, day 2: the count 'x'"),
         ("item,day,views\na,01/02/2024,1\na,02/02/2024,1\n", {}, "ambiguous"),
         ("item,day,views\na,1024-01-01,1\na,2024-01-02,1\n", {}, "line 3.*20,000 days after"),
         ("item,day,plays\na,1,1\n", {}, "no column 'views'"),
@@ -122,7 +130,7 @@ def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
         ("item,day,views,channel\na,1,1,x\na,2,1,y\n", {}, "line 3: the channel 'y' differs"),
         (LONG, {"tweets": "item,time\na,2024-01-01T10:00:00Z\n"}, "days are numbered"),
         (LONG, {"tweets": "item,time\na,90000\n"}, "--time_unit"),
-        (LONG, {"tweets": "item,time\na,2\na,30\na,2000\n"}, "--time_unit"),  # Hours.
+        (LONG, {"tweets": "item,time\na,0.5\na,2\na,30\n"}, "--time_unit"),  # Hours.
         (LONG, {"tweets": "item,time\nz,1\n"}, "names none"),
     ],
 )
@@ -211,3 +219,29 @@ def test_running_totals_are_refused_even_after_a_correction(name):
     daily.loc[5, name] = 0
     with pytest.raises(UserError, match=f"The {name} rise .* running totals"):
         read_series(daily)
+    for header in (name, "plays"):
+        vouched = read_series(
+            daily.rename(columns={name: header}), columns=f"daily_{name}={header}"
+        )
+        assert getattr(vouched, name).tolist() == daily[name].tolist()
+
+
+def test_the_exports_of_youtube_studio(read):
+    series = read(
+        'Date,Content,Video title,Views\n2024-03-04,-a,"Hi, all",0\n2024-03-05,-a,"Hi, all",9\n',
+        items='Content,Video publish time,Views\nTotal,,9\n-a,"Mar 5, 2024",9\n'
+        "Showing top 500 results\n",
+    )
+    assert by_item(series) == {"-a": [9]}
+
+
+def test_days_as_pandas_holds_them(tmp_path):
+    days = pd.date_range("2024-03-30", periods=3)
+    for day in (days.to_period("D"), days.tz_localize("Europe/Berlin"), days.date):
+        table = pd.DataFrame({"item": "a", "day": day, "views": [5, 6, 7]})
+        table.to_parquet(tmp_path / "daily.parquet")
+        wide = table.pivot(index="item", columns="day", values="views")
+        summed = table.groupby(["item", "day"]).views.sum()
+        for source in (table, tmp_path / "daily.parquet", wide, summed):
+            series = read_series(source)
+            assert (series.day_name(0, 0), by_item(series)) == ("2024-03-30", {"a": [5, 6, 7]})

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cascade_jax.data import recording, simulator, sources, summary, units
+from cascade_jax.data.daily_reading import read_series
 from cascade_jax.data.reading import read_events
 from cascade_jax.errors import UserError
 
@@ -79,6 +81,22 @@ AWKWARD = {
     "two roots": (table("c,b,,25 c,a,,20 c,d,b,29 c,e,a,35 c,a,,70"), (3, 1), [-1, 0, 1, 0]),
     "anonymous": (table("c,a,,0 c,,a,2 c,,a,3 c,b,a,4 c,,a,50"), (4, 1), None),
     "before the root": (table("c,a,r,3 c,r,,5 c,a,r,20 c,b,r,4"), (1, 1), [-1, 0]),
+    "R's NA": (table('"c","a",NA,0 "c",NA,"a",2 "c",NA,"a",3 "c","b","a",50'), (3, 1), None),
+    "MySQL's NULL": (
+        "cascade,post,parent_post,time\nc,1,\\N,0\nc,2,1,2\nc,3,2,50\n",
+        (2, 1),
+        [-1, 0, 1],
+    ),
+    "16-digit parents from pandas": (
+        table("c,1,,0 c,3500000000000001,1.0,2 c,3,3500000000000001.0,3"),
+        (3, 0),
+        [-1, 0, 1],
+    ),
+    "unquoted text between tabs": (
+        'cascade\ttime\ttext\nc\t0\t"oh\nc\t1\thi\nc\t2\tno"\nc\t50\t"\n',
+        (3, 1),
+        None,
+    ),
     "no users": ("cascade,time\nc,7\nc,5\nc,5\nc,40\n", (3, 1), [-1, 0, 0, 0]),
 }
 
@@ -134,7 +152,15 @@ def test_repairs_are_counted(save, caplog):
         (HEADER + "c,a,,1\nTotal,,,1\n", "line 3.*totals"),
         (line("1:0 1/2:5").replace("\t", ","), "a tab between fields"),
         ("", "is empty"),
-        (gzip.compress(table("c,a,,0").encode(), mtime=0)[:-6], "Cannot read"),
+        (gzip.compress(table("c,a,,0").encode(), mtime=0), "compressed, its name must end in"),
+        (table("c,12,,0 c,1.23457E+17,12,1"), "line 3: the user .* lost digits"),
+        (table("c,1,,0 c,2,1.7000000000000003e+18,1"), "line 3: the parent .* lost digits"),
+        (table("c,1,,0 c,2,17000000000000002.0,1"), "line 3: the parent .* lost digits"),
+        (table("c,a,,0 #NAME?,a,,1"), "line 3.*spreadsheet's error"),
+        ("cascade\ttime\nc\t35\nc\t1.200\n", "line 3: the time '1.200' is ambiguous"),
+        ('cascade,time,text\nc,0,"oh\nc,1,hi\nc,2,no"\n', "line 2: a quote"),
+        ('{"cascade": "c", "time": 0, "user": {"id": 1}}', "line 1: 'user' holds further values"),
+        ('{"cascade": "c", "meta": {"time": 0}}', "no column 'time'"),
         (b"PAR1 and no more", "damaged Parquet"),
         ('{"cascade": "c", "time": 0}\n{"cascade"\n', "line 2"),
         ("# citing cited\n1\t2\n", "--items"),
@@ -149,10 +175,24 @@ def test_bad_files_are_refused_with_the_place_and_the_value(save, content, messa
 def test_missing_and_oversized_files(save, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="no file"):
         read_events(tmp_path / "absent.csv")
-    monkeypatch.setattr(sources, "MAX_BYTES", 1000)
-    for content in (b"0" * 2000, gzip.compress(b"0" * 2000)):
-        with pytest.raises(UserError, match="limit"):
-            read_events(save(content))
+    with pytest.raises(UserError, match="Cannot read"):
+        read_events(save(gzip.compress(table("c,a,,0").encode())[:-6], "cut.csv.gz"))
+    with pytest.raises(UserError, match=r"header of .* limit of 1 MiB"):
+        read_events(save("cascade,time" + f",{'x' * 999}" * 1100 + "\nc,0\n"))
+    for limit in ("MAX_COLUMN_BYTES", "MAX_ROWS", "MAX_BYTES"):
+        with monkeypatch.context() as patch:
+            patch.setattr(sources, limit, 100)
+            for text in (table("c,a,,0 " * 101), line("1:0 " * 101)):
+                for path in (save(text), save(gzip.compress(text.encode()), "events.gz")):
+                    with pytest.raises(UserError, match="limit"):
+                        read_events(path)
+
+
+@pytest.mark.parametrize("read", [read_events, read_series])
+def test_running_out_of_memory_is_a_message(save, monkeypatch, read):
+    monkeypatch.setattr(sources, "read_text", lambda *_, **__: np.empty(2**60, np.uint8))
+    with pytest.raises(UserError, match="not enough memory"):
+        read(save("cascade,time,day,views\nc,1,1,1\n"))
 
 
 SAMPLES = [
@@ -181,7 +221,9 @@ def test_damaged_files_load_or_are_refused_cleanly(tmp_path_factory, edits):
             assert len(str(error)) < 600
 
 
-@pytest.mark.parametrize("name", ["frame", "e.csv", "e.csv.gz", "e.tsv", "e.parquet", "e.jsonl.gz"])
+@pytest.mark.parametrize(
+    "name", ["frame", "e.csv", "e.csv.gz", "e.tsv.bz2", "e.parquet", "e.jsonl.gz"]
+)
 def test_simulated_events_survive_every_table_format(tmp_path, name):
     events = simulator.simulate(cascades=20, users=300)
     source = frame = simulator.to_table(events)
@@ -217,6 +259,42 @@ def test_typed_and_mixed_columns(save):
     assert read_events(frame.assign(time=time - time[0])).age[1] == 60
     text = '{"cascade":1,"user":7,"time":1}\n{"cascade":"1","user":"b","parent":7,"time":"2"}'
     assert read_events(save(text)).parent.tolist() == [-1, 0]
+
+
+TIMES = pd.to_datetime(["2024-01-01 00:00", "2024-01-01 00:01"])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time": TIMES.to_period("min")},
+        {"time": pd.Categorical(TIMES.to_period("min"))},
+        {"time": [TIMES[0].date(), TIMES[1].to_pydatetime()]},
+        {"time": [20240101000000, 20240101000100]},
+        {"user": [uuid.UUID(int=7), uuid.UUID(int=8)], "parent": [None, str(uuid.UUID(int=7))]},
+        {"parent": pd.array([None, 7], "Int64"), "user": pd.Categorical([7, 8])},
+        {"parent": pd.array([None, "7"], "string"), "user": pd.array([7, 8], "int64[pyarrow]")},
+        {"parent": pd.arrays.SparseArray([np.nan, 7])},
+        {"parent": ["nan", "7.0"]},
+    ],
+)
+def test_kinds_of_column_in_a_frame(columns, caplog):
+    caplog.set_level(logging.INFO, "cascade_jax")
+    usual = {"cascade": "c", "user": [7, 8], "parent": [None, 7], "time": TIMES}
+    events = read_events(pd.DataFrame(usual | columns))
+    assert (events.start.tolist(), events.age.tolist()) == ([1704067200], [0, 60])
+    assert "attached higher up" not in caplog.text
+
+
+def test_a_clock_in_float32_is_refused():
+    with pytest.raises(UserError, match="float32"):
+        read_events(pd.DataFrame({"cascade": "c", "time": np.float32([1.7e9, 1.7e9 + 60])}))
+
+
+def test_what_may_be_misnamed_is_reported(save, caplog):
+    read_events(save("cascade,time,user,Parent ID\nc,0,a,\nc,1,NULL,a\nc,2,NULL,a\n"))
+    assert "add parent=Parent ID to --columns" in caplog.text
+    assert "2 rows have the user 'NULL'" in caplog.text
 
 
 def test_other_column_names(save):

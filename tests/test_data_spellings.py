@@ -1,11 +1,17 @@
 """A table as people save it gives the clean file's result, or a message that names the cause."""
 
+import datetime
+import re
+
 import numpy as np
 import pytest
 from etils import epath
+from hypothesis import given
+from hypothesis import strategies as st
 
-from cascade_jax.data import tables, units
+from cascade_jax.data import arrow, tables, times, units
 from cascade_jax.data.reading import read_events
+from cascade_jax.data.sources import Column
 from cascade_jax.errors import UserError
 
 CLEAN = "cascade,user,parent,time,followers\nc,a,,1.5,1200\nc,b,a,2000.25,\nd,b,,3,7\n"
@@ -34,6 +40,15 @@ def read_times(tmp_path, *values):
         CLEAN.replace("\n", ',"two\nlines"\n').replace('"two\nlines"', "text", 1),
         "Reposts by cascade and time, März\nExported 2024-03-05\n\n" + CLEAN,
         "sep=,\n" + CLEAN.rstrip(),
+        CLEAN.replace("\n", ",x\n").replace(",x", ',"Watch time\n(hours)"', 1),
+        CLEAN.replace("\nd", "\n\ufeff" + CLEAN.split()[0] + "\nd"),  # Two files, joined.
+        CLEAN.replace(",", " | ").replace("\n", "\n---+---+---+---+---\n", 1) + "(3 rows)\n",
+        "```\n|"
+        + CLEAN.replace(",", "|")
+        .replace("\n", "\n|:--|--|--|--|--:\n", 1)
+        .replace("\nc", "\n|c")
+        .replace("\nd", "\n|d")
+        + "```\n",
     ],
 )
 def test_layouts(tmp_path, text):
@@ -58,6 +73,17 @@ def test_layouts(tmp_path, text):
         "15-Mar-24 13:05",
         "Fri Mar 15 13:05:00 +0000 2024",
         "Fri, 15 Mar 2024 13:05:00 GMT",
+        "Fri Mar 15 13:05:00 2024",
+        "Fri Mar 15 2024 14:05:00 GMT+0100 (Central European Standard Time)",
+        "2024-03-15 14:05:00 +0100 CET",
+        "2024-03-15T14:05+01:00[Europe/Paris]",
+        "2024-03-15 18:35:00.0000000 +05:30",
+        "3/15/24 13:05",
+        "Freitag, 15. März 2024 13:05",
+        "15 mars 2024 13:05",
+        "15 de marzo de 2024, 1:05 p. m.",
+        "2024年3月15日 13:05",
+        "20240315130500",
     ],
 )
 def test_date_spellings(tmp_path, text):
@@ -70,6 +96,37 @@ def test_one_date_settles_day_and_month_for_all(tmp_path):
     assert np.diff(read_times(tmp_path, "01/02/2024", "01/13/2024").start) == 11 * units.DAY
 
 
+DATES = "d/m/Y m/d/Y d.m.Y m-d-Y Y/m/d b.d,Y d-b-y d/m/y m/d/y y-m-d d.m.y y.m.d"
+SPELLINGS = [
+    re.sub(r"\w", r"%\g<0>", date) + clock
+    for date in DATES.split()
+    for clock in (" %H:%M", ", %I:%M:%S %p")
+]
+
+
+@given(
+    st.datetimes(datetime.datetime(1995, 1, 1), datetime.datetime(2030, 1, 1)),
+    st.sampled_from([1, 5, 20, 70]),
+    st.sampled_from([7, 24, 24 * 30, 24 * 91]),
+    st.sampled_from(SPELLINGS),
+    st.booleans(),
+)
+def test_dates_are_read_right_or_refused(first, count, hours, spelling, padded):
+    first = first.replace(second=0, microsecond=0, tzinfo=datetime.UTC)
+    moments = [first + datetime.timedelta(hours=hours * i) for i in range(count)]
+    texts = [x.strftime(spelling) for x in moments]
+    texts = texts if padded else [re.sub(r"^0|(?<=^\d\d\D)0|(?<=^\d\D)0", "", x) for x in texts]
+    if spelling.startswith("%y") and not padded:
+        return  # Nothing drops the zero of a year.
+    try:
+        found = times.parse_times(Column("time", arrow.from_texts(texts), str))
+    except UserError as error:
+        assert re.search("ambiguous|century", str(error))
+        assert (count, hours) != (70, 24)  # Two months of days settle any of these.
+    else:
+        assert found.values.tolist() == [x.timestamp() for x in moments]
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [
@@ -78,7 +135,12 @@ def test_one_date_settles_day_and_month_for_all(tmp_path):
         (["24-03-15"], "two-digit year"),
         (["2024-02-30"], "neither"),
         (["2024-03-15 25:00"], "neither"),
-        (["2024-03-15 13:05 EST"], "neither"),
+        (["2024-03-15 13:05 EST"], "names a zone"),
+        (["13.03.2024", "3/5/2024"], "line 3.*day or month"),
+        (["15/03/24", "16/03/24"], "line 2.*two-digit year"),
+        (["15-Mar-55"], "either century"),
+        (["2024-12-03", "13/03/2024"], "line 2.*swapped its day and month"),
+        (["15 jui 2024"], "neither"),
         (["2024-03-15T13:05+02:00", "2024-03-15T13:05"], "line 3.*no UTC offset"),
         (["20240315", "20240316"], "looks like a date"),
         (["7", "1.234"], "line 3.*ambiguous"),

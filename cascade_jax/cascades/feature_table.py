@@ -1,27 +1,24 @@
 """The feature-driven predictor for a table of features that were computed elsewhere."""
 
 import dataclasses
-import io
 import logging
-import os
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from etils import epath
+import pyarrow.compute as pc
 
-from cascade_jax.data import numbers, sources
+from cascade_jax.data import arrow, numbers, reading, tables, times
+from cascade_jax.data.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
 from cascade_jax.models.forest import Forest
 from cascade_jax.models.trees import Rows
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _FOLDS, _LEAF_SIZE, _TREES = 5, 5, 100
-_NO_FEATURE = re.compile(r"cascade|unnamed: \d+", re.IGNORECASE)  # The second is a saved index.
+_NO_FEATURE = re.compile(r"cascade|unnamed: \d+|", re.IGNORECASE)  # The last two: a saved index.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -41,14 +38,15 @@ class FeatureModel:
 
     def predict(self, table: Any) -> np.ndarray:
         """[rows] final sizes. Training's median stands in for a blank cell or a missing column."""
-        table = _read(table)
-        missing = [str(name) for name in self.columns if name not in table]
+        wanted = tables.Wanted({name: [name] for name in self.columns}, [])
+        found = tables.read_table(_source(table), wanted, keep_empty_rows=True)
+        missing = [name for name in self.columns if name not in found.columns]
         if len(missing) == len(self.columns):
             raise UserError(f"The table has none of the features, such as {self.columns[0]}.")
         if missing:
             names = ", ".join(missing)
             logger.warning(f"Warning: missing columns, for which the median stands in: {names}.")
-        return np.exp(self.forest.predict(_numbers(table.reindex(columns=self.columns))))
+        return np.exp(self.forest.predict(_numbers(found, self.columns)))
 
 
 def fit_features(table: Any, target: str = "final_size", *, seed: int = 0) -> FeatureModel:
@@ -56,16 +54,15 @@ def fit_features(table: Any, target: str = "final_size", *, seed: int = 0) -> Fe
 
     Every named column but `target` and `cascade` is a feature. Row i is held out in fold i mod 5.
     """
-    table = _read(table)
-    if target not in table:
-        raise UserError(f"There is no column {target!r}, only {', '.join(map(str, table))}.")
-    columns = tuple(x for x in table if x != target and not _NO_FEATURE.fullmatch(str(x)))
-    if not columns or len(table) < _FOLDS:
+    try:
+        found = tables.read_table(_source(table), _Named({target: [target]}, [target]))
+    except tables.MissingColumn:
+        raise UserError(f"There is no column {target!r}. Name the sizes with target=.") from None
+    columns = tuple(name for name in found.columns if name != target)
+    if not columns or len(found.columns[target].values) < _FOLDS:
         raise UserError(f"The table needs a column of features and at least {_FOLDS} rows.")
-    features, size = _numbers(table[list(columns)]), _numbers(table[[target]])[:, 0]
-    if not (valid := size >= 1).all():
-        row = valid.argmin()
-        raise UserError(f"Row {row + 1}: {target} must be at least 1, not {size[row]:g}.")
+    features, size = _numbers(found, columns), _numbers(found, [target])[:, 0]
+    found.columns[target].require(size >= 1, "must be at least 1.")
 
     def grow(rows: Any) -> Forest:
         examples = Rows(features[rows], np.log(size[rows]))
@@ -80,36 +77,36 @@ def fit_features(table: Any, target: str = "final_size", *, seed: int = 0) -> Fe
     return FeatureModel(grow(slice(None)), columns, scores)
 
 
-def _read(table: Any) -> "pd.DataFrame":
-    import pandas as pd
+class _Named(tables.Wanted):
+    """Also finds every column that may be a feature, under its own name."""
 
-    if isinstance(table, pd.DataFrame):
-        return table
-    if not isinstance(table, str | os.PathLike):
-        raise UserError(f"Expected a path or a pandas DataFrame, not a {type(table).__name__}.")
-    try:
-        if str(table).lower().endswith(".parquet"):
-            return pd.read_parquet(table)
-        text = sources.read_text(epath.Path(table).expanduser()).decode()
-        separator = max(",;\t|", key=text.lstrip().partition("\n")[0].count)
-        kind = str if separator == ";" else None  # There, 1.200 may be above a thousand.
-        return pd.read_csv(io.StringIO(text), sep=separator, dtype=kind, skipinitialspace=True)
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read {table}: {error}") from None
+    def find(self, header: Sequence[str]) -> dict[str, int]:
+        found = super().find(header)
+        others = {x: i for i, x in enumerate(header) if i not in found.values()}
+        return {x: i for x, i in others.items() if not _NO_FEATURE.fullmatch(x)} | found
 
 
-def _numbers(table: "pd.DataFrame") -> np.ndarray:
-    """[rows, columns] with NaN for blanks."""
-    import pandas as pd
+def _source(table: Any) -> Any:
+    """A path, or a DataFrame without its index, which is no feature."""
+    if (source := reading.resolve(table)) is None:
+        raise UserError("Name the table of features to read.")
+    return source.reset_index(drop=True) if hasattr(source, "iloc") else source
 
-    columns = []
-    for name, cells in table.infer_objects().items():
-        if cells.dtype.kind == "M":
-            cells = (pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        elif cells.dtype.kind == "m":
-            cells = cells.dt.total_seconds()
-        elif cells.dtype.kind == "O":
-            cells = cells.astype("string")
-        column = sources.Column(str(name), pa.array(cells), lambda row: f"Row {row + 1}")
-        columns.append(numbers.parse_numbers(column, comma_locale=True))
-    return np.column_stack(columns)
+
+def _numbers(table: tables.Table, names: Sequence[str]) -> np.ndarray:
+    """[rows, names] with NaN for blanks and missing columns."""
+    found = {name: _parse(table.columns[name], table) for name in names if name in table.columns}
+    blank = np.full(len(next(iter(found.values()))), np.nan)
+    return np.column_stack([found.get(name, blank) for name in names])
+
+
+def _parse(column: Column, table: tables.Table) -> np.ndarray:
+    column = numbers.without_unknown(column)
+    values = column.values
+    if pa.types.is_timestamp(values.type) or pa.types.is_duration(values.type):
+        return np.where(arrow.is_filled(values), times.ticks_to_seconds(values), np.nan)
+    if arrow.is_text(values):
+        for word, number in (("true", "1"), ("false", "0")):
+            values = pc.replace_substring_regex(values, f"(?i)^{word}$", number)
+    column = dataclasses.replace(column, values=values)
+    return numbers.parse_numbers(column, comma_locale=table.comma_locale)

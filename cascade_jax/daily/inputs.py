@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import daily_reading, daily_sides, daily_table, reading, tables
+from cascade_jax.data import arrow, daily_reading, daily_sides, daily_table, reading, tables
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily_cells import Cells
 from cascade_jax.errors import UserError
@@ -28,6 +28,7 @@ def read_new(trained: TrainedDaily, source: reading.Source, **fields: Any) -> Se
     daily_reading.refuse_end(fields.pop("end", ""))
     own: dict[str, Any] = {"columns": _columns(trained, fields)}
     fields |= {"unstarted": trained.span[0] == 0, "time_unit": _unit(trained, fields)}
+    fields["ahead"] = trained.span[1]
     try:
         series = daily_reading.read_series(source, **fields | own)
     except tables.MissingColumn as error:
@@ -50,11 +51,12 @@ def read_new(trained: TrainedDaily, source: reading.Source, **fields: Any) -> Se
 
 def read_plan(trained: TrainedDaily, promotion: Any, series: Series, **fields: Any) -> Plan:
     """Reads none, one or a list of tables: at most one of shares and one of tweets."""
-    plan, columns = Plan(), _columns(trained, fields)
+    plan, columns = Plan(), daily_reading.by_role(_columns(trained, fields))
     for source in promotion if isinstance(promotion, list | tuple) else [promotion]:
         if (table := reading.resolve(source)) is None:
             continue
-        read = daily_sides.read_promotion(table, columns, series, _unit(trained, fields))
+        unit, ahead = _unit(trained, fields), trained.span[1]
+        read = daily_sides.read_promotion(table, columns, series, unit, ahead)
         name = "tweets" if isinstance(read, Tweets) else "shares"
         if getattr(plan, name) is not None:
             raise UserError(f"Two plans give {name}. Put them in one table.")
@@ -113,7 +115,7 @@ def _report_strangers(trained: TrainedDaily, items: Items) -> None:
     group = sharing_of(trained.config, trained.span[0], "all")
     if not len(names := trained.learnt.get(group, ())):
         return
-    strangers = np.flatnonzero(daily_table.find(getattr(items, group), names) < 0)
+    strangers = np.flatnonzero(arrow.find(getattr(items, group), names) < 0)
     if len(strangers):
         logger.warning(
             f"No {group} that the model knows for {daily_table.name_some(items.ids, strangers)}, "

@@ -52,6 +52,18 @@ def take(values: pa.Array, rows: np.ndarray) -> pa.Array:
     return values.take(from_numpy(np.asarray(rows, np.int64)))
 
 
+def find(texts: pa.Array | pa.ChunkedArray, ids: pa.Array) -> np.ndarray:
+    """[texts] position of each among `ids`, or -1."""
+    return to_numpy(pc.index_in(texts.cast(pa.string()), ids), -1)
+
+
+def without(values: pa.Array | pa.ChunkedArray, blank: np.ndarray) -> pa.Array | pa.ChunkedArray:
+    """Puts nulls where `blank` [values] is True."""
+    return pc.if_else(
+        from_numpy(blank.view(np.uint8)).cast(pa.bool_()), pa.nulls(1, values.type)[0], values
+    )
+
+
 def numbered(numbers: np.ndarray, digits: int) -> pa.Array:
     """Writes integers [numbers] as text padded with zeros, which sorts as they do."""
     return pc.ascii_lpad(from_numpy(numbers).cast(pa.string()), digits, "0")

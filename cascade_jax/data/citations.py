@@ -25,7 +25,8 @@ def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None)
     paper, date = _read_pairs(dates_path, "paper", "date")
     moments = times.parse_times(date)
     names = [paper.values, citing.values, cited.values]
-    if all(arrow.matches(x, r"\d+").all() for x in names):  # Only one file may pad with zeros.
+    # One file may pad numbers with zeros and the other not. A first line may be a header.
+    if all(arrow.matches(x[1:], r"\d+").all() for x in names):
         names = [pc.ascii_lpad(pc.ascii_ltrim(x, "0"), 1, "0") for x in names]
     known, (dated, source, target) = arrow.encode(*names, sort=True)
 
@@ -53,7 +54,7 @@ def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None)
 def _read_pairs(path: epath.Path, left: str, right: str) -> tuple[Column, Column]:
     lines = sources.read_lines(path)
     lines = lines.take(np.flatnonzero(~arrow.to_numpy(pc.starts_with(lines.values, "#"))))
-    sources.check_num_rows(len(lines.values), path)
+    sources.check_size(lines, path)
     sizes, fields = arrow.split(lines.values, None, max_splits=1)
     lines.require(sizes == 2, f"is not of the form `{left} {right}`.")
     fields, first = fields.cast(pa.string()), 2 * np.arange(len(sizes))

@@ -205,4 +205,6 @@ class Series:
         """[rows, days] of `values` [days] from day `first` [rows] on; NaN where there are none."""
         day = first[:, None] + np.arange(days)
         inside = (day >= 0) & (day < self.lengths[rows, None])
-        return np.append(values, np.nan)[np.where(inside, self.offsets[rows, None] + day, -1)]
+        found = np.full(day.shape, np.nan)
+        found[inside] = values[(self.offsets[rows, None] + day)[inside]]
+        return found

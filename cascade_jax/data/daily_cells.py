@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data import arrow, event_table, numbers, tables, times, units
+from cascade_jax.data import arrow, ids, numbers, sources, tables, times, units
 from cascade_jax.data.sources import Column
 from cascade_jax.errors import UserError
 
@@ -35,9 +35,10 @@ NAMES = {
 FACTS = ("channel", "category", "start")
 _ADVICE = {"item": "If all rows are one video, add that column, with the same id in each."}
 _DAY_HEADER = re.compile(
-    r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day)?[ _]*(?P<day>\d{1,5}"
-    r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ]00:00.*)?"
-    r"|(?:\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[ -]\d{4})",
+    r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day|x)?[ _.]*(?P<day>\d{1,5}|\d{8}"  # R adds the x.
+    r"|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+    r"|(?:\d\d?\.?[ -][^\W\d]{3,10}\.?|[^\W\d]{3,10}\.? \d\d?,?)[ -]\d\d(?:\d\d)?"
+    r")(?:[t ]\d\d?:\d\d.*)?)",
     re.IGNORECASE,
 )
 
@@ -69,17 +70,9 @@ class Cells:
 def wanted(
     ours: Sequence[str], required: Sequence[str], renamed: Mapping[str, str], *, main: bool = False
 ) -> tables.Wanted:
-    """Columns by our names. One that was given another role does not keep its own name's.
-
-    Only the `main` table must use the new names; the others may keep the usual ones.
-    """
-    taken = set(renamed.values())
-    names = {x: [name for name in (x, *NAMES[x]) if name not in taken] for x in ours}
-    names = {
-        x: [renamed[x], *usual * (not main)] if x in renamed else usual
-        for x, usual in names.items()
-    }
-    return tables.Wanted({x: found for x, found in names.items() if found}, required, _ADVICE)
+    """Columns by our names. Only the `main` table must use the new names."""
+    usual = {name: (name, *NAMES[name]) for name in ours}
+    return tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=main)
 
 
 class _ByDay(tables.Wanted):
@@ -104,10 +97,9 @@ def read_cells(
     kinds = ["views", "shares"] if main else [kind]
     facts, item = FACTS if main else (), ["item"] if needs_item else []
     required = [*item, "day", kind, *(x for x in kinds[1:] if x in renamed)]
+    long = wanted(["item", "day", *kinds, *facts], required, renamed, main=main)
     try:
-        table = tables.read_table(
-            source, wanted(["item", "day", *kinds, *facts], required, renamed, main=main)
-        )
+        table = tables.read_table(source, long)
     except tables.MissingColumn as error:
         if (wide := _read_wide(source, renamed, main)) is None:
             raise error from None
@@ -115,29 +107,35 @@ def read_cells(
     else:  # With one row for each item, `date` and `views` may be its upload and its total.
         if main and _all_differ(table.columns["item"]):
             table = _read_wide(source, renamed, main) or table
-    columns, label = table.columns, source if isinstance(source, epath.Path) else "The table"
-    num_rows = len(next(iter(columns.values())).values)
-    if num_rows == 0:
-        raise UserError(f"{label} has a header but no rows.")
-    ids, row_item = arrow.from_texts([""]), np.zeros(num_rows, np.int32)
+    table.require_rows()
+    columns = table.columns
     if "item" in columns:
-        ids, row_item = read_ids(columns["item"])
+        names, row_item = ids.read_ids(columns["item"])
+    else:
+        names, row_item = arrow.from_texts([""]), np.zeros(len(columns["day"].values), np.int32)
     own = {
-        "ids": ids,
+        "ids": names,
         "row_item": row_item,
         "facts": {x: columns[x] for x in facts if x in columns},
     }
-    if "day" not in columns:
-        return Cells(**own, **_by_day(table, row_item, kinds, label))
-    day, dated = read_days(columns["day"], table.comma_locale)
-    stated = {x: columns[x] for x in kinds if x in columns}
-    grouped = table.comma_locale or numbers.points_group(list(stated.values()))
-    counts = {x: read_counts(column, grouped) for x, column in stated.items()}
-    return Cells(**own, item=row_item, day=day, dated=dated, counts=counts, place=columns["day"])
+    if "day" in columns:
+        table.report_unused(long)
+        day, dated = read_days(columns["day"], table.comma_locale)
+        counts = read_counts({x: columns[x] for x in kinds if x in columns}, table.comma_locale)
+        cells = Cells(
+            **own, item=row_item, day=day, dated=dated, counts=counts, place=columns["day"]
+        )
+    else:
+        cells = Cells(**own, **_by_day(table, row_item, kinds))
+    if len(names) > 1:  # Totals may have a row for each day, but they are always the largest.
+        largest = np.bincount(cells.item, np.nan_to_num(cells.counts[kind]), len(names)).argmax()
+        if ids.is_total(names, int(largest)):
+            columns["item"].require(row_item != largest, ids.TOTALS_PROBLEM)
+    return cells
 
 
-def _all_differ(ids: Column) -> bool:
-    return len(pc.unique(event_table.as_text(ids))) == len(ids.values)
+def _all_differ(column: Column) -> bool:
+    return len(pc.unique(ids.as_text(column))) == len(column.values)
 
 
 def _read_wide(
@@ -152,55 +150,58 @@ def _read_wide(
     return table if sum(name not in NAMES for name in table.columns) >= 2 else None
 
 
-def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str], label: object) -> dict:
+def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str]) -> dict:
     """The fields of `Cells` from a table with a column for each day. Blank cells are left out."""
-    headers = {}
+    headers: dict[str, dict[str, Column]] = {}
     for name, column in table.columns.items():
         kind, _, rest = name.partition(" ")
-        if name not in NAMES and (kind or kinds[0]) in kinds:
-            headers[kind or kinds[0], rest.rpartition(" ")[0]] = column
-    texts = list(dict.fromkeys(text for _, text in headers))
-    if not any(kind == kinds[0] for kind, _ in headers):
-        raise UserError(f"{label} has no columns of {kinds[0]}, such as d1, d2 and so on.")
-    header = Column("day", arrow.from_texts(texts), lambda _: f"{label}, header")
+        if name not in NAMES and (kind := kind or kinds[0]) in kinds:
+            text = rest.rpartition(" ")[0]
+            if headers.setdefault(kind, {}).setdefault(text, column) is not column:
+                raise UserError(f"{table.label} has two columns of {kind} for day {text}.")
+    if kinds[0] not in headers:
+        raise UserError(f"{table.label} has no columns of {kinds[0]}, such as d1, d2 and so on.")
+    texts = list(dict.fromkeys(text for own in headers.values() for text in own))
+    sources.check_num_rows(len(texts) * len(row_item), f"{table.label}, with a row for each day,")
+    header = Column("day", arrow.from_texts(texts), lambda _: f"{table.label}, header")
     day, dated = read_days(header, comma_locale=False)
-    grids: dict[str, np.ndarray] = {}
-    grouped = table.comma_locale or numbers.points_group(list(headers.values()))
-    for (kind, text), column in headers.items():
-        if kind not in grids:
-            grids[kind] = np.full((len(row_item), len(texts)), np.nan)
-        named = dataclasses.replace(column, name=f"day {text} count")
-        grids[kind][:, texts.index(text)] = read_counts(named, grouped)
+    stacked = read_counts({kind: _stack(own) for kind, own in headers.items()}, table.comma_locale)
+    grids, index = {}, {text: i for i, text in enumerate(texts)}
+    for kind, own in headers.items():
+        grids[kind] = np.full((len(row_item), len(texts)), np.nan)
+        grids[kind][:, [index[text] for text in own]] = stacked.pop(kind).reshape(len(own), -1).T
     row, position = np.nonzero(~np.isnan(grids[kinds[0]]))
-    where = next(iter(headers.values())).where
+    where, written = table.columns["item"].where, arrow.from_numpy(position.astype(np.int32))
     return {
         "item": row_item[row],
         "day": day[position],
         "dated": dated,
         "counts": {kind: grid[row, position] for kind, grid in grids.items()},
-        "place": Column("day", arrow.take(header.values, position), lambda i: where(row[i])),
+        "place": Column(
+            "day", pa.DictionaryArray.from_arrays(written, header.values), lambda i: where(row[i])
+        ),
     }
 
 
-def read_ids(column: Column) -> tuple[pa.Array, np.ndarray]:
-    """The distinct ids [items] in order of first appearance, and each row's [rows]."""
-    ids, (item,) = arrow.encode(event_table.as_text(column))
-    column.require(item >= 0, "is empty. Fill it in or remove the row.")
-    for row in (0, len(item) - 1) if len(ids) > 1 else ():
-        name = ids[int(item[row])].as_py().casefold().rstrip(":")
-        if name in event_table.TOTALS and np.count_nonzero(item == item[row]) == 1:
-            raise column.error(row, "looks like a row of totals. Remove it.")
-    return ids, item
+def _stack(by_day: Mapping[str, Column]) -> Column:
+    """One day's counts after another [days * rows], so that one style must fit them all."""
+    days, first = list(by_day), next(iter(by_day.values()))
+    parts, num_rows = [column.values for column in by_day.values()], len(first.values)
+    kind = pa.string() if any(map(arrow.is_text, parts)) else pa.float64()
+    try:
+        chunks = [arrow.whole(part.cast(kind, safe=False)) for part in parts]
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise UserError("A column for a day holds something other than counts.") from None
+
+    def where(cell: int) -> str:
+        return f"{first.where(cell % num_rows)}, day {days[cell // num_rows]}"
+
+    return Column("count", pa.concat_arrays(chunks), where)
 
 
 def read_days(column: Column, comma_locale: bool) -> tuple[np.ndarray, bool]:
     """Day numbers or dates [rows] as int64, and whether they are dates. A clock is ignored."""
-    values = column.values
-    if arrow.is_text(values):  # The date as written, whatever its offset from UTC.
-        values = pc.replace_substring_regex(values, r"(:\d\d(?:\.\d+)?) ?[+-]\d\d:?\d\d$", r"\1")
-    elif pa.types.is_timestamp(values.type):
-        values = pc.local_timestamp(values)
-    read = times.parse_times(dataclasses.replace(column, values=values), comma_locale=comma_locale)
+    read = times.parse_days(column, comma_locale=comma_locale, local=True)
     if read.dated:
         return (read.values // units.DAY).astype(np.int64), True
     column.require(
@@ -210,10 +211,10 @@ def read_days(column: Column, comma_locale: bool) -> tuple[np.ndarray, bool]:
     return read.values.astype(np.int64), False
 
 
-def read_counts(column: Column, comma_locale: bool) -> np.ndarray:
-    """[rows] NaN where blank or marked as unknown."""
-    column = event_table.without_unknown(column)
-    counts = numbers.parse_numbers(column, comma_locale=comma_locale, whole=True)
-    column.require(~(counts < 0), "is negative. Correct it, or leave it blank.")
-    column.require(~(counts > 1e12), "is too large for one day's count.")
-    return counts
+def read_counts(columns: Mapping[str, Column], comma_locale: bool) -> dict[str, np.ndarray]:
+    """Each of a table's columns of counts [rows], NaN where blank or marked as unknown."""
+    parsed = numbers.parse_counts(list(columns.values()), comma_locale)
+    for column, counts in zip(columns.values(), parsed, strict=True):
+        column.require(~(counts < 0), "is negative. Correct it, or leave it blank.")
+        column.require(~(counts > 1e12), "is too large for one day's count.")
+    return dict(zip(columns, parsed, strict=True))

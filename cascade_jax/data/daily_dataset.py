@@ -85,7 +85,7 @@ def parse_days(text: str, what: str) -> int:
     if days % 1:
         raise UserError(
             f"The {what} must be a whole number of days, not {str(text)!r}: this "
-            "model is for daily series, as in --config=configs/views.py."
+            "model is for daily series, as in --config=views."
         )
     return int(days)
 
@@ -95,7 +95,7 @@ def parse_span(data: "ConfigDict") -> tuple[int, int]:
     if "" in (data.window, data.horizon):
         raise UserError(
             "This model is for daily series, and needs data.window and data.horizon in days. "
-            "--config=configs/views.py sets them to 90 and 120."
+            "--config=views sets them to 90 and 120."
         )
     window, horizon = parse_days(data.window, "window"), parse_days(data.horizon, "horizon")
     if not window < horizon <= MAX_HORIZON:
@@ -151,7 +151,7 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
             f"{summary} The longest has {np.ptp(series.recorded, axis=0).max():,} days. Shorten "
             "data.window and data.horizon, or bring older items."
         )
-    item = arrow.to_numpy(pc.index_in(windows.items.ids, series.items.ids))
+    item = arrow.find(windows.items.ids, series.items.ids)
     uploaded = series.items.uploaded / units.DAY
     start = np.where(np.isnan(uploaded), series.first_date, uploaded)[item]
     if data.fold < 0 and not np.isnan(start).any():  # The order of the file's rows is forgotten.

@@ -16,6 +16,7 @@ from cascade_jax.data import (
     event_table,
     named,
     reading,
+    sources,
     tables,
 )
 from cascade_jax.data.daily import Items, Series
@@ -31,12 +32,20 @@ _STEMS = {
     "items": ("items", "videos"),
     "tweets": ("tweets",),
 }
+# Naming a column so says that its counts are each day's own, however much they look like totals.
+_VOUCHED = {"daily_views": "views", "daily_shares": "shares"}
 _SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
 
 
 def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
     """Reads `item=video,day=when` as our names to the tables'."""
-    return event_table.parse_columns(columns, tuple(daily_cells.NAMES), "item=clip,day=when")
+    known = (*daily_cells.NAMES, *_VOUCHED)
+    return event_table.parse_columns(columns, known, "item=clip,day=when")
+
+
+def by_role(columns: Mapping[str, str]) -> dict[str, str]:
+    """What `parse_columns` read, with `daily_views` as `views`."""
+    return {_VOUCHED.get(ours, ours): x for ours, x in columns.items() if _VOUCHED.get(ours) != x}
 
 
 def tables_in(folder: epath.Path) -> dict[str, epath.Path]:
@@ -49,6 +58,7 @@ def tables_in(folder: epath.Path) -> dict[str, epath.Path]:
     return found
 
 
+@sources.within_memory()
 def read_series(
     source: reading.Source,
     *,
@@ -57,15 +67,18 @@ def read_series(
     tweets: "reading.Source | None" = None,
     time_unit: str = "",
     unstarted: bool = False,
+    ahead: int = 0,
 ) -> Series:
-    """Reads daily series as docs/daily-views.md describes, and logs what is missing from them.
+    """Reads daily series as docs/formats.md describes, and logs what is missing from them.
 
     Args:
         source: A table, or a folder that holds it and those that go with it.
         time_unit: Of tweets' times that are plain numbers; days by default.
         unstarted: Whether a list of items without any days will do.
+        ahead: How many days past the series its tweets may be expected to reach.
     """
-    renamed = parse_columns(columns)
+    columns = parse_columns(columns)
+    renamed = by_role(columns)
     given = {"views": source, "items": items, "tweets": tweets}
     found = {role: x for role, each in given.items() if (x := reading.resolve(each)) is not None}
     if "views" not in found:
@@ -96,10 +109,10 @@ def read_series(
         shares = daily_cells.read_cells(found["shares"], renamed, "shares")
         series = daily_table.with_shares(series, shares)
     if "tweets" in found:
-        read = daily_sides.read_tweets(found["tweets"], renamed, series, time_unit)
+        read = daily_sides.read_tweets(found["tweets"], renamed, series, time_unit, ahead)
         series = dataclasses.replace(series, tweets=read)
     if np.any(series.lengths):
-        daily_table.refuse_totals(series)
+        daily_table.refuse_running_totals(series, [_VOUCHED.get(x, "") for x in columns])
         daily_table.report(series)
     return series
 
@@ -145,6 +158,6 @@ def _find_active() -> epath.Path:
         return found
     raise UserError(
         f"The ACTIVE data set is not in {folders[0]}, and it cannot be downloaded for you. Put "
-        "views.csv.gz, shares.csv.gz and videos.csv.gz there, as docs/daily-views.md describes. To "
-        "try the project on simulated data instead, use --config=configs/videos.py."
+        "views.csv.gz, shares.csv.gz and videos.csv.gz there, as docs/formats.md describes. To "
+        "try the project on simulated data instead, use --config=videos."
     )

@@ -9,7 +9,17 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
-from cascade_jax.data import arrow, daily_cells, daily_table, event_table, tables, times, units
+from cascade_jax.data import (
+    arrow,
+    daily_cells,
+    daily_table,
+    event_table,
+    ids,
+    sources,
+    tables,
+    times,
+    units,
+)
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.errors import UserError
 
@@ -31,34 +41,33 @@ class Users(NamedTuple):
 
 def _read(
     source: "epath.Path | pd.DataFrame",
+    kind: str,
     required: list[str],
     optional: tuple[str, ...],
     renamed: Mapping[str, str],
 ) -> tables.Table:
-    return tables.read_table(source, daily_cells.wanted([*required, *optional], required, renamed))
-
-
-def _label(source: object, kind: str) -> object:
-    return source if isinstance(source, epath.Path) else f"The table of {kind}"
+    wanted = daily_cells.wanted([*required, *optional], required, renamed)
+    table = tables.read_table(source, wanted, f"The table of {kind}")
+    table.report_unused(wanted)
+    return table
 
 
 def read_items(
     source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], items: Items | None = None
 ) -> Items:
     """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists."""
-    columns = _read(source, ["item"], daily_cells.FACTS, renamed).columns
-    if len(columns["item"].values) == 0:
-        raise UserError(f"{_label(source, 'items')} has a header but no rows.")
-    ids, item = daily_cells.read_ids(columns.pop("item"))
+    table = _read(source, "items", ["item"], daily_cells.FACTS, renamed)
+    table.require_rows()
+    column, facts = table.columns.pop("item"), table.columns
     if items is None:
-        return daily_table.with_facts(Items.named(ids), columns, item)
-    if not columns:
-        raise UserError(f"{_label(source, 'items')} has no column channel, category or start.")
-    absent = np.flatnonzero(daily_table.find(items.ids, ids) < 0)
-    if len(absent):
-        names = daily_table.name_some(items.ids, absent)
-        logger.warning(f"{_label(source, 'items')} does not list {names}.")
-    return daily_table.with_facts(items, columns, daily_table.find(ids, items.ids)[item])
+        names, item = ids.read_ids(column)
+        return daily_table.with_facts(Items.named(names), facts, item)
+    if not facts:
+        raise UserError(f"{table.label} has no column channel, category or start.")
+    item = arrow.find(ids.as_text(column), items.ids)
+    if len(absent := np.setdiff1d(np.arange(len(items)), item)):
+        logger.warning(f"{table.label} does not list {daily_table.name_some(items.ids, absent)}.")
+    return daily_table.with_facts(items, facts, item)
 
 
 def read_tweets(
@@ -66,32 +75,36 @@ def read_tweets(
     renamed: Mapping[str, str],
     series: Series,
     unit: str,
+    ahead: int = 0,
     *,
     needs_item: bool = True,
 ) -> Tweets:
-    """Reads `item,time` and perhaps `followers,user`. A number counts from its item's day 0."""
+    """Reads `item,time` and perhaps `followers,user`. A number counts from its item's day 0.
+
+    Tweets may reach `ahead` days past the series without casting doubt on their unit.
+    """
     required = ["item", "time"] if needs_item else ["time"]
-    table = _read(source, required, ("item", "followers", "user"), renamed)
+    table = _read(source, "tweets", required, ("item", "followers", "user"), renamed)
     if "item" in table.columns:
-        item = daily_table.find(event_table.as_text(table.columns["item"]), series.items.ids)
+        item = arrow.find(ids.as_text(table.columns["item"]), series.items.ids)
     else:
         row, item = daily_table.for_every_item(np.arange(len(table.columns["time"].values)), series)
         table = dataclasses.replace(
             table, columns={k: x.take(row) for k, x in table.columns.items()}
         )
         logger.warning(_FOR_ALL)
-    columns, label = table.columns, _label(source, "tweets")
+    columns = table.columns
     if len(item) == 0:
         return Tweets.none(len(series))
     if (item < 0).all():
-        raise UserError(f"{label} names none of the daily table's items.")
-    time = _days_since_start(table, item, series, unit)
+        raise UserError(f"{table.label} names none of the daily table's items.")
+    time = _days_since_start(table, item, series, unit, ahead)
     followers = None
     if "followers" in columns:
         followers = event_table.read_followers(columns["followers"], table.comma_locale)
     if followers is None:
         followers = np.full(len(item), np.nan)
-    user_text = event_table.as_text(columns["user"]) if "user" in columns else pa.nulls(len(item))
+    user_text = ids.as_text(columns["user"]) if "user" in columns else pa.nulls(len(item))
     users, (user,) = arrow.encode(user_text, sort=True)
 
     order = np.lexsort([user, time, item])
@@ -107,7 +120,7 @@ def read_tweets(
 
 
 def _days_since_start(
-    table: tables.Table, item: np.ndarray, series: Series, unit: str
+    table: tables.Table, item: np.ndarray, series: Series, unit: str, ahead: int
 ) -> np.ndarray:
     column = table.columns["time"]
     read = times.parse_times(column, comma_locale=table.comma_locale)
@@ -123,11 +136,12 @@ def _days_since_start(
         )
         return (read.values * seconds - origin * units.DAY) / units.DAY
     if not unit:
-        if np.quantile(days, 0.99) > max(2 * series.lengths.max(), 1000):
+        reach, own = 1.5 * series.lengths.max() + ahead, np.where(item < 0, 0, days)
+        if np.count_nonzero(own > reach) > np.count_nonzero(item >= 0) / 100:
             raise column.error(
-                int(days.argmax()),
-                "is too large to be in days. Name the unit with --time_unit (data.time_unit in a "
-                "config), as in seconds.",
+                int(own.argmax()),
+                "is far past the items' last day if it is in days. Name the unit with --time_unit "
+                "(data.time_unit in a config), as in seconds, hours or days.",
             )
         logger.info("Tweets' times are read as days since their item's first day began.")
     return days
@@ -135,27 +149,31 @@ def _days_since_start(
 
 def read_users(source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str]) -> Users:
     """Reads `user,followers` and perhaps `cohort`."""
-    table = _read(source, ["user", "followers"], ("cohort",), renamed)
+    table = _read(source, "users", ["user", "followers"], ("cohort",), renamed)
+    table.require_rows()
     columns = table.columns
-    if len(columns["user"].values) == 0:
-        raise UserError(f"{_label(source, 'users')} has a header but no rows.")
-    names, user = daily_cells.read_ids(columns["user"])
+    names, user = ids.read_ids(columns["user"])
     columns["user"].require(user == np.arange(len(user)), "is listed twice. Remove one row.")
-    followers = daily_cells.read_counts(columns["followers"], table.comma_locale)
+    followers = daily_cells.read_counts({"": columns["followers"]}, table.comma_locale)[""]
     columns["followers"].require(~np.isnan(followers), "is unknown. Fill it in or remove the row.")
-    cohort = event_table.as_text(columns["cohort"]) if "cohort" in columns else pa.nulls(len(user))
+    cohort = ids.as_text(columns["cohort"]) if "cohort" in columns else pa.nulls(len(user))
     return Users(names, followers, arrow.whole(cohort.cast(pa.string())))
 
 
+@sources.within_memory()
 def read_promotion(
-    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], series: Series, unit: str
+    source: "epath.Path | pd.DataFrame",
+    renamed: Mapping[str, str],
+    series: Series,
+    unit: str,
+    ahead: int,
 ) -> "daily_cells.Cells | Tweets":
     """Reads a plan: shares by day or else single tweets, for each item or for all."""
     try:
         cells = daily_cells.read_cells(source, renamed, "shares", needs_item=False)
     except tables.MissingColumn as error:
         try:
-            return read_tweets(source, renamed, series, unit, needs_item=False)
+            return read_tweets(source, renamed, series, unit, ahead, needs_item=False)
         except tables.MissingColumn:
             raise UserError(
                 f"{error} A plan has the columns item,day,shares or item,time,followers."

@@ -2,13 +2,12 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cascade_jax.data import arrow, event_table, sources, times, units
+from cascade_jax.data import arrow, ids, numbers, sources, times, units
 from cascade_jax.data.daily import Items, Series
 from cascade_jax.data.daily_cells import MAX_DAYS, Cells
 from cascade_jax.data.events import offsets_of
@@ -18,9 +17,9 @@ from cascade_jax.errors import UserError
 logger = logging.getLogger("cascade_jax")
 
 
-def name_some(ids: pa.Array, rows: np.ndarray) -> str:
+def name_some(texts: pa.Array, rows: np.ndarray) -> str:
     """Names the first few of the items [rows] for a message."""
-    names = ", ".join(quote(x) for x in arrow.take(ids, rows[:3]).to_pylist())
+    names = ", ".join(quote(x) for x in arrow.take(texts, rows[:3]).to_pylist())
     return f"{names} and {len(rows) - 3:,} more" if len(rows) > 3 else names
 
 
@@ -30,30 +29,27 @@ def counted(count: int, noun: str) -> str:
 
 
 def find(texts: pa.Array | pa.ChunkedArray, ids: pa.Array) -> np.ndarray:
-    """[texts] position of each among `ids`, or -1."""
-    return arrow.to_numpy(pc.index_in(texts.cast(pa.string()), ids), -1)
+    return arrow.find(texts, ids)
 
 
 def with_facts(items: Items, facts: Mapping[str, Column], row_item: np.ndarray) -> Items:
     """Fills in items from columns whose rows belong to `row_item` [rows], or to none where -1."""
     for name, column in facts.items():
+        column = numbers.without_unknown(column) if name == "start" else column
         rows = np.flatnonzero(arrow.is_filled(column.values) & (row_item >= 0))
         if len(rows) == 0:
             continue
         column, item = column.take(rows), row_item[rows]
         if name == "start":
-            read = times.parse_times(column)
+            read = times.parse_days(column)
             if not read.dated:
                 logger.info("`start` holds numbers and not dates, so it is not used.")
                 continue
             value, old = read.values, items.uploaded
         else:
-            names, (value, codes) = arrow.encode(event_table.as_text(column), getattr(items, name))
+            names, (value, codes) = arrow.encode(ids.as_text(column), getattr(items, name))
             old = np.where(codes < 0, np.nan, codes)
-        new = old.copy()
-        new[item[::-1]] = value[::-1]
-        new = np.where(np.isnan(old), new, old)
-        column.require(new[item] == value, "differs from an earlier one for its item.")
+        new = ids.one_each(column, item, value, old, "item")
         if name == "start":
             items = dataclasses.replace(items, uploaded=new)
         else:
@@ -118,7 +114,8 @@ def to_series(cells: Cells, items: Items) -> Series:
     if lengths.sum() > sources.MAX_ROWS:
         raise UserError(
             f"The series span {lengths.sum():,} days in all; the limit is {sources.MAX_ROWS:,}. "
-            "Divide the table by item."
+            f"The longest is {name_some(items.ids, np.array([lengths.argmax()]))}, with "
+            f"{lengths.max():,}. Check its days, or divide the table by item."
         )
     offsets, laid = offsets_of(lengths), {}
     for kind, counts in cells.counts.items():
@@ -154,7 +151,7 @@ def place(series: Series, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndar
     kept = distinct(cells)
     kept = kept[~np.isnan(cells.counts["shares"][kept])]
     if arrow.is_filled(cells.ids).any():
-        item = find(cells.ids, series.items.ids)[cells.item[kept]]
+        item = arrow.find(cells.ids, series.items.ids)[cells.item[kept]]
         kept, item = kept[item >= 0], item[item >= 0]
     else:
         kept, item = for_every_item(kept, series)
@@ -178,40 +175,48 @@ def with_shares(series: Series, cells: Cells) -> Series:
 
 
 def report(series: Series) -> None:
-    """Says what was read, what is missing from it, and what looks wrong."""
-    lengths, ids = series.lengths, series.items.ids
+    """Says what was read, and what is missing from it."""
+    lengths, offsets = series.lengths, series.offsets
     streams = {"views": series.views, "shares": series.shares, "tweets": series.tweets}
-    span: Sequence[str] = [f"{x:,}" for x in np.unique([lengths.min(), lengths.max()])]
+    span = " to ".join(f"{x:,}" for x in np.unique([lengths.min(), lengths.max()]))
     logger.info(
-        f"Read {counted(len(series), 'item')} of {' to '.join(span)} days, with "
+        f"Read {counted(len(series), 'item')} of {span} days, with "
         f"{', '.join(name for name, x in streams.items() if x is not None)}."
     )
-    item = np.repeat(np.arange(len(series)), lengths)
     gaps = {"Missing days": np.isnan(series.views)}
     if series.shares is not None:
         gaps["Days with views but blank shares"] = np.isnan(series.shares) & ~gaps["Missing days"]
+    started = np.flatnonzero(lengths)
     for name, missing in gaps.items():
         if missing.any():
-            first = int(missing.argmax())
+            rows = started[np.logical_or.reduceat(missing, offsets[started])]
+            first = series.day_name(rows[0], missing.argmax() - offsets[rows[0]])
             logger.warning(
-                f"{name}: {missing.sum():,}, in {name_some(ids, np.unique(item[missing]))} (the "
-                f"first is {series.day_name(item[first], first - series.offsets[item[first]])}). "
-                "None is filled in; write 0 where there were none."
+                f"{name}: {np.count_nonzero(missing):,}, in {name_some(series.items.ids, rows)} "
+                f"(the first is {first}). None is filled in; write 0 where there were none."
             )
 
 
-def refuse_totals(series: Series) -> None:
-    """Refuses counts that hardly ever fall, and whose gains shrink as often as daily counts do."""
-    item = np.repeat(np.arange(len(series)), series.lengths)
+def refuse_running_totals(series: Series, vouched: Collection[str]) -> None:
+    """Refuses counts that hardly ever fall, and whose gains shrink as often as daily counts do.
+
+    Args:
+        vouched: The counts, `views` or `shares`, that the user says are each day's own.
+    """
     for name, counts in {"views": series.views, "shares": series.shares}.items():
-        if counts is None:
+        if counts is None or name in vouched:
             continue
-        gains = np.where(item[1:] == item[:-1], np.diff(counts), np.nan)
+        stated = np.flatnonzero(~np.isnan(counts))
+        item = np.searchsorted(series.offsets, stated, side="right")
+        adjacent = (np.diff(stated) == 1) & (np.diff(item) == 0)
+        gains = np.where(adjacent, np.diff(counts[stated]), np.nan)
         rises, falls = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
         shrinking = np.count_nonzero((np.diff(gains) < -1) & (gains[:-1] > 0))
         # A total is sometimes corrected downwards. A steady ramp is no total, but may be a test.
         if rises >= 20 and falls <= rises / 50 and shrinking >= rises / 10:
             raise UserError(
                 f"The {name} rise on {rises:,} days and fall on {falls:,}, so they look like "
-                "running totals. Give each day's own: its total less that of the day before."
+                "running totals. Give each day's own: its total less that of the day before. If "
+                f"they are so already, say it with --columns daily_{name}={name} (data.columns in "
+                "a config), with the column's name on the right."
             )

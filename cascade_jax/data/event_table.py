@@ -7,21 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data import arrow, counting, numbers, tables, times
+from cascade_jax.data import arrow, counting, ids, numbers, tables, times
 from cascade_jax.data.counting import Rows
 from cascade_jax.data.events import ANONYMOUS
 from cascade_jax.data.recording import Recording
-from cascade_jax.data.sources import Column, quote
+from cascade_jax.data.sources import EMPTY, Column, quote
 from cascade_jax.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
-TOTALS = ("total", "totals", "grand total", "sum")
 # Not assumed, since a column of ids under another name would then merge all cascades into one.
 _ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
 
@@ -58,65 +56,36 @@ def read_event_table(
 
     Numbers of an unknown unit are refused if they look like dates, unless `expect_numbers`.
     """
-    # A column that was given another role does not keep the role of its own name.
-    names = {name: [name] for name in COLUMNS if name not in renamed.values()}
-    names |= {ours: [theirs] for ours, theirs in renamed.items()}
     required = ["cascade", "time", *(x for x in renamed if x != "start" or items is None)]
-    table = tables.read_table(source, tables.Wanted(names, required, _ADVICE))
+    usual = {name: [name] for name in COLUMNS}
+    wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
+    table = tables.read_table(source, wanted)
+    table.require_rows("events")
+    table.report_unused(wanted)
     columns, comma_locale = table.columns, table.comma_locale
-    if len(columns["time"].values) == 0:
-        label = source if isinstance(source, epath.Path) else "The table"
-        raise UserError(f"{label} has a header but no events.")
 
     # Columns are popped so that their text is freed as soon as it has been read.
-    cascade_column = columns.pop("cascade")
-    ids, (cascade,) = arrow.encode(as_text(cascade_column))
-    cascade_column.require(cascade >= 0, "is empty. Fill it in or remove the row.")
-    last = ids[int(cascade[-1])].as_py().casefold().rstrip(":")
-    if last in TOTALS and np.count_nonzero(cascade == cascade[-1]) == 1:
-        raise cascade_column.error(len(cascade) - 1, "looks like a row of totals. Remove it.")
-    del cascade_column
+    names, cascade = ids.read_ids(columns.pop("cascade"))
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = None
     if "followers" in columns:
         followers = read_followers(columns.pop("followers"), comma_locale)
     start = None
     if "start" in columns:
-        start = _read_start(columns.pop("start"), cascade, ids, comma_locale)
+        start = _read_start(columns.pop("start"), cascade, names, comma_locale)
     elif items is not None:
-        start = _read_items(items, renamed, ids)
+        start = _read_items(items, renamed, names)
 
-    rows = _link_rows(columns, ids, cascade, time.values)
+    rows = _link_rows(columns, names, cascade, time.values)
     pa.default_memory_pool().release_unused()
     return _place(dataclasses.replace(rows, followers=followers), time.dated, start, unit)
-
-
-def as_text(column: Column) -> pa.Array | pa.ChunkedArray:
-    """Ids of any type as text. Integers turn into floats where pandas meets a blank."""
-    values = column.values
-    if pa.types.is_floating(values.type):
-        number = arrow.to_numpy(values.cast(pa.float64()), np.nan)
-        exact = 2.0**53 if pa.types.is_float64(values.type) else 2.0**24
-        column.require(
-            ~(np.abs(number) >= exact),
-            "is a float and has lost digits. Read ids as text, in pandas with dtype=str.",
-        )
-        blank = np.isnan(number)
-        whole = (number % 1 == 0)[~blank].all()
-        values = pa.array(np.nan_to_num(number).astype(np.int64) if whole else number, mask=blank)
-    try:
-        text = values.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise UserError(f"The {column.name} column holds {values.type}, not ids.") from None
-    numbers.refuse_rounded(column)
-    return text
 
 
 def _read_time(
     column: Column, comma_locale: bool, unit: float | None, expect_numbers: bool
 ) -> tuple[times.Times, float | None]:
     if pa.types.is_duration(column.values.type):
-        column.require(arrow.is_filled(column.values), "is empty. Fill it in or remove the row.")
+        column.require(arrow.is_filled(column.values), EMPTY)
         return times.Times(times.ticks_to_seconds(column.values), dated=False), 1.0
     time = times.parse_times(column, comma_locale=comma_locale)
     if unit is None and not (time.dated or expect_numbers):
@@ -124,21 +93,9 @@ def _read_time(
     return time, 1.0 if time.dated else unit
 
 
-def without_unknown(column: Column) -> Column:
-    """Empties the values that stand for an unknown number, such as `NA`."""
-    if arrow.is_text(column.values):
-        unknown = arrow.matches(column.values, r"(?i)na|n/a|#n/a|nan|null|none|-")
-        if unknown.any():
-            blank = pa.scalar(None, column.values.type)
-            column = dataclasses.replace(column, values=pc.if_else(unknown, blank, column.values))
-    return column
-
-
 def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
     """[rows] NaN where unknown. A column with no count at all is as good as none."""
-    column = without_unknown(column)
-    grouped = comma_locale or numbers.points_group([column])
-    followers = numbers.parse_numbers(column, comma_locale=grouped, whole=True)
+    (followers,) = numbers.parse_counts([column], comma_locale)
     if negative := np.count_nonzero(followers < 0):
         logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
     known = followers >= 0
@@ -146,37 +103,36 @@ def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
 
 
 def _read_start(
-    column: Column, cascade: np.ndarray, ids: pa.Array, comma_locale: bool
+    column: Column, cascade: np.ndarray, names: pa.Array, comma_locale: bool
 ) -> times.Times:
     """[cascades] from a column whose rows belong to `cascade` [rows], or to none where -1."""
+    column = numbers.without_unknown(column)
     rows = np.flatnonzero(arrow.is_filled(column.values) & (cascade >= 0))
-    column, cascade = column.take(rows), cascade[rows]
-    given = times.parse_times(column, comma_locale=comma_locale)
-    start = np.full(len(ids), np.nan)
-    start[cascade[::-1]] = given.values[::-1]
-    column.require(start[cascade] == given.values, "differs from an earlier one for its cascade.")
+    column, unknown = column.take(rows), np.full(len(names), np.nan)
+    given = times.parse_days(column, comma_locale=comma_locale)
+    start = ids.one_each(column, cascade[rows], given.values, unknown, "cascade")
     if len(missing := np.flatnonzero(np.isnan(start))):
         raise UserError(
-            f"Cascade {quote(ids[int(missing[0])].as_py())} has no start ({len(missing):,} in "
+            f"Cascade {quote(names[int(missing[0])].as_py())} has no start ({len(missing):,} in "
             "all). Give every cascade one, or remove their events."
         )
     return times.Times(start, given.dated)
 
 
 def _read_items(
-    items: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], ids: pa.Array
+    items: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], names: pa.Array
 ) -> times.Times:
-    names = {
+    headers = {
         "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
         "start": [renamed.get("start", "start")],
     }
-    table = tables.read_table(items, tables.Wanted(names, list(names)))
-    cascade = arrow.to_numpy(pc.index_in(as_text(table.columns["cascade"]), ids), -1)
-    return _read_start(table.columns["start"], cascade, ids, table.comma_locale)
+    table = tables.read_table(items, tables.Wanted(headers, list(headers)), "The table of items")
+    cascade = arrow.find(ids.as_text(table.columns["cascade"]), names)
+    return _read_start(table.columns["start"], cascade, names, table.comma_locale)
 
 
 def _link_rows(
-    columns: dict[str, Column], ids: pa.Array, cascade: np.ndarray, time: np.ndarray
+    columns: dict[str, Column], names: pa.Array, cascade: np.ndarray, time: np.ndarray
 ) -> Rows:
     """Works out who took each row from whom, consuming `columns`."""
     by_post = "parent_post" in columns and ("post" in columns or "parent" not in columns)
@@ -186,14 +142,16 @@ def _link_rows(
             "Name one with --columns post=NAME (data.columns in a config)."
         )
     linked = by_post or "parent" in columns
+    if linked:
+        columns |= ids.without_null(columns, "parent_post" if by_post else "parent")
     nobody = pa.nulls(len(time), pa.string())
-    user_text = as_text(columns.pop("user")) if "user" in columns else nobody
+    user_text = ids.as_text(columns.pop("user")) if "user" in columns else nobody
     if by_post:
         users, (user,) = arrow.encode(user_text, sort=True)
         del user_text
         user, is_root, parent = _follow_posts(columns, cascade, time, user, len(users))
     elif "parent" in columns:
-        parent_text = _undo_floats(as_text(columns.pop("parent")), user_text)
+        parent_text = ids.undo_floats(columns.pop("parent"), user_text)
         users, (user, parent) = arrow.encode(user_text, parent_text, sort=True)
         is_root = parent < 0
     else:
@@ -203,9 +161,10 @@ def _link_rows(
         )
         users, (user,) = arrow.encode(user_text, sort=True)
         is_root, parent = np.ones(len(time), bool), user
+    _report_null_user(users, user)
     link_row = np.flatnonzero(~is_root).astype(np.int32)
     return Rows(
-        ids=ids,
+        ids=names,
         users=users,
         cascade=cascade,
         user=user,
@@ -217,15 +176,15 @@ def _link_rows(
     )
 
 
-def _undo_floats(parent: pa.ChunkedArray, own: pa.ChunkedArray) -> pa.ChunkedArray:
-    """pandas saves a column of integers and blanks as 12.0, and one without blanks as 12."""
-    for rows in (slice(1000), slice(None)):
-        if not arrow.matches(parent[rows], r"(-?\d{1,15}\.0)?").all():
-            return parent
-    if not arrow.is_filled(parent).any() or not arrow.matches(own, r"(-?\d+)?").all():
-        return parent
-    logger.info("Parents are written as decimals and their ids are not; reading 12.0 as 12.")
-    return pc.replace_substring(parent, ".0", "")
+def _report_null_user(users: pa.Array, user: np.ndarray) -> None:
+    """`NA` is a name like any other, but hardly that of the busiest user."""
+    counts = np.bincount(user + 1, minlength=2)[1:]
+    busiest = users[counts.argmax() : counts.argmax() + 1]
+    if counts.max() > 1 and arrow.matches(busiest, numbers.UNKNOWN).any():
+        logger.warning(
+            f"Warning: {counts.max():,} rows have the user {quote(busiest[0].as_py())}, who counts "
+            "once in a cascade. If that means unknown, leave those cells empty."
+        )
 
 
 def _follow_posts(
@@ -241,8 +200,8 @@ def _follow_posts(
         All [rows]: the user, with anonymous authors numbered by post from `num_users` on; whether
         the row is a root; and the parent's user, or ANONYMOUS if that post is absent or later.
     """
-    post_text = as_text(columns.pop("post"))
-    parent_text = _undo_floats(as_text(columns.pop("parent_post")), post_text)
+    post_text = ids.as_text(columns.pop("post"))
+    parent_text = ids.undo_floats(columns.pop("parent_post"), post_text)
     anonymous = user == ANONYMOUS
     posts, (post, parent_post) = arrow.encode(post_text, parent_text, sort=bool(anonymous.any()))
     del post_text, parent_text

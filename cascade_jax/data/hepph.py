@@ -13,7 +13,7 @@ from etils import epath
 from pyarrow import csv
 
 from cascade_jax import files
-from cascade_jax.data import arrow, citations, counting, named, units
+from cascade_jax.data import arrow, citations, counting, named, sources, units
 from cascade_jax.data.events import Events
 from cascade_jax.errors import UserError
 
@@ -24,7 +24,7 @@ NUM_ROWS = {CITATIONS: 421_578, DATES: 38_557}
 
 _FIRST_MONTH = (1993 - 1970) * 12
 _ID_DIGITS = 7  # Longer ids are cross-listings, written 11<id>.
-_DAMAGE = (OSError, pa.ArrowInvalid)
+_DAMAGE = (OSError, UserError, pa.ArrowInvalid)
 
 logger = logging.getLogger("cascade_jax")
 
@@ -88,7 +88,7 @@ def _locate(folder: epath.Path, name: str) -> epath.Path:
 def _advice(folder: epath.Path) -> str:
     return (
         f"Put {URL}{CITATIONS} and {URL}{DATES} in {folder}. To try the project on simulated "
-        "data instead, run `make demo` or train with --config=configs/demo.py."
+        "data instead, run `make demo` or train with --config=demo."
     )
 
 
@@ -125,8 +125,7 @@ def _read(folder: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _parse(path: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns both columns [rows] as integers, dates as days since 1970."""
-    compression = "gzip" if path.suffix == ".gz" else None
-    data = pa.input_stream(pa.py_buffer(path.read_bytes()), compression=compression).read()
+    data = sources.read_bytes(path)
     num_comments = sum(line.startswith(b"#") for line in data[:4096].splitlines())
     types = {"left": pa.uint32(), "right": pa.date32() if name == DATES else pa.int32()}
     table = csv.read_csv(

@@ -77,7 +77,7 @@ def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) ->
         growth, origin = _parse_growth(label), np.full(len(sizes), np.nan)
     elif all(labelled):
         summary = _read_summaries([path for path in labelled if path])
-        line = arrow.to_numpy(pc.index_in(ids.values, summary.ids.values), -1)
+        line = arrow.find(ids.values, summary.ids.values)
         ids.require(line >= 0, "has no line in the cascade_* file beside it.")
         growth, origin, unit = summary.growth[line], summary.start[line], unit or 1.0
     else:
@@ -205,7 +205,7 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
         paths: [sum(sizes)].
         joint: What stands between a path's users.
     """
-    sources.check_num_rows(len(paths.values), "The input")
+    sources.check_size(paths, "The input")
     counts, halves = arrow.split(paths.values, ":", max_splits=1, reverse=True)
     paths.require(counts == 2, "does not end in a colon and an age.")
     pa.default_memory_pool().release_unused()

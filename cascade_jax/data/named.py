@@ -47,12 +47,12 @@ def locate(name: str, path: str = "") -> epath.Path:
         raise UserError(
             f"The {name} data set is not in {folders[0]}, and it cannot be downloaded for you. "
             f"Get {wanted.origin}. Put it in that folder, or name it with --config.data.path=FILE. "
-            "To try the project on simulated data instead, use --config=configs/demo.py."
+            "To try the project on simulated data instead, use --config=demo."
         )
     if lines.kind_of(sources.read_head(found)) != "raw":
         raise UserError(
             f"{found} does not hold the raw lines (`id root time count paths`) that the {name} "
             f"protocols filter and split. Get {wanted.origin}. For prepared files and other "
-            "events, use --config=configs/events.py."
+            "events, use --config=events."
         )
     return found

@@ -9,15 +9,17 @@ import pyarrow.compute as pc
 from cascade_jax.data import arrow
 from cascade_jax.data.sources import Column
 
-LOOKS_NUMERIC = r"[+-]?(\d{1,3}([.,' \xa0\u202f\u2019]\d{3})+|\d*)([.,]\d*)?([eE][+-]?\d+)?"
 _SPACES = " '\xa0\u202f\u2019"
+LOOKS_NUMERIC = rf"[+-]?(\d{{1,3}}([.,{_SPACES}]\d{{3}})+|\d*)([.,]\d*)?([eE][+-]?\d+)?"
+ROUNDED = r"\d([.,]\d{1,5})?E\+1\d"  # What a spreadsheet leaves of a long number.
+UNKNOWN = r"(?i:na|n/a|#n/a|<na>|nan|nat|null|none|\\n|-)"  # As R, pandas and SQL write it.
 _POINT, _COMMA = (".", ","), (",", ".")  # The decimal mark, and what then groups thousands.
-_SAMPLE = 1000
 _GROUPED = r"[1-9]\d{0,2}(\.\d{3})+"
 
 
 def _style(point: str, group: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+)"
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if group == "," else ""
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+{lakhs})"
     return rf"[+-]?({whole}([{point}]\d*)?|[{point}]\d+)([eE][+-]?\d+)?"
 
 
@@ -53,6 +55,12 @@ def parse_numbers(
     return numbers
 
 
+def may_group(text: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether points may group thousands, since nothing that writes 35 writes 1.2 as 1.200."""
+    plain, grouped = arrow.matches(text, r"\d{1,3}"), arrow.matches(text, _GROUPED)
+    return bool((plain | grouped).all() and plain.any() and arrow.matches(text, r".*\..*0").any())
+
+
 def _parse_styled(column: Column, whole: bool, problem: str) -> np.ndarray:
     text = pc.utf8_trim_whitespace(column.values.cast(pa.string()))
     styles = {marks: arrow.matches(text, _style(*marks)) for marks in (_POINT, _COMMA)}
@@ -76,7 +84,26 @@ def _parse_styled(column: Column, whole: bool, problem: str) -> np.ndarray:
     return np.where(np.abs(readings[0]) > np.abs(readings[-1]), readings[0], readings[-1])
 
 
-def points_group(counts: Sequence[Column]) -> bool:
+def parse_counts(columns: Sequence[Column], comma_locale: bool) -> list[np.ndarray]:
+    """Reads a table's columns of counts, each as float64 [rows], NaN where blank or unknown."""
+    columns = [without_unknown(column) for column in columns]
+    grouped = comma_locale or _points_group(columns)
+    return [parse_numbers(column, comma_locale=grouped, whole=True) for column in columns]
+
+
+def without_unknown(column: Column) -> Column:
+    """Empties the values that stand for an unknown number or time, such as `NA`."""
+    if not arrow.is_text(column.values):
+        return column
+    return column.without(arrow.matches(column.values, UNKNOWN))
+
+
+def is_exact(numbers: np.ndarray, kind: pa.DataType) -> np.ndarray:
+    """[numbers] False where a float of this kind no longer tells one integer from the next."""
+    return ~(np.abs(numbers) >= (2.0**53 if pa.types.is_float64(kind) else 2.0**24))
+
+
+def _points_group(counts: Sequence[Column]) -> bool:
     """Whether points group thousands in a table's `counts`, whatever separates its fields."""
     texts = [x for x in counts if arrow.is_text(x.values)]
     pointed = [arrow.to_numpy(pc.match_substring(x.values, "."), False) for x in texts]
@@ -91,13 +118,3 @@ def points_group(counts: Sequence[Column]) -> bool:
             0, "is ambiguous: its point may be a decimal one. Save the counts as plain digits."
         )
     return True
-
-
-def refuse_rounded(column: Column) -> None:
-    """Refuses a column of long numbers that a spreadsheet has cut down to the like of 1.7E+12."""
-    sample = column.values[:_SAMPLE]
-    if arrow.is_text(sample) and arrow.matches(sample, r"\d([.,]\d{1,5})?E\+1\d").all():
-        column.require(
-            np.zeros(len(sample), bool),
-            "has lost digits in a spreadsheet. Export it again with that column as text.",
-        )

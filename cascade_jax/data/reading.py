@@ -41,6 +41,7 @@ class Precedent:
     unitless: bool = False
 
 
+@sources.within_memory()
 def read_events(
     source: Source,
     *,
@@ -71,21 +72,15 @@ def read_events(
     main, side = resolve(source), resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
-    try:
-        if not isinstance(main, epath.Path):
-            found = _read_table(main, renamed, side, unit, precedent)
-        elif main.is_dir():
-            found = _read_folder(main, unit)
-        else:
-            found = _read_file(main, renamed, side, unit, precedent)
-        if unit is None and precedent.unit_seconds and not found.dated:
-            found = _in_usual_unit(found, precedent.unit_seconds)
-        return recording.to_events(found, end, repeats=counting == "paths")
-    except MemoryError:
-        raise UserError(
-            "There is not enough memory for these events. Allow about 300 MB for each million "
-            "rows, or divide them by cascade."
-        ) from None
+    if not isinstance(main, epath.Path):
+        found = _read_table(main, renamed, side, unit, precedent)
+    elif main.is_dir():
+        found = _read_folder(main, unit)
+    else:
+        found = _read_file(main, renamed, side, unit, precedent)
+    if unit is None and precedent.unit_seconds and not found.dated:
+        found = _in_usual_unit(found, precedent.unit_seconds)
+    return recording.to_events(found, end, repeats=counting == "paths")
 
 
 def resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":

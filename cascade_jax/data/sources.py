@@ -1,8 +1,9 @@
 """A file's bytes and lines, within the size limits."""
 
 import codecs
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,11 @@ from cascade_jax.errors import UserError
 
 MAX_BYTES = 4 * 2**30  # Of one file, unpacked.
 MAX_ROWS = 100_000_000
-_HEAD_BYTES = 2**18
+MAX_COLUMN_BYTES = 2**31 - 2  # Of one column's text: what Arrow's strings can hold.
+HEAD_BYTES = 2**20
+EMPTY = "is empty. Fill it in or remove the row."
 _BLOCK_BYTES = 2**24
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +46,23 @@ class Column:
         where = self.where  # So that the values left behind can be freed.
         return Column(self.name, arrow.take(self.values, rows), lambda row: where(rows[row]))
 
+    def without(self, blank: np.ndarray) -> "Column":
+        """Empties the values where `blank` [rows] is True."""
+        if not blank.any():
+            return self
+        return dataclasses.replace(self, values=arrow.without(self.values, blank))
+
+    def distinct(self, text: pa.Array | pa.ChunkedArray) -> tuple["Column", pa.Array, np.ndarray]:
+        """Selects the first row for each value of `text` [rows], which has no nulls.
+
+        Returns:
+            Those rows and their texts, both [distinct], and each row's index into them [rows].
+        """
+        encoded = arrow.whole(text).dictionary_encode()
+        code = arrow.to_numpy(encoded.indices)
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(code), prepend=-1))
+        return self.take(first), encoded.dictionary, code
+
 
 def _shortened(text: str) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
@@ -60,20 +81,43 @@ def printable(text: str) -> str:
 def check_num_rows(num_rows: int, source: object) -> None:
     if num_rows > MAX_ROWS:
         raise UserError(
-            f"{source} has {num_rows:,} rows; the limit is {MAX_ROWS:,}. Divide it by cascade."
+            f"{source} has {num_rows:,} rows; the limit is {MAX_ROWS:,}. Divide it into parts."
         )
 
 
+def check_size(column: Column, source: object) -> None:
+    """Refuses a column of too many rows or too much text."""
+    check_num_rows(len(column.values), source)
+    text = column.values
+    if arrow.is_text(text) and (pc.sum(pc.binary_length(text)).as_py() or 0) > MAX_COLUMN_BYTES:
+        raise UserError(
+            f"{source} has more text as its {column.name} than the limit of 2 GiB. Shorten the "
+            "values, or divide it into parts."
+        )
+
+
+@contextlib.contextmanager
+def within_memory() -> Iterator[None]:
+    """Turns running out of memory while reading into a message."""
+    try:
+        yield
+    except MemoryError:
+        raise UserError(
+            "There is not enough memory to read this input. Allow about 300 MB for each million "
+            "rows, or divide it into parts."
+        ) from None
+
+
 def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
-    """Reads a file or only its head, gunzipped if need be and without a byte-order mark."""
+    """Reads a file or only its head, unpacked as its suffix says, without a byte-order mark."""
     data = bytearray()
     try:
         too_large = path.stat().length > MAX_BYTES
         with path.open("rb") as file:
-            compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
-            file.seek(0)
-            stream = pa.input_stream(file, compression=compression)
-            while not too_large and (block := stream.read(_HEAD_BYTES if head else _BLOCK_BYTES)):
+            if not file.seekable():  # It is read more than once.
+                raise UserError(f"{path} is a pipe. Save it as a file.")
+            stream = pa.input_stream(file, compression=_CODECS.get(path.suffix.lower()))
+            while not too_large and (block := stream.read(HEAD_BYTES if head else _BLOCK_BYTES)):
                 data += block
                 too_large = len(data) > MAX_BYTES
                 if head:
@@ -85,7 +129,7 @@ def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
     if too_large:
         raise UserError(
             f"{path} holds more than the limit of {MAX_BYTES / 2**30:g} GiB. "
-            "Leave out unused columns, or divide it by cascade."
+            "Leave out unused columns, or divide it into parts."
         )
     if data.startswith(codecs.BOM_UTF8):
         del data[: len(codecs.BOM_UTF8)]
@@ -104,7 +148,8 @@ def decode(data: bytes | bytearray, path: epath.Path) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(
-            f"{path}, line {line} is not UTF-8 text. Save the file with UTF-8 encoding."
+            f"{path}, line {line} is not UTF-8 text. Save the file with UTF-8 encoding. If it is "
+            f"compressed, its name must end in one of {', '.join(_CODECS)}."
         ) from None
 
 

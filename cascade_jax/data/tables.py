@@ -1,29 +1,28 @@
 """Tables as people save them: CSV with any separator, JSON Lines, Parquet and DataFrames."""
 
-import csv
+import collections
 import dataclasses
 import io
-import itertools
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data import arrow, sources
+from cascade_jax.data import arrow, separated, sources
 from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SEPARATORS = ",\t;| "
-_MAX_TITLE_LINES = 50
-_END_MARK = "\x1aend"  # Appended as a last row; a quote that is never closed swallows it.
+_PERIOD = "pandas.period"
+
+logger = logging.getLogger("cascade_jax")
 
 
 class MissingColumn(UserError):
@@ -48,6 +47,34 @@ class Wanted:
     required: Sequence[str]
     advice: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
+    @classmethod
+    def renaming(
+        cls,
+        usual: Mapping[str, Sequence[str]],
+        renamed: Mapping[str, str],
+        required: Sequence[str],
+        advice: Mapping[str, str],
+        *,
+        strictly: bool,
+    ) -> "Wanted":
+        """Columns under their `usual` names, or those that the user gave.
+
+        A column that was given another role does not keep the role of its own name. Unless
+        `strictly`, the usual name serves where the user's is absent.
+        """
+        taken = set(renamed.values())
+        names = {ours: [x for x in theirs if x not in taken] for ours, theirs in usual.items()}
+        for ours in renamed.keys() & names.keys():
+            names[ours] = [renamed[ours], *([] if strictly else names[ours])]
+        for ours in required:
+            if not names[ours]:
+                raise MissingColumn(
+                    f"The column {ours!r} has another role in --columns (data.columns in a "
+                    f"config), so add {ours}=NAME there.",
+                    ours,
+                )
+        return cls({ours: theirs for ours, theirs in names.items() if theirs}, required, advice)
+
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Positions in the header by our name. Letter case and spacing do not matter."""
         plain = [_plain(name) for name in header]
@@ -71,28 +98,59 @@ class Wanted:
                     + (f" {self.advice[ours]}" if ours in self.advice else ""),
                     ours,
                 )
+        counts = collections.Counter(header)
         for position in found.values():
-            if header.count(header[position]) > 1:
+            if counts[header[position]] > 1:
                 raise UserError(f"{source} has two columns {header[position]!r}. Rename one.")
         return found
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The wanted columns that were found, by our names, without empty rows."""
+    """The wanted columns that were found, by our names.
+
+    Attributes:
+        label: What to call the table at the start of a message.
+        header: The names of all its columns.
+        comma_locale: Whether it is separated by semicolons, as where 1.234 is above a thousand.
+    """
 
     columns: dict[str, Column]
-    comma_locale: bool = False  # Separated by semicolons, as where 1.234 is above a thousand.
+    label: str
+    header: Sequence[str]
+    comma_locale: bool = False
+
+    def require_rows(self, noun: str = "rows") -> None:
+        if not any(len(column.values) for column in self.columns.values()):
+            raise UserError(f"{self.label} has a header but no {noun}.")
+
+    def report_unused(self, wanted: Wanted) -> None:
+        """Names the columns, such as `user_id`, that may have been meant as ones that it lacks."""
+        used = set(wanted.find(self.header).values())
+        spare = {_plain(name): name for i, name in enumerate(self.header) if i not in used}
+        for ours in (name for name in wanted.names if name not in self.columns):
+            like = rf"{_plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
+            if name := next((spare[x] for x in spare if re.fullmatch(like, x)), None):
+                logger.warning(
+                    f"The column {quote(name)} is not used. If it is the {ours}, add {ours}={name} "
+                    "to --columns (data.columns in a config)."
+                )
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold() or name
+    return re.sub(r"[^\w%]+|_", "", name).casefold() or name
 
 
-def read_table(source: "epath.Path | pd.DataFrame", wanted: Wanted) -> Table:
-    """Reads a DataFrame, or a file whose kind is told by its content."""
+def read_table(
+    source: "epath.Path | pd.DataFrame",
+    wanted: Wanted,
+    label: str = "The table",
+    *,
+    keep_empty_rows: bool = False,
+) -> Table:
+    """Reads a file whose kind is told by its content, or a DataFrame, which `label` names."""
     if not isinstance(source, epath.Path):
-        table = _read_frame(source, wanted)
+        table = _read_frame(source, wanted, label)
     elif (head := sources.read_bytes(source, head=True)).startswith(b"PAR1"):
         table = _read_parquet(source, wanted)
     elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -103,32 +161,58 @@ def read_table(source: "epath.Path | pd.DataFrame", wanted: Wanted) -> Table:
         table = _read_json_lines(source, sources.decode(head, source), wanted)
     else:
         table = _read_separated(source, sources.decode(head, source), wanted)
+    for column in table.columns.values():
+        sources.check_size(column, table.label)
     filled = np.logical_or.reduce([arrow.is_filled(x.values) for x in table.columns.values()])
-    sources.check_num_rows(len(filled), source if isinstance(source, epath.Path) else "The table")
-    if filled.all():
+    if keep_empty_rows or filled.all():
         return table
     rows = np.flatnonzero(filled)
-    return Table({name: x.take(rows) for name, x in table.columns.items()}, table.comma_locale)
+    return dataclasses.replace(table, columns={k: x.take(rows) for k, x in table.columns.items()})
 
 
-def _read_frame(frame: "pd.DataFrame", wanted: Wanted) -> Table:
+def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
+    if not head.strip():
+        raise UserError(f"{path} is empty.")
+    layout = separated.find_layout(head, wanted.find, wanted.required)
+    columns = separated.read_columns(path, layout, wanted.locate(layout.header, path))
+    return Table(columns, str(path), layout.header, comma_locale=layout.separator == ";")
+
+
+def _read_frame(frame: "pd.DataFrame", wanted: Wanted, label: str) -> Table:
+    if frame.ndim == 1:  # As from groupby(...).sum().
+        frame = frame.to_frame()
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = {}
-    for name, position in wanted.locate([str(x) for x in frame.columns], "The table").items():
-        series = frame.iloc[:, position]
-        try:
-            values = pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # Mixed types.
-            values = pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
-        columns[name] = Column(name, _decoded(values), lambda row: f"Row {row + 1}")
-    return Table(columns)
+    header, columns = [str(x) for x in frame.columns], {}
+    for name, position in wanted.locate(header, label).items():
+        columns[name] = Column(name, _to_arrow(frame.iloc[:, position]), lambda r: f"Row {r + 1}")
+    return Table(columns, label, header)
+
+
+def _to_arrow(series: "pd.Series") -> pa.Array | pa.ChunkedArray:
+    import pandas as pd
+
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    try:
+        values = _decoded(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, OverflowError):  # Mixed types.
+        values = None
+    # Arrow cuts the clocks off a column that begins with a date, and keeps UUIDs as bytes.
+    if values is None or (
+        series.dtype == object
+        and (pa.types.is_date(values.type) or isinstance(values.type, pa.BaseExtensionType))
+    ):
+        return pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
+    return values
 
 
 def _decoded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """Undoes the encodings that few of Arrow's functions take."""
+    """Undoes the encodings that few of Arrow's functions take. A period is its first moment."""
     if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+        values = arrow.whole(values).dictionary_decode()
+    if getattr(values.type, "extension_name", "") == _PERIOD:
+        return pa.array(values.to_pandas().dt.to_timestamp(), from_pandas=True)
     return values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
 
 
@@ -136,19 +220,28 @@ def _read_parquet(path: epath.Path, wanted: Wanted) -> Table:
     from pyarrow import parquet
 
     try:
-        file = parquet.ParquetFile(pa.BufferReader(sources.read_bytes(path)))
+        data = pa.BufferReader(sources.read_bytes(path))
+        if _PERIOD.encode() in _extensions(parquet.read_schema(data)):
+            import pandas as pd
+
+            pa.array(pd.PeriodIndex([], freq="D"))  # Teaches Arrow that these are no integers.
+        file = parquet.ParquetFile(data)
         sources.check_num_rows(file.metadata.num_rows, path)
         header = file.schema_arrow.names
         found = wanted.locate(header, path)
         table = file.read([header[position] for position in set(found.values())])
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(f"{path} is a damaged Parquet file ({quote(str(error))}).") from None
-    return Table(
-        {
-            name: Column(name, _decoded(table[header[i]]), lambda r: f"{path}, row {r + 1}")
-            for name, i in found.items()
-        }
-    )
+    columns = {
+        name: Column(name, _decoded(table[header[i]]), lambda row: f"{path}, row {row + 1}")
+        for name, i in found.items()
+    }
+    return Table(columns, str(path), header)
+
+
+def _extensions(schema: pa.Schema) -> list[bytes | None]:
+    """The types that Arrow does not know, and so reads as their storage."""
+    return [(field.metadata or {}).get(b"ARROW:extension:name") for field in schema]
 
 
 def _read_json_lines(path: epath.Path, head: str, wanted: Wanted) -> Table:
@@ -176,12 +269,20 @@ def _read_json_lines(path: epath.Path, head: str, wanted: Wanted) -> Table:
         table.validate(full=True)
     except pa.ArrowInvalid:  # A key's type varies, or a line is bad: slower, but it can say which.
         texts: dict[str, list[str | None]] = {key: [] for key in seen}
-        for record in _objects(sources.read_lines(path).values.to_pylist(), where, as_text=True):
+        lines = sources.read_lines(path).values.to_pylist()
+        for row, record in enumerate(_objects(lines, where, as_text=True)):
             for key, values in texts.items():
+                if isinstance(record.get(key), dict | list):
+                    raise UserError(
+                        f"{where(row)}: {key!r} holds further values. Give one plain value a key."
+                    ) from None
                 values.append(None if record.get(key) is None else str(record[key]))
         table = pa.table({key: pa.array(values, pa.string()) for key, values in texts.items()})
     columns = {name: Column(name, table[key], where) for name, key in found.items()}
-    return Table({name: x for name, x in columns.items() if _is_stated(name, x, sample, found)})
+    stated = {name: x for name, x in columns.items() if _is_stated(name, x, sample, found)}
+    if absent := [name for name in wanted.required if name not in stated]:
+        wanted.locate([key for key in keys if key != found[absent[0]]], path)
+    return Table(stated, str(path), keys)
 
 
 def _is_stated(name: str, column: Column, sample: list[dict], found: Mapping[str, str]) -> bool:
@@ -201,115 +302,3 @@ def _objects(lines: Iterable[str], where: Callable[[int], str], *, as_text: bool
                 f"{where(row)}: {quote(line.strip())} is not a JSON object on one line."
             )
         yield record
-
-
-@dataclasses.dataclass(frozen=True)
-class _Layout:
-    separator: str
-    header: list[str]
-    num_lines: int  # Up to and including the header's.
-    num_bytes: int
-
-
-def _find_layout(head: str, wanted: Wanted) -> _Layout:
-    """Finds the first line that names the required columns, else the likeliest header."""
-    lines = list(itertools.islice(io.StringIO(head, newline=""), _MAX_TITLE_LINES))
-    best, best_score = _Layout(",", [], 0, 0), (False, False, 0, 0)
-    for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
-        header = [name.strip() for name in _split(line, separator)]
-        found = wanted.find(header)
-        below = next((_split(x, separator) for x in lines[index + 1 :] if x.strip()), header)
-        complete = set(wanted.required) <= set(found)
-        if separator == " " and not (complete and len(below) == len(header)):
-            continue  # Prose has spaces too.
-        score = (complete, len(below) == len(header) > 1, len(found), len(header))
-        if score > best_score:
-            num_bytes = len("".join(lines[: index + 1]).encode())
-            best, best_score = _Layout(separator, header, index + 1, num_bytes), score
-            if complete and len(below) > len(header) and not any(below[len(header) :]):
-                header += below[len(header) :]  # Every row ends in a separator.
-    return best
-
-
-def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
-
-
-def _records(path: epath.Path, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
-    """Yields the rows below the header with their line numbers. Slow, so only for messages."""
-    text = io.TextIOWrapper(io.BytesIO(sources.read_bytes(path)), "utf-8", newline="")
-    lines = itertools.islice(text, layout.num_lines, None)
-    reader, line = csv.reader(lines, delimiter=layout.separator), layout.num_lines + 1
-    try:
-        for fields in reader:
-            if len(fields) == len(layout.header) or "".join(fields).strip():
-                yield line, fields
-            line = layout.num_lines + reader.line_num + 1
-    except csv.Error:  # A field that runs on and on.
-        yield line, []
-
-
-def _malformed(path: epath.Path, layout: _Layout) -> UserError:
-    line, fields = layout.num_lines, layout.header
-    for line, fields in _records(path, layout):
-        if len(fields) != len(layout.header):
-            if not fields or any("\n" in field for field in fields):
-                break
-            return UserError(
-                f"{path}, line {line}: {quote(layout.separator.join(fields))} has {len(fields)} "
-                f"fields where the header has {len(layout.header)}. Mend or remove the line; "
-                f"a value that contains {layout.separator!r} needs quotes."
-            )
-    return UserError(f'{path}, line {line}: a quote (") is opened and never closed.')
-
-
-def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
-    from pyarrow import csv as arrow_csv
-
-    if not head.strip():
-        raise UserError(f"{path} is empty.")
-    layout = _find_layout(head, wanted)
-    found = wanted.locate(layout.header, path)
-    last_row = _END_MARK + layout.separator * len(layout.header)  # A field too many, so invalid.
-    data = sources.read_text(path, suffix=f"\n{last_row}\n")
-    ended: list[bool] = []
-
-    def judge(row: arrow_csv.InvalidRow) -> str:
-        if row.text == last_row:
-            ended.append(True)
-            return "skip"
-        return "error" if row.text.strip(f' \t"{layout.separator}') else "skip"
-
-    types = {str(position): pa.string() for position in found.values()}
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[layout.num_bytes :]),
-            arrow_csv.ReadOptions(
-                column_names=[str(i) for i in range(len(layout.header))],
-                block_size=2**22,
-                use_threads=False,  # Its threads can outlive an error and call `judge` at exit.
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
-            ),
-            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types)),
-        )
-    except pa.ArrowInvalid:
-        ended.clear()
-    if not ended:
-        raise _malformed(path, layout)
-    quoted = data.find(b'"', layout.num_bytes) >= 0
-    del data
-
-    def where(row: int) -> str:
-        record = next(itertools.islice(_records(path, layout), row, None), None)
-        return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
-
-    columns = {
-        name: Column(name, pc.utf8_trim_whitespace(table[str(position)]), where)
-        for name, position in found.items()
-    }
-    for column in columns.values() if quoted else ():
-        broken = arrow.to_numpy(pc.match_substring(column.values, "\n"))
-        column.require(~broken, 'runs over several lines. Look for a stray quote (").')
-    return Table(columns, comma_locale=layout.separator == ";")
