@@ -109,7 +109,7 @@ class Past(NamedTuple):
 
 def _smoothed(amounts: jax.Array) -> jax.Array:
     """[slots, days] to [slots, days, DRIVES]: as they are, and spread over the days that follow."""
-    kept = np.append(0, np.exp(-1 / _FADING)).astype(np.float32)[:, None]
+    kept = np.pad(np.exp(-1 / _FADING), (1, 0))[:, None]
 
     def step(level: Any, today: jax.Array) -> tuple[jax.Array, jax.Array]:
         level = kept * level + (1 - kept) * today[None]

@@ -79,7 +79,7 @@ class Joint:
     @property
     def network(self) -> Network:
         """As it is trained, and as it forecasts from a window."""
-        return Network(width=self.width, steps=self.period, period=self.period)
+        return Network(width=self.width, steps=self.period)
 
     def table(self, windows: Windows) -> Table:
         """Encodes windows."""
@@ -183,8 +183,9 @@ class FreshState:
         scale = np.ones(len(windows))
         if windows.window:
             past = windows.question(windows.past)
-            replay = dataclasses.replace(past, horizon=past.window, views=past.views[:, :0])
-            scale = (past.views.sum(axis=1) + 1) / (joint.views(replay, own).sum(axis=1) + 1)
+            # It runs on to the horizon, as most questions do, to share their compiled program.
+            replay = joint.views(dataclasses.replace(past, views=past.views[:, :0]), own)
+            scale = (past.views.sum(axis=1) + 1) / (replay[:, : past.window].sum(axis=1) + 1)
         return cls(joint, windows, own, scale)
 
     def views(self, rows: np.ndarray, shares: np.ndarray, tweets: Tweets) -> np.ndarray:

@@ -96,24 +96,23 @@ def own_size(width: int) -> int:
     return CLOCKS + _TERMS + 5 * width
 
 
-def _lstm(daily: jax.Array, kernel: jax.Array, bias: jax.Array, period: int) -> jax.Array:
+def _lstm(daily: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
     """Runs over inputs [steps, slots, features], and returns the states [steps, slots, width].
 
     Each slot has its own `bias` [slots, 4 width]. Inputs are projected inside the loop, where they
     stay in a CPU's cache; that takes half the time of one large product.
     """
 
-    def step(carry: Any, given: Any) -> Any:
-        cell, hidden = (x * given[1] for x in carry)
-        gates = jnp.concatenate([hidden, given[0]], axis=1) @ kernel + bias
+    def step(carry: Any, today: jax.Array) -> Any:
+        cell, hidden = carry
+        gates = jnp.concatenate([hidden, today], axis=1) @ kernel + bias
         i, f, g, o = jnp.split(gates, 4, axis=1)
         cell = nn.sigmoid(f + 1) * cell + nn.sigmoid(i) * jnp.tanh(g)
         hidden = nn.sigmoid(o) * jnp.tanh(cell)
         return (cell, hidden), hidden
 
     zeros = jnp.zeros((len(bias), bias.shape[1] // 4))
-    continues = (np.arange(len(daily)) % period > 0).astype(np.float32)
-    return jax.lax.scan(step, (zeros, zeros), (daily, continues))[1]
+    return jax.lax.scan(step, (zeros, zeros), daily)[1]
 
 
 class TweetReader(nn.Module):
@@ -147,7 +146,6 @@ class DayLayers(nn.Module):
 
     width: int
     steps: int
-    period: int
 
     @nn.compact
     def __call__(self, batch: DayBatch, reading: rpp_network.Reading | None) -> jax.Array:
@@ -186,7 +184,7 @@ class DayLayers(nn.Module):
             kernel(f"{n}_daily", x.daily.shape[2], 4 * width) / 2 for n, x in features.items()
         ]
         daily = jnp.concatenate([x.daily for x in features.values()], axis=2).swapaxes(0, 1)
-        hidden = _lstm(daily, jnp.concatenate(kernels), context[:, : 4 * width], self.period)
+        hidden = _lstm(daily, jnp.concatenate(kernels), context[:, : 4 * width])
         mixed = nn.Dense(width, name="head")(hidden) + context[None, :, 4 * width : 5 * width]
         mixed = nn.relu(mixed)
         gains = nn.Dense(_TERMS, name="output")(mixed).swapaxes(0, 1)
@@ -203,19 +201,16 @@ class Network:
     """The whole, as the shared loop sees it. Its parameters are `days` and, with tweets, `rpp`.
 
     Attributes:
-        steps: Days that the LSTM runs.
-        period: It starts afresh this often, as it was trained on no longer runs. The smoothed
-            promotion carries what came before.
+        steps: Days that the LSTM runs. For what-if questions they are more than in training.
     """
 
     width: int
     steps: int
-    period: int
 
     @property
     def layers(self) -> DayLayers:
         """The Flax module."""
-        return DayLayers(self.width, self.steps, self.period)
+        return DayLayers(self.width, self.steps)
 
     def outputs(self, params: Any, embedded: jax.Array | None, inputs: DayBatch) -> jax.Array:
         """[slots, steps + 1] log views, then the tweets' negative log-likelihood.

@@ -43,7 +43,7 @@ def lesson(
     cut = window - (random.random(count) ** 1.5 * 0.7 * window).astype(int)
     fresh = random.random(count) < (_FRESH_SHARE if window else 0)
     examples = Examples.of(table, network, rows, np.where(fresh, 0, cut))
-    periods = random.integers(windows.horizon, size=count) // network.period
+    periods = random.integers(windows.horizon, size=count) // network.steps
 
     def hidden(known_days: np.ndarray) -> np.ndarray:
         so_far = np.where(fresh, known_days, cut)
@@ -56,7 +56,7 @@ def lesson(
     weights = np.where(fresh, _FRESH_WEIGHT, 1.0), np.full(count, tweet_weight / tweets)
     return dataclasses.replace(
         examples,
-        first=np.where(fresh, periods * network.period, examples.first),
+        first=np.where(fresh, periods * network.steps, examples.first),
         share_days=hidden(examples.share_days),
         tweet_days=hidden(examples.tweet_days),
         weekday=np.where(random.random(count) < _KNOWN[0], -1, examples.weekday),
