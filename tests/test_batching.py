@@ -43,9 +43,10 @@ def test_dispatches_cover_the_plan_in_shapes_that_fit(sizes, budget):
     plan = batching.plan_epoch(sizes, batch_size=2, seed=0, epoch=0)[:, None]
     capacity = batching.capacities(batching.nodes_needed(plan, sizes), 16)
     runs = list(batching.dispatches(plan, capacity, max_total_nodes=budget))
-    assert np.array_equal(np.concatenate([run[:count] for run, count, _ in runs]), plan)
+    assert np.array_equal(np.concatenate([run for run, _, _ in runs]), plan)
     assert all(batching.nodes_needed(run, sizes).max() <= nodes for run, _, nodes in runs)
-    assert len({(len(run), nodes) for run, _, nodes in runs}) == len(set(capacity))
+    assert all(len(run) <= length for run, length, _ in runs)
+    assert len({(length, nodes) for _, length, nodes in runs}) == len(set(capacity))
 
 
 def test_heavy_tailed_sizes_pad_little_and_stay_mixed():

@@ -1,24 +1,26 @@
 """A run on cascades: data in, a trained model and its scores out."""
 
-import concurrent.futures
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from cascade_jax import threads
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.models.registry import Model, model_class
-from cascade_jax.training.loop import Run
+
+if TYPE_CHECKING:
+    from cascade_jax.training.loop import Run
 
 BASELINES = ("trees", "constant")
 
 
 def fit_and_score(
-    config: ConfigDict, dataset: Dataset, run: Run, baselines: Mapping[str, Model] | None = None
+    config: ConfigDict, dataset: Dataset, run: "Run", baselines: Mapping[str, Model] | None = None
 ) -> tuple[Trained, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
     name, test = config.model.name, dataset.test
@@ -28,9 +30,8 @@ def fit_and_score(
         missing = [x for x in BASELINES if x != name and x not in known]
         return known | {x: model_class(x).fit(config, dataset, run).model for x in missing}
 
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(fit_baselines)  # While the model's steps are being compiled.
-        fit = model_class(name).fit(config, dataset, run)
+    pending = threads.in_background(fit_baselines)  # While the model's steps are being compiled.
+    fit = model_class(name).fit(config, dataset, run)
     models = pending.result() | {name: fit.model}
     trained = Trained.of(fit, {x: models[x] for x in BASELINES}, config, dataset)
     estimates = {name: model.predict(test) for name, model in models.items()}

@@ -1,6 +1,7 @@
 """A run on daily series: data in, a trained model and its scores out."""
 
-from typing import Any
+import logging
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 from ml_collections import ConfigDict
@@ -11,11 +12,16 @@ from cascade_jax.data import daily_dataset, daily_reading
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
-from cascade_jax.training.loop import Run
 from cascade_jax.volume.interface import DailyModel, daily_class
 from cascade_jax.workdir import Workdir
 
+if TYPE_CHECKING:
+    from cascade_jax.training.loop import Run
+
 BASELINES = ("last_week", "ridge")
+_SHARING = ("rnn_mas", "hip")  # The models in which an item or a group can have parameters.
+
+logger = logging.getLogger("cascade_jax")
 
 
 def load_dataset(config: ConfigDict) -> DailyDataset:
@@ -37,9 +43,14 @@ def load_start(config: ConfigDict) -> DailyModel | None:
 
 
 def fit_and_score(
-    config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None = None
+    config: ConfigDict, dataset: DailyDataset, run: "Run", start: DailyModel | None = None
 ) -> tuple[TrainedDaily, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
+    if config.model.sharing not in ("auto", "all") and config.model.name not in _SHARING:
+        logger.warning(
+            f"Warning: {config.model.name} is one model for all items, whatever model.sharing "
+            f"says. Only {' and '.join(_SHARING)} can share by {config.model.sharing}."
+        )
     fit = daily_class(config.model.name).fit(config, dataset, run, start)
     baselines = {name: daily_class(name).fit(config, dataset, run).model for name in BASELINES}
     trained = TrainedDaily.of(fit, baselines, config, dataset)

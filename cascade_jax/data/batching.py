@@ -123,18 +123,14 @@ def dispatches(
     """Cuts a plan [steps, devices, slots] into runs of consecutive steps of one capacity.
 
     Yields:
-        The run, lengthened with empty steps to a length that its capacity fixes; the number of
-        real steps in it; and the capacity.
+        The run; the most steps that a run of its capacity has; and that capacity.
     """
     bounds = [0, *(np.flatnonzero(np.diff(capacity)) + 1), len(plan)] if len(plan) else []
     for first, last in itertools.pairwise(bounds):
         max_nodes = int(capacity[first])
         length = int(np.clip(max_total_nodes // max_nodes, 1, 64))
         for start in range(first, last, length):
-            count = min(length, last - start)
-            run = np.full((length, *plan.shape[1:]), EMPTY)
-            run[:count] = plan[start : start + count]
-            yield run, count, max_nodes
+            yield plan[start : min(start + length, last)], length, max_nodes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,12 +1,10 @@
 """Which users have an embedding row of their own."""
 
-import concurrent.futures
-import os
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cascade_jax import threads
 from cascade_jax.data import arrow
 from cascade_jax.data.batching import round_up
 from cascade_jax.data.events import ANONYMOUS, Events
@@ -48,8 +46,7 @@ def embedding_rows(events: Events, vocabulary: pa.Array) -> np.ndarray:
     # Equal names end in the same byte. Split by it, the hash tables stay in the cache.
     parts = 1 + min(len(asked) // 50_000, 15)
     ours, theirs = _last_bytes(events.users)[asked] % parts, _last_bytes(vocabulary) % parts
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda k: match(asked[ours == k], np.flatnonzero(theirs == k)), range(parts)))
+    threads.each(lambda k: match(asked[ours == k], np.flatnonzero(theirs == k)), range(parts))
     return rows[events.user]
 
 

@@ -186,7 +186,8 @@ def five_points(name: str, values: np.ndarray, offsets: np.ndarray) -> dict[str,
     run = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))[known]
     # Positive floats sort as their bits do, so one sort of integers orders all runs.
     bits = np.abs(np.maximum(values[known], 0), dtype=np.float32).view(np.int32)
-    ordered = np.append(np.sort(run << 32 | bits).astype(np.int32).view(np.float32), np.nan)
+    ordered = np.sort(run << 32 | bits).astype(np.int32).view(np.float32)
+    ordered = np.append(ordered, np.float64(np.nan))
     counts = np.bincount(run, minlength=len(offsets) - 1)
     first, columns = np.where(counts > 0, offsets_of(counts)[:-1], -1), {}
     for quantile in (0.0, 0.25, 0.5, 0.75, 1.0):

@@ -1,6 +1,5 @@
 """The default for users' data: a network and boosted trees, averaged, for any age and horizon."""
 
-import concurrent.futures
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
@@ -10,6 +9,7 @@ import lightgbm
 import numpy as np
 from ml_collections import ConfigDict
 
+from cascade_jax import threads
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -68,12 +68,11 @@ class Forecaster:
     def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
         """Finds on validation how long to train, then trains that long on both parts."""
         course = Course(config, dataset)
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            boosting = pool.submit(course.boost) if config.model.trees else None
-            params, history = course.train(run)
-            weights, examples = Weights(params, None), course.validation_examples
-            outputs = dispatch.predict(course.network, weights, examples, run.devices)
-            params = course.train(run, epochs=round(history.best["epoch"]))[0]
+        boosting = threads.in_background(course.boost) if config.model.trees else None
+        params, history = course.train(run)
+        weights, examples = Weights(params, None), course.validation_examples
+        outputs = dispatch.predict(course.network, weights, examples, run.devices)
+        params = course.train(run, epochs=round(history.best["epoch"]))[0]
         trial, final = boosting.result() if boosting else (None, None)
         truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
         mix = blend(course.validation, outputs, trial)

@@ -55,7 +55,7 @@ class PastSuccess:
         """
         events = cascades.events
         found = pc.index_in(events.users.cast(self.users.type), self.users)
-        user = np.append(arrow.to_numpy(found, -1), -1)[events.user].astype(np.int64)
+        user = np.append(arrow.to_numpy(found, -1), np.int64(-1))[events.user]
         # Strictly earlier, so that a cascade at its horizon does not count itself.
         known = np.searchsorted(self.moments, events.start + cascades.window)
         key = user * (len(self.keys) + 1)

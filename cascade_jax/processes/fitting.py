@@ -1,14 +1,13 @@
 """Fitting a process to each of many cascades. A fit depends on its own cascade alone."""
 
-import concurrent.futures
 import dataclasses
-import os
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
+from cascade_jax import threads
 from cascade_jax.processes import exponentials, newton, objective
 from cascade_jax.processes.hawkes import POWER_LAW, Processes
 from cascade_jax.processes.histories import Histories
@@ -124,10 +123,11 @@ class Fitter:
         low, high = self.bounds(histories)
         kinds = objective.node_counts(histories.end, low, high) * (self.family.kernel == POWER_LAW)
         groups = list(_groups(histories.sizes, kinds))
-        with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            parts = pool.map(lambda x: self._fit_group(histories.take(x), low[x], high[x]), groups)
-            order = np.argsort(np.concatenate(groups))
-            points, best, diagnostic = (np.concatenate(x)[order] for x in zip(*parts, strict=True))
+        parts = threads.each(
+            lambda x: self._fit_group(histories.take(x), low[x], high[x]), groups, most=4
+        )
+        order = np.argsort(np.concatenate(groups))
+        points, best, diagnostic = (np.concatenate(x)[order] for x in zip(*parts, strict=True))
         processes = self.family.processes(points, histories.sizes)
         return Fits(
             processes=processes,

@@ -1,14 +1,13 @@
 """Feeding the compiled programs: the host builds the next batches while the devices work."""
 
-import concurrent.futures
 import dataclasses
-import os
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
+from cascade_jax import threads
 from cascade_jax.data import batching
 from cascade_jax.training.interface import Batch, Examples, Network, Weights
 from cascade_jax.training.steps import Devices, predict_program, replicate
@@ -17,6 +16,27 @@ _TRAINING_DISPATCH_NODES = 2**17
 # Nodes and cascades in a prediction batch: what stays in a CPU's cache, or fills an accelerator.
 _CPU_BUDGET = (4096, 256)
 _ACCELERATOR_BUDGET = (16384, 512)
+
+
+class _Dispatch(NamedTuple):
+    """The steps `plan` [steps, devices, slots] of one call, whose arrays have room for `length`."""
+
+    plan: np.ndarray
+    length: int
+    capacity: int
+
+    def collate(self, examples: Examples) -> tuple[Batch, Any]:
+        """The batches [length, devices, ...] and the number of steps. Nothing reads the others."""
+
+        def lengthened(steps: np.ndarray) -> np.ndarray:
+            whole = np.zeros((self.length, *steps.shape[1:]), steps.dtype)
+            whole[: len(steps)] = steps
+            return whole
+
+        batches = examples.collate(self.plan, self.capacity)
+        if len(self.plan) < self.length:
+            batches = jax.tree.map(lengthened, batches)
+        return batches, np.int32(len(self.plan))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,17 +58,15 @@ class Schedule:
         needed = batching.nodes_needed(plan, sizes)
         return cls(plan, batching.capacities(needed, usual or batching.usual_capacity(needed)))
 
-    def runs(self, devices: Devices, max_total_nodes: int) -> Iterator[tuple[np.ndarray, Any, int]]:
-        """Yields this process's share of each dispatch's plan, its real steps, and its capacity."""
+    def runs(self, devices: Devices, max_total_nodes: int) -> Iterator[_Dispatch]:
+        """Yields this process's share of each dispatch."""
         ours = [device.process_index == jax.process_index() for device in devices]
         runs = batching.dispatches(self.plan, self.capacity, max_total_nodes=max_total_nodes)
-        for run, count, max_nodes in runs:
-            yield run[:, ours], np.int32(count), max_nodes
+        return (_Dispatch(run[:, ours], length, capacity) for run, length, capacity in runs)
 
     def batches(self, examples: Examples, devices: Devices) -> Iterator[tuple[Batch, Any]]:
         """Yields the batches of each training dispatch, and the number of real steps in it."""
-        for run, count, max_nodes in self.runs(devices, _TRAINING_DISPATCH_NODES):
-            yield examples.collate(run, max_nodes), count
+        return (run.collate(examples) for run in self.runs(devices, _TRAINING_DISPATCH_NODES))
 
 
 def predict(
@@ -63,12 +81,10 @@ def predict(
     program = predict_program(network, devices)
     weights = replicate(weights, devices)
 
-    def run_one(run: tuple[np.ndarray, Any, int]) -> np.ndarray:
-        part, count, capacity = run
-        return np.asarray(program(weights, examples.collate(part, capacity), count))[:count]
+    def run_one(run: _Dispatch) -> np.ndarray:
+        return np.asarray(program(weights, *run.collate(examples)))[: len(run.plan)]
 
     # A dispatch keeps about one core busy. Several devices must meet their collectives in order.
-    workers = min(os.cpu_count() or 1, 8) if len(devices) == 1 else 1
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        by_slot = np.concatenate(list(pool.map(run_one, schedule.runs(devices, 16 * max_nodes))))
+    runs = schedule.runs(devices, 16 * max_nodes)
+    by_slot = np.concatenate(threads.each(run_one, runs, most=8 if len(devices) == 1 else 1))
     return by_slot[plan != batching.EMPTY]

@@ -5,14 +5,12 @@ The curve is linear in (gamma, eta, mu), which are solved exactly. Only the kern
 Levenberg-Marquardt steps. So every fit has n < 1.
 """
 
-import concurrent.futures
 import itertools
-import os
-from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg, special
 
+from cascade_jax import threads
 from cascade_jax.volume.hip_curves import Parameters, Transform
 
 _LEAST = np.array([-12.0, np.log(0.01), np.log(0.01)])
@@ -151,11 +149,9 @@ def _refine(
     return state[0], state[1]
 
 
-def _in_parts(work: Callable[[slice], tuple], count: int) -> list[tuple]:
-    """Does `work` on slices of `count` rows, which fit in a cache, on every core."""
-    parts = [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
-    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(work, parts))
+def _parts(count: int) -> list[slice]:
+    """Slices of `count` rows, each of which fits in a cache."""
+    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
 
 
 def fit_each(
@@ -181,7 +177,8 @@ def fit_each(
         shape, linear = _best_on_grid(*_on_grid(*own))
         return _refine(*own, shape, steps, most) if steps else (shape, linear)
 
-    return _parameters(*map(np.concatenate, zip(*_in_parts(fit, len(views)), strict=True)))
+    fitted = threads.each(fit, _parts(len(views)))
+    return _parameters(*map(np.concatenate, zip(*fitted, strict=True)))
 
 
 def fit_groups(
@@ -194,8 +191,7 @@ def fit_groups(
     """
     size, count = 2 + promotion.shape[1], memberships.max() + 2  # The last takes the -1s.
     gram, moment = np.zeros((count, len(_GRID), size, size)), np.zeros((count, len(_GRID), size))
-    for first in range(0, len(views), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
+    for rows in _parts(len(views)):
         equations = _on_grid(views[rows], promotion[rows], weights[rows])
         for group, (total, own) in itertools.product(
             memberships[:, rows], zip((gram, moment), equations, strict=True)

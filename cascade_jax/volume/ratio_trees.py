@@ -3,13 +3,13 @@
 The loss is the absolute error, which the rare revival of an item cannot dominate.
 """
 
-import concurrent.futures
 import dataclasses
 from typing import Any, Self
 
 import lightgbm
 import numpy as np
 
+from cascade_jax import threads
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.daily_windows import Known, Windows
 from cascade_jax.models import trees
@@ -53,8 +53,7 @@ class RatioTrees:
             return trees.boost(*rows, _rows(both, sooner=True), [_SETTINGS], seed)
 
         settings = dataset.train.settings
-        with concurrent.futures.ThreadPoolExecutor(3) as pool:
-            fitted = dict(zip(settings, pool.map(fit_one, settings), strict=True))
+        fitted = dict(zip(settings, threads.each(fit_one, settings), strict=True))
         return (
             cls({known: x.final for known, x in fitted.items()}),
             cls({known: x.trial for known, x in fitted.items()}),

@@ -1,6 +1,5 @@
 """The default for daily series: the RNN-MAS network, averaged with boosted trees."""
 
-import concurrent.futures
 import dataclasses
 import itertools
 from typing import Any, Self
@@ -8,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from ml_collections import ConfigDict
 
+from cascade_jax import threads
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.daily_windows import Known, Windows
 from cascade_jax.evaluation.calibration import Estimate
@@ -33,7 +33,8 @@ def _first_tweets(groups: Groups, windows: Windows) -> np.ndarray:
     """[groups, 3] the share of items with a tweet, and the first one's mean time and followers."""
     tweets = windows.tweets
     first = np.where(tweets.sizes > 0, tweets.offsets[:-1], -1)
-    values = np.column_stack([np.append(x, np.nan)[first] for x in (tweets.time, tweets.followers)])
+    values = np.column_stack([tweets.time, tweets.followers])
+    values = np.pad(values, [(0, 1), (0, 0)], constant_values=np.nan)[first]
     known = groups.means(windows.items, np.isfinite(values))
     means = groups.means(windows.items, np.nan_to_num(values)) / np.where(known > 0, known, np.nan)
     return np.column_stack([known[:, 0], means])
@@ -69,13 +70,12 @@ class RnnMas:
         window = dataset.train.window
         sharing = sharing_of(config, window, usual="all")
         groups = Groups.fit(dataset.both.items, sharing)
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            boosted = config.model.trees and window > 0
-            boosting = pool.submit(RatioTrees.fit, dataset, config.seed) if boosted else None
-            seen = Groups.fit(dataset.train.items, sharing)
-            course = Course(config, dataset, groups, run, start.joint if start else None)
-            chosen, history = course.select()
-            finished = course.finish(chosen, history)
+        boosted = config.model.trees and window > 0
+        boosting = threads.in_background(RatioTrees.fit, dataset, config.seed) if boosted else None
+        seen = Groups.fit(dataset.train.items, sharing)
+        course = Course(config, dataset, groups, run, start.joint if start else None)
+        chosen, history = course.select()
+        finished = course.finish(chosen, history)
         final_trees, trial_trees = boosting.result() if boosting else (None, None)
 
         def assemble(weights: Weights, known: Groups, windows: Windows, trees: Any) -> RnnMas:

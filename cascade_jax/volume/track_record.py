@@ -18,7 +18,7 @@ def _five_points(row: np.ndarray, values: np.ndarray, num_rows: int) -> np.ndarr
     """[rows, 5] least, quartiles and most of `values` [values] by their `row`; 0 without any."""
     sizes = np.bincount(row, minlength=num_rows)
     places = offsets_of(sizes)[:-1, None] + np.outer(sizes - 1, _QUARTILES).round().astype(int)
-    ordered = np.append(values[np.lexsort([values, row])], 0.0)
+    ordered = np.append(values[np.lexsort([values, row])], np.float64(0))
     return ordered[np.where(sizes[:, None] > 0, places, -1)]
 
 

@@ -1,0 +1,58 @@
+"""Work that must not be done: needless imports, needless waits, and more threads than cores."""
+
+import os
+import pathlib
+import subprocess
+import sys
+import threading
+
+import pytest
+from daily_builders import HORIZON, WINDOW, tables
+
+import cascade_jax
+from cascade_jax import threads
+
+STORED = pathlib.Path(__file__).parent / "format_1"
+
+
+def test_models_without_a_network_forecast_without_jax_and_leave_it_configured(tmp_path):
+    program = f"""
+import sys, cascade_jax
+cascade_jax.load("{STORED}/constant").predict("{STORED}/today.csv")
+cascade_jax.load("{STORED}/hip").predict("{STORED}/daily.csv")
+print("jax" in sys.modules)
+import jax
+print(jax.config.jax_compilation_cache_dir, jax.config.jax_persistent_cache_min_compile_time_secs)
+"""
+    environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    imported, cache, least_seconds = printed.split()
+    assert imported == "False"
+    assert cache.endswith("cascade_jax/compiled") and float(least_seconds) < 1
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_threads_keep_to_the_cores_that_the_process_may_use():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert threads.cores() == 1
+        found = threads.each(lambda x: (x * x, threading.get_ident()), range(50))
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert [square for square, _ in found] == [x * x for x in range(50)]
+    assert len({thread for _, thread in found}) == 1
+
+
+def test_background_work_holds_up_nobody():
+    go = threading.Event()
+    future = threads.in_background(go.wait, 60)
+    assert not future.done()
+    go.set()
+    assert future.result() is True
+
+
+def test_a_model_that_cannot_share_by_channel_says_so(caplog):
+    config = {"model.sharing": "channel"}
+    cascade_jax.fit(tables()[0], WINDOW, HORIZON, model="ridge", config=config)
+    assert "ridge is one model for all items" in caplog.text
