@@ -1,4 +1,4 @@
-"""The point-process and feature-driven models on real data; the tables of docs/point-processes.md.
+"""The point-process and feature-driven models on real data; the tables of docs/benchmarks.md.
 
 python -m benchmarks.processes [--data weibo_ced] [--models hawkes rpp] [--folder runs/processes]
 
@@ -62,10 +62,9 @@ def run(name: str, label: str) -> dict[str, Any]:
     }
     if label in DOUBLERS and name == "weibo_ced":  # All of seismic doubles; little of auspol.
         for size in (25, 50, 200):
-            asked = assessment.at_size(dataset.events, dataset.test_rows, size, dataset.horizon)
-            answer = trained.model.predict(asked)
-            task = metrics.threshold_scores(answer, trained.calibration, asked, metrics.DOUBLE)
-            scores[f"doubling at {size}"] = task
+            scores[f"doubling at {size}"] = assessment.scores_at_size(
+                trained, dataset.events, dataset.test_rows, size, metrics.DOUBLE
+            )
     return scores
 
 

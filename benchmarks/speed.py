@@ -18,12 +18,13 @@ from collections.abc import Callable, Iterator
 import jax
 import torch
 
-from benchmarks.timing import run_module, seconds
+from benchmarks.timing import Finished, run_module, seconds
 from cascade_jax import runtime, settings
 from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.evaluation.tables import format_table
 from cascade_jax.models.paper import PaperModel
 from cascade_jax.reference.training import Tuning, TwinTrainer
+from cascade_jax.threads import cores
 from cascade_jax.training import loop
 
 Row = tuple[str, float, float, str]  # What was timed, our seconds, the other side's, a remark.
@@ -56,8 +57,7 @@ def twin_device() -> str:
 
 
 def thread_counts() -> list[int]:
-    cores = os.cpu_count() or 1
-    return sorted({1, min(4, cores), cores})
+    return sorted({1, min(4, cores()), cores()})
 
 
 @functools.cache
@@ -126,9 +126,7 @@ def predictions(name: str) -> Iterator[Row]:
     yield f"Predict {len(cascades):,} of {name}", *medians, f"batch {size}, {threads} thread(s)"
 
 
-def train_command(
-    name: str, fields: dict[str, object], *flags: str, cache: str
-) -> tuple[float, float]:
+def train_command(name: str, fields: dict[str, object], *flags: str, cache: str) -> Finished:
     overrides = [f"--config.{field}={value}" for field, value in fields.items()]
     with tempfile.TemporaryDirectory() as workdir:
         flags = (f"--config={name}", f"--workdir={workdir}", *overrides, *flags)
@@ -166,7 +164,7 @@ def scaling() -> Iterator[Row]:
     """A tenth of the Weibo size, beside all of it."""
     tenth = {"data.simulation.cascades": 6060, "data.simulation.users": 260_000}
     with tempfile.TemporaryDirectory() as cache:
-        (small, small_memory), (full, full_memory) = (
+        (small, _, small_memory), (full, _, full_memory) = (
             train_command("weibo_sized", {"train.max_epochs": 3} | size, cache=cache)
             for size in (tenth, {})
         )
