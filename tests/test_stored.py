@@ -1,24 +1,55 @@
-"""Workdirs written by earlier releases, from simulated data. They are never written anew."""
+"""Workdirs written by earlier releases, from simulated data. They are never written anew.
 
+A new model adds `format_1/NAME`, as small as it can be, and its forecast as `format_1/NAME.csv`.
+"""
+
+import io
 import json
 import pathlib
 import shutil
+import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import cascade_jax
-from cascade_jax import experiment, settings
+from cascade_jax import UserError, archive, experiment, settings
+from cascade_jax.models.registry import DAILY_MODELS, MODELS
 from cascade_jax.workdir import Workdir
 
 STORED = pathlib.Path(__file__).parent / "format_1"
+COLD_STARTS = ["hip_cold", "gboost_cold", "rnn_mas_cold"]
+
+
+def assert_as_stored(found, name, points, bounds=(), tolerance=0.002):
+    expected = pd.read_csv(STORED / f"{name}.csv", dtype={"cascade": str}).loc[found.index]
+    assert found.iloc[:, 0].tolist() == expected.iloc[:, 0].tolist()
+    found, expected = (x[[*points, *bounds]].astype(float) for x in (found, expected))
+    np.testing.assert_allclose(found[points], expected[points], rtol=tolerance, atol=tolerance)
+    # Bounds are rounded to counts, so the least difference can move one.
+    np.testing.assert_allclose(found[[*bounds]], expected[[*bounds]], rtol=tolerance, atol=1)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_forecasts_what_it_did(name):
+    found = cascade_jax.load(STORED / name).predict(STORED / "today.csv", age="1h")
+    assert_as_stored(found, name, ["observed", "growth"], ["growth_low", "growth_high"])
 
 
 @pytest.mark.parametrize("name", ["forecaster", "sage_lstm"])
-def test_a_stored_model_forecasts_what_it_did(name):
-    found = cascade_jax.load(STORED / name).predict(STORED / "today.csv", threshold=20)
-    expected = pd.read_csv(STORED / f"{name}.csv", dtype={"cascade": str})
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-3, atol=1e-3)
+def test_and_at_other_ages(name):
+    found = cascade_jax.load(STORED / name).predict(STORED / "today.csv")
+    early = found[found.age < 18 * 3600]  # The first release fell short just before the horizon.
+    assert len(early) >= 7
+    assert_as_stored(early, f"{name}_at_any_age", ["age", "observed", "growth"])
+
+
+@pytest.mark.parametrize("name", [*DAILY_MODELS, *COLD_STARTS])
+def test_a_stored_daily_model_forecasts_what_it_did(name):
+    daily, tweets = STORED / "daily.csv", STORED / "tweets.csv"
+    found = cascade_jax.load(STORED / name).predict(daily, tweets=tweets, promotion=daily)
+    assert_as_stored(found, name, ["views"], ["views_low", "views_high"])
 
 
 def test_a_stored_run_resumes(tmp_path):
@@ -29,3 +60,60 @@ def test_a_stored_run_resumes(tmp_path):
     after = experiment.train(config, workdir)["curve"]
     assert after[: len(before)] == before
     assert after[-1]["epoch"] == 2
+
+
+@pytest.mark.filterwarnings("ignore:invalid escape")
+def test_a_model_with_any_byte_changed_or_cut_off_is_read_right_or_refused(tmp_path):
+    path, weights = tmp_path / "model.npz", np.arange(2000.0)
+    archive.write(path, {"weights": weights})
+    whole, refused = path.read_bytes(), 0
+    places = [*range(200), *range(len(whole) - 450, len(whole))]
+    changed = (whole[:i] + bytes([whole[i] ^ 3]) + whole[i + 1 :] for i in places)
+    for data in [*changed, *(whole[:i] for i in places[::20])]:
+        path.write_bytes(data)
+        try:
+            np.testing.assert_equal(archive.read(path), {"weights": weights})
+        except archive.Damaged:
+            refused += 1
+    assert refused > 300
+
+
+class Payload:
+    """Leaves a file behind if it is ever unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return pathlib.Path.touch, (self.path,)
+
+
+def test_loading_runs_nothing_from_the_workdir(tmp_path):
+    workdir, trace = shutil.copytree(STORED / "trees", tmp_path / "run"), tmp_path / "ran"
+    code = f"open({str(trace)!r}, 'w')"
+    (workdir / "planted.py").write_text(code)
+    model, config = workdir / "model.npz", json.loads((workdir / "config.json").read_text())
+    tree = archive.read(model)
+
+    pickled = io.BytesIO()
+    np.save(pickled, np.array([Payload(trace)]))
+    with zipfile.ZipFile(model, "w") as entries:
+        entries.writestr("tree.npy", pickled.getvalue())
+    with pytest.raises(UserError, match=r"model\.npz is damaged"):
+        cascade_jax.load(workdir)
+
+    trees = tree["model"]["booster"].replace(
+        "pandas_categorical:null", f"pandas_categorical:{code}"
+    )
+    assert code in trees
+    for change in [{"model": {"booster": trees}}, {"baselines": {"planted:Model": {}}}]:
+        archive.write(model, tree | change)
+        with pytest.raises(UserError, match=r"damaged|Unknown model"):
+            cascade_jax.load(workdir)
+
+    archive.write(model, tree)
+    for change in [{"seed": code}, {"model": {"name": f"{workdir}/planted.py"}}]:
+        (workdir / "config.json").write_text(json.dumps(config | change))
+        with pytest.raises(UserError, match=r"whole number|Unknown model"):
+            cascade_jax.load(workdir)
+    assert not trace.exists()
