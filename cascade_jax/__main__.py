@@ -1,18 +1,36 @@
 """`cascade-jax NAME ...` runs `python -m cascade_jax.NAME ...`."""
 
+import difflib
 import runpy
 import sys
 
-COMMANDS = ("describe", "train", "predict", "evaluate", "whatif", "simulate", "reproduce", "parity")
+from cascade_jax import terminal
+
+COMMANDS = {
+    "describe": "Summarise a file of events, and see how it is read.",
+    "train": "Train a model and score it, or resume its training.",
+    "predict": "Forecast new cascades, or daily views, with a trained model.",
+    "evaluate": "Score a trained model beside its baselines, and write a report.",
+    "whatif": "Ask a model of daily views what promotion would bring.",
+    "simulate": "Write simulated reposts or daily views to try things on.",
+    "reproduce": "Make the tables and figures of Shang et al. (2021).",
+    "parity": "Compare the paper's model with its PyTorch twin.",
+}
 
 
 def main() -> None:
     """Runs the command that the first argument names."""
     name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
-    if name not in COMMANDS:
-        print(f"Usage: cascade-jax {{{','.join(COMMANDS)}}} [--help] [FLAGS]")
-        sys.exit(0 if name in ("-h", "--help") else 2)
-    runpy.run_module(f"cascade_jax.{name}", run_name="__main__")
+    if name in ("-h", "--help", "help"):
+        print("Forecasts how big a cascade will get.\n\ncascade-jax COMMAND [--flag=value ...]\n")
+        print(terminal.two_columns(COMMANDS))
+        print("\n`cascade-jax COMMAND --help` lists a command's flags.")
+    elif name in COMMANDS:
+        runpy.run_module(f"cascade_jax.{name}", run_name="__main__")
+    else:
+        close = difflib.get_close_matches(name, COMMANDS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(COMMANDS)}."
+        terminal.leave(2, f"Error: Unknown command {name!r}. {hint}")
 
 
 if __name__ == "__main__":

@@ -5,17 +5,28 @@ The entry `tree` is JSON with the dict's shape. In it `{"$array": k}` stands for
 """
 
 import json
+import zipfile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
 
+from cascade_jax import files
 from cascade_jax.data import arrow
-from cascade_jax.files import write_atomically
+
+
+class Damaged(ValueError):
+    """A file that `dump` did not write as it is."""
 
 
 def write(path: epath.PathLike, tree: dict[str, Any]) -> None:
+    """Does `dump` atomically."""
+    with files.writing(path) as temporary:
+        dump(temporary, tree)
+
+
+def dump(path: epath.Path, tree: dict[str, Any]) -> None:
     """Stores nested dicts and lists of arrays, text columns and JSON values."""
     entries: dict[str, Any] = {}
 
@@ -29,23 +40,39 @@ def write(path: epath.PathLike, tree: dict[str, Any]) -> None:
         return {"$text": [add(buffer) for buffer in arrow.text_buffers(leaf)]}
 
     entries["tree"] = np.frombuffer(json.dumps(tree, default=encode).encode(), np.uint8)
-    with write_atomically(path) as temporary, temporary.open("wb") as file:
+    with path.open("wb") as file:
         np.savez(file, allow_pickle=False, **entries)
 
 
 def read(path: epath.PathLike) -> dict[str, Any]:
-    """Reverses `write`."""
-    with epath.Path(path).open("rb") as file, np.load(file, allow_pickle=False) as entries:
+    """Reverses `write`, or raises `Damaged`."""
+    with epath.Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as entries:
+                return _decode(entries)
+        except MemoryError:
+            raise
+        except Exception as error:  # The type depends on which byte is wrong.
+            raise Damaged(f"{path} is damaged.") from error
 
-        def decode(node: dict[str, Any]) -> Any:
-            if "$array" in node:
-                return entries[node["$array"]]
-            if "$text" in node:
-                offsets, data = (entries[name] for name in node["$text"])
-                buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-                text = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
-                text.validate(full=True)
-                return text
-            return node
 
-        return json.loads(entries["tree"].tobytes(), object_hook=decode)
+def _decode(entries: zipfile.ZipFile) -> dict[str, Any]:
+    def load(name: str) -> np.ndarray:
+        with entries.open(f"{name}.npy") as entry:
+            array = np.lib.format.read_array(entry, allow_pickle=False)
+            if entry.read(1):  # The checksum is verified only at the entry's end.
+                raise ValueError(name)
+            return array
+
+    def decode(node: dict[str, Any]) -> Any:
+        if "$array" in node:
+            return load(node["$array"])
+        if "$text" in node:
+            offsets, data = map(load, node["$text"])
+            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+            text = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+            text.validate(full=True)
+            return text
+        return node
+
+    return json.loads(load("tree").tobytes(), object_hook=decode)

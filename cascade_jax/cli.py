@@ -1,23 +1,35 @@
-"""What the commands share: flags, log lines, and failures without tracebacks."""
+"""What the commands share: flags, help, and failures without tracebacks."""
 
+import atexit
 import contextlib
-import logging
-import signal
+import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from absl import flags
 
-from cascade_jax.errors import Interrupted, UserError
+from cascade_jax import terminal
+from cascade_jax.errors import Interrupted, UserError, is_out_of_memory
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 _OVERRIDE = "--config."
+_CONFIG = (
+    "A config file, or a packaged one's name: events, views, demo, hepph, ... --config.FIELD=VALUE "
+    "changes one of its fields, such as data.path, data.window, data.horizon, model.name, "
+    "train.max_epochs or seed."
+)
+_NO_MEMORY = (
+    "There is not enough memory. Earlier results are intact. Use a machine with more, or less data "
+    "at a time: divide the input, or train with a lower data.max_cascades or train.batch_size."
+)
 _READING_FLAGS = {
     "columns": "Other column names, as in cascade=tweet_id,time=created_at.",
-    "items": "A table with each cascade's start, or the dates that go with citations.",
+    "items": "A table with each cascade's start, or each daily item's channel and category, or the "
+    "dates that go with citations.",
     "time_unit": "The unit of times that are plain numbers, as in seconds, ms or days.",
     "end": "When collection stopped, or how long each cascade was followed, as in 24h. "
     "By default, where the events stop.",
@@ -35,15 +47,14 @@ class Command:
         self.description = description
         self.flags = flags.FlagValues()
         self.overrides: dict[str, str] = {}
+        self._required: list[str] = []
         if takes_config:
-            flags.DEFINE_string(
-                "config",
-                None,
-                "A config file, or a packaged one's name, such as hepph. "
-                "--config.FIELD=VALUE changes one of its fields.",
-                flag_values=self.flags,
-                required=True,
-            )
+            self.define_required("config", _CONFIG)
+
+    def define_required(self, name: str, meaning: str) -> None:
+        """Defines a flag of text that must be given."""
+        flags.DEFINE_string(name, "", f"Required. {meaning}", flag_values=self.flags)
+        self._required.append(name)
 
     def define_reading_flags(self, *, daily: bool = False) -> None:
         """Defines the flags that say how to read --input; `daily` if it may be a daily table."""
@@ -60,26 +71,34 @@ class Command:
     def run(self, main: Callable[[Any], int | None]) -> NoReturn:
         """Parses the command line, calls `main(flags)`, and exits with what it returns."""
         self._parse(sys.argv[1:])
-        logger = logging.getLogger("cascade_jax")
-        logger.addHandler(logging.StreamHandler(sys.stdout))
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
-        logging.raiseExceptions = False  # A closed pipe, as after `| head`, is no failure.
-        logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax narrates every save.
+        gc.set_threshold(100_000)  # Importing and tracing make many objects and little garbage.
+        atexit.register(gc.freeze)  # Nor is any worth collecting on the way out.
+        terminal.log_to_stdout()
         try:
-            sys.exit(main(self.flags))
+            with terminal.stopping_on_signals(), terminal.without_noise():
+                terminal.leave(main(self.flags) or 0)
         except (UserError, OSError) as error:
-            _fail(f"Error: {error}", 1)
+            terminal.leave(1, f"Error: {error}")
         except Interrupted as error:
-            _fail(str(error), 128 + error.signal_number)
-        except KeyboardInterrupt:
-            _fail("Stopped.", 128 + signal.SIGINT)
+            sys.modules["jax"].distributed.shutdown()  # Other hosts take a sudden end for a crash.
+            terminal.leave_now(128 + error.signal_number, str(error))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            terminal.leave(1, f"Error: {_NO_MEMORY}")
+
+    def _help(self) -> str:
+        meanings = {}
+        for flag in (self.flags[name] for name in self.flags):
+            shown = type(flag.default) in (int, float) and flag.default != 0
+            own = flag.help.partition(";\n")[0]  # absl adds to that of a repeatable flag.
+            meanings[f"--{flag.name}"] = own + (f" Default: {flag.default:g}." if shown else "")
+        return f"{self.description}\nFlags, as --name=value:\n{terminal.two_columns(meanings)}"
 
     def _parse(self, arguments: list[str]) -> None:
         if {"-h", "--help"} & set(arguments):
-            described = self.flags.get_help(include_special_flags=False).splitlines()
-            print(self.description, *(line for line in described if line[:1] == " "), sep="\n")
-            sys.exit(0)
+            print(self._help())
+            terminal.leave(0)
         others, remaining = [], iter(arguments)
         for argument in remaining:
             if argument.startswith(_OVERRIDE) and "config" in self.flags:
@@ -90,8 +109,19 @@ class Command:
         try:
             if stray := self.flags([sys.argv[0], *others])[1:]:
                 raise flags.Error(f"Unexpected argument {stray[0]!r}; flags are --name=value")
+            if missing := [f"--{name}" for name in self._required if not self.flags[name].value]:
+                raise flags.Error(f"Give {' and '.join(missing)}")
         except flags.Error as error:
-            _fail(f"Error: {str(error).rstrip('.')}. See --help.", 2)
+            terminal.leave(2, f"Error: {str(error).rstrip('.')}. See --help.")
+
+
+def require_files(*paths: str) -> None:
+    """Refuses a local file that is named but missing, without the imports that reading needs."""
+    from cascade_jax import files
+
+    for path in paths:
+        if path and files.is_local(path) and not os.path.exists(os.path.expanduser(path)):
+            raise UserError(f"There is no file {path}.")
 
 
 def reading_fields(options: Any) -> dict[str, Any]:
@@ -109,8 +139,3 @@ def without_sklearn() -> Iterator[None]:
     finally:
         if hidden:
             del sys.modules["sklearn"]
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr)
-    sys.exit(status)

@@ -13,6 +13,8 @@ from cascade_jax import cli
 
 def main(options: Any) -> None:
     """Describes as the flags say."""
+    cli.require_files(options.input, options["items"].value)
+
     from cascade_jax import outputs
     from cascade_jax.data import reading, summary, units
 
@@ -33,12 +35,12 @@ def main(options: Any) -> None:
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("input", None, "A file or folder of events.", required=True, **own)
+    command.define_required("input", "A file or folder of events.")
     flags.DEFINE_string("window", "", "How long to observe each cascade, as in 1h.", **own)
-    flags.DEFINE_string("horizon", "", "The age that growth runs to. Empty: no limit.", **own)
+    flags.DEFINE_string("horizon", "", "The age that growth runs to. Default: no limit.", **own)
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
     flags.DEFINE_string(
-        "counting", "users", "Or paths, where a user who acts twice counts twice.", **own
+        "counting", "users", "paths counts a user each time they act. Default: users.", **own
     )
     command.define_reading_flags()
     command.run(main)

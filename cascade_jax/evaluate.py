@@ -14,16 +14,20 @@ from cascade_jax import cli
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Evaluates as the flags say."""
-    from cascade_jax import api, files
-    from cascade_jax.daily import scores as daily
-    from cascade_jax.evaluation import tables
     from cascade_jax.workdir import Workdir
 
-    folder = Workdir(options.workdir).path
-    report, fields = folder / "report.html", cli.reading_fields(options)
+    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
+    workdir.read_config()
+    cli.require_files(options.input, fields["items"], options.tweets)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
-    scores = api.load(options.workdir).evaluate(options.input or None, report=report, **fields)
-    files.write_json(folder / "evaluation.json", scores)
+    with workdir.locked():  # Else training could replace the model that the report is about.
+        from cascade_jax import api, files
+        from cascade_jax.daily import scores as daily
+        from cascade_jax.evaluation import tables
+
+        model, report = api.load(workdir.path), workdir.report_file
+        scores = model.evaluate(options.input or None, report=report, **fields)
+        files.write_json(workdir.evaluation_file, scores)
     table = daily.score_table if "settings" in scores else tables.score_table
     logging.getLogger("cascade_jax").info(f"\n{table(scores)}\nWrote {report}.")
 
@@ -31,9 +35,11 @@ def main(options: Any) -> None:
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
-    flags.DEFINE_string("input", "", "Data to score. Empty: the run's own test set.", **own)
-    flags.DEFINE_string("threshold", "", "Scores the chance of this size, or of 2x.", **own)
+    command.define_required("workdir", "The folder of a trained model.")
+    flags.DEFINE_string("input", "", "Data to score. Default: the run's own test set.", **own)
+    flags.DEFINE_string(
+        "threshold", "", "Also scores the chance of this size, or a multiple as in 2x.", **own
+    )
     flags.DEFINE_integer(
         "observed",
         None,

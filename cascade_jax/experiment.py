@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from cascade_jax.cascades import experiment as cascades
 from cascade_jax.daily import experiment as daily
 from cascade_jax.data.dataset import Dataset, load_dataset
-from cascade_jax.files import write_json
+from cascade_jax.errors import UserError
 from cascade_jax.fitted import Storable
 from cascade_jax.models.registry import DAILY_MODELS, Model, model_class
 from cascade_jax.training.loop import Run
@@ -56,14 +56,13 @@ def run_in(
     """Claims a workdir, and stores there the trained model and the scores that `fit` gives."""
     workdir = Workdir(path)
     leader = jax.process_index() == 0
-    with workdir.locked() if leader else contextlib.nullcontext():
-        workdir.check_owner(config, fingerprint)
+    with workdir.claimed(config, fingerprint) if leader else contextlib.nullcontext():
         if jax.process_count() > 1:
-            multihost_utils.assert_equal(np.frombuffer(fingerprint.encode(), np.uint8))
-        if leader:
-            workdir.write_config(config, fingerprint)
+            workdir.check_owner(config, fingerprint)
+            each = multihost_utils.process_allgather(np.frombuffer(fingerprint.encode(), np.uint8))
+            if len(np.unique(each, axis=0)) > 1:
+                raise UserError("The hosts have read different data. Give each the same files.")
         trained, scores = fit(Run(checkpoints=workdir.checkpoints, **circumstances))
         if leader:
-            trained.write(workdir)
-            write_json(workdir.metrics_file, scores)
+            workdir.write_results(trained.to_tree(), scores)
     return scores

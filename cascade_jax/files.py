@@ -2,27 +2,107 @@
 
 import contextlib
 import json
+import os
+import stat
 import uuid
 from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
 
+from cascade_jax.errors import UserError
+
+_PARTIAL = ".partial."
+_unfinished: set[epath.Path] = set()
+
+
+def is_local(path: epath.PathLike) -> bool:
+    """False for a bucket's path."""
+    return "://" not in str(path)
+
 
 @contextlib.contextmanager
 def write_atomically(path: epath.PathLike) -> Iterator[epath.Path]:
-    """Yields a temporary file's path, and moves that file to `path` if the block succeeds."""
+    """Yields a temporary file's path, and moves that file to `path` if the block succeeds.
+
+    A local file reaches the disk before it replaces another, and takes over its permissions.
+    """
     target = epath.Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.partial.{target.name}")
+    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}{_PARTIAL}{target.name[-50:]}")
+    _unfinished.add(temporary)
     try:
+        if is_local(target) and os.path.isfile(target):
+            temporary.write_bytes(b"")
+            with contextlib.suppress(PermissionError):  # Some file systems have no modes.
+                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode) & 0o777)
         yield temporary
+        if is_local(target):
+            with open(temporary, "r+b") as file:
+                os.fsync(file)
         temporary.replace(target)
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        _unfinished.discard(temporary)
+
+
+@contextlib.contextmanager
+def writing(path: epath.PathLike) -> Iterator[epath.Path]:
+    """Like `write_atomically`, but a full disk or the like is a UserError that names the file."""
+    check_writable(path)
+    try:
+        with write_atomically(path) as temporary:
+            yield temporary
+    except OSError as error:
+        raise cannot_write(path, error.strerror or error) from None
+
+
+def cannot_write(path: epath.PathLike, reason: object) -> UserError:
+    """The error for a write that failed and changed nothing."""
+    return UserError(f"Cannot write {path}: {reason}. Earlier results are intact.")
+
+
+def check_writable(path: epath.PathLike) -> None:
+    """Refuses a local file that is protected, or that its folder cannot take."""
+    if not is_local(path):
+        return
+    target = epath.Path(path).resolve()
+    folder = next(x for x in target.parents if x.exists())
+    if target.is_dir():
+        raise UserError(f"Cannot write {path}: it is a folder. Name a file.")
+    if not folder.is_dir():
+        raise UserError(f"Cannot write {path}: {folder} is a file, not a folder.")
+    for place in (folder, target):
+        if place.exists() and not os.access(place, os.W_OK):
+            raise UserError(f"Cannot write {path}: {place} is read-only.")
+
+
+def write_bytes(path: epath.PathLike, data: bytes) -> None:
+    """Writes a file atomically."""
+    with writing(path) as temporary:
+        temporary.write_bytes(data)
 
 
 def write_json(path: epath.PathLike, value: Any) -> None:
     """Writes indented JSON atomically."""
-    with write_atomically(path) as temporary:
-        temporary.write_text(json.dumps(value, indent=2) + "\n")
+    write_bytes(path, as_json(value))
+
+
+def as_json(value: Any) -> bytes:
+    """What `write_json` writes."""
+    return json.dumps(value, indent=2).encode() + b"\n"
+
+
+def abandon() -> None:
+    """Removes the temporary files of the writes under way, for a process that is about to end."""
+    for temporary in list(_unfinished):
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def remove_leftovers(folder: epath.Path) -> None:
+    """Removes the temporary files that a killed process left in a folder that nothing else uses."""
+    for path in folder.iterdir():
+        if path.name[:1] == "." and path.name[9:].startswith(_PARTIAL):
+            path.unlink(missing_ok=True)

@@ -20,8 +20,8 @@ class Storable(Protocol):
     def config(self) -> ConfigDict:
         """That of its run."""
 
-    def write(self, workdir: Workdir) -> None:
-        """Writes model.npz."""
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store in model.npz."""
 
 
 Kind = TypeVar("Kind", bound=Storable)
@@ -50,23 +50,22 @@ class Fitted(Generic[Kind]):
     def save(self, path: epath.PathLike) -> None:
         """Writes a workdir that `load` and the commands open. Another run's is refused."""
         workdir = Workdir(path)
-        with workdir.locked():
-            workdir.check_owner(self.trained.config, self.fingerprint)
-            workdir.write_config(self.trained.config, self.fingerprint)
-            self.trained.write(workdir)
-            files.write_json(workdir.metrics_file, self.metrics)
+        with workdir.claimed(self.trained.config, self.fingerprint):
+            workdir.write_results(self.trained.to_tree(), self.metrics)
 
 
 def check_report(path: epath.PathLike | None) -> None:
-    """Refuses a name that is not a page's. Call it before the work."""
-    if path is not None and epath.Path(path).suffix.lower() not in (".html", ".htm"):
+    """Refuses a name that is not a page's, or that cannot be written. Call it before the work."""
+    if path is None:
+        return
+    if epath.Path(path).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The report's name, {path}, must end in .html.")
+    files.check_writable(epath.Path(path).expanduser())
 
 
 def write_report(path: epath.PathLike, page: str) -> None:
     """Writes the page whole or not at all."""
-    with files.write_atomically(epath.Path(path).expanduser()) as temporary:
-        temporary.write_bytes(page.encode())
+    files.write_bytes(epath.Path(path).expanduser(), page.encode())
 
 
 def name_of(source: Any, absent: str) -> str:

@@ -13,6 +13,7 @@ from etils import epath
 
 from cascade_jax import files
 from cascade_jax.data import arrow, times
+from cascade_jax.data.sources import quote
 from cascade_jax.errors import UserError
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 _MAX_SHEET_ROWS = 2**20 - 1
 _MAX_CELL_LENGTH = 2**15 - 1
+_ROWS_AT_A_TIME = 2**16
 
 
 def check_output(
@@ -29,41 +31,47 @@ def check_output(
     *,
     suffixes: Sequence[str] = SUFFIXES,
 ) -> None:
-    """Refuses an unknown kind of file, a folder, or one of `inputs`. Call it before the work."""
-    target = epath.Path(path).expanduser()
-    if target.is_dir():
-        raise UserError(f"The output {target} is a folder. Name a file.")
-    for source in (epath.Path(x).expanduser() for x in inputs if x):
+    """Refuses an unknown kind of file, one of `inputs`, or a place that cannot be written to.
+
+    Call it before the work.
+    """
+    named, target = epath.Path(path).expanduser(), destination(path)
+    files.check_writable(target)
+    for source in (destination(x) for x in inputs if x):
         local = os.path.exists(target) and os.path.exists(source)
-        if target == source or (local and os.path.samefile(target, source)):
-            raise UserError(f"The output {target} is also an input. Choose another name.")
-    if target.suffix.lower() not in suffixes:
-        raise UserError(f"The output's name, {target}, must end in one of {', '.join(suffixes)}.")
+        same = os.path.samefile(target, source) if local else target.resolve() == source.resolve()
+        if same:
+            raise UserError(f"The output {named} is also an input. Choose another name.")
+    if named.suffix.lower() not in suffixes:
+        raise UserError(f"The output's name, {named}, must end in one of {', '.join(suffixes)}.")
 
 
-def write_table(
-    table: "pa.Table | pd.DataFrame",
-    path: epath.PathLike,
-    *,
-    inputs: Iterable[epath.PathLike] = (),
-) -> None:
-    """Writes the kind of file that the suffix names. Null and NaN become empty cells."""
-    check_output(path, inputs)
+def destination(path: epath.PathLike) -> epath.Path:
+    """The file that a user means by a name. A symbolic link is written through, not replaced."""
     target = epath.Path(path).expanduser()
+    return epath.Path(os.path.realpath(target)) if os.path.islink(target) else target
+
+
+def write_table(table: "pa.Table | pd.DataFrame", path: epath.PathLike) -> None:
+    """Writes the kind of file that the suffix names. Null and NaN become empty cells."""
+    check_output(path)
+    with files.writing(destination(path)) as temporary:
+        dump_table(table, temporary, epath.Path(path).suffix.lower())
+
+
+def dump_table(table: "pa.Table | pd.DataFrame", path: epath.Path, suffix: str) -> None:
+    """Writes one of `SUFFIXES` straight to a file."""
     if not isinstance(table, pa.Table):
         table = pa.Table.from_pandas(table, preserve_index=False)
-    suffix = target.suffix.lower()
-    if suffix == ".parquet":
-        data = _to_parquet(table)
-    elif suffix == ".xlsx":
-        data = _to_workbook(table)
-    else:
-        data = _to_text(table, "\t" if suffix == ".tsv" else ",")
-    try:
-        with files.write_atomically(target) as temporary:
-            temporary.write_bytes(data)
-    except OSError as error:
-        raise UserError(f"Cannot write {target}: {error.strerror or error}.") from None
+    with path.open("wb") as file:
+        if suffix == ".parquet":
+            from pyarrow import parquet
+
+            parquet.write_table(table, file)
+        elif suffix == ".xlsx":
+            file.write(_to_workbook(table))
+        else:
+            _write_text(table, file, "\t" if suffix == ".tsv" else ",")
 
 
 def _cells(column: pa.ChunkedArray) -> list[Any]:
@@ -82,24 +90,16 @@ def _cells(column: pa.ChunkedArray) -> list[Any]:
 
 def _rows(table: pa.Table) -> Iterator[Iterable[Any]]:
     yield table.column_names
-    yield from zip(*map(_cells, table.columns), strict=True)
+    for first in range(0, len(table), _ROWS_AT_A_TIME):
+        yield from zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
 
 
-def _to_text(table: pa.Table, separator: str) -> bytes:
-    text = io.StringIO()
+def _write_text(table: pa.Table, file: Any, separator: str) -> None:
     # The writer quotes a carriage return only if the lines end in one.
     returns = any(arrow.is_text(x) and arrow.matches(x, r"(?s).*\r.*").any() for x in table.columns)
-    writer = csv.writer(text, delimiter=separator, lineterminator="\r\n" if returns else "\n")
-    writer.writerows(_rows(table))
-    return text.getvalue().encode()
-
-
-def _to_parquet(table: pa.Table) -> bytes:
-    from pyarrow import parquet
-
-    data = io.BytesIO()
-    parquet.write_table(table, data)
-    return data.getvalue()
+    with io.TextIOWrapper(file, "utf-8", newline="") as text:
+        writer = csv.writer(text, delimiter=separator, lineterminator="\r\n" if returns else "\n")
+        writer.writerows(_rows(table))
 
 
 def _to_workbook(table: pa.Table) -> bytes:
@@ -116,10 +116,15 @@ def _to_workbook(table: pa.Table) -> bytes:
         sheet.set_column(0, table.num_columns - 1, 20)
         for row, cells in enumerate(_rows(table)):
             for column, cell in enumerate(cells):
-                if isinstance(cell, int | float):
+                if isinstance(cell, bool):
+                    sheet.write_boolean(row, column, cell)
+                elif isinstance(cell, int | float):
                     sheet.write_number(row, column, cell)
                 elif cell is not None and len(str(cell)) > _MAX_CELL_LENGTH:
-                    raise UserError(f"Row {row} has text too long for a cell. Write CSV instead.")
+                    raise UserError(
+                        f"A worksheet's cell holds {_MAX_CELL_LENGTH:,} characters, and "
+                        f"{quote(str(cell))} has more. Write CSV or Parquet."
+                    )
                 elif cell is not None:
                     sheet.write_string(row, column, str(cell), as_text)
     return data.getvalue()

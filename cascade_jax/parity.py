@@ -1,6 +1,6 @@
 """Compares the JAX model with its PyTorch twin, layer by layer. Exits with 1 on a mismatch.
 
-python -m cascade_jax.parity --config=configs/hepph.py [--state_dict=twin.pt] [--seeds=5]
+python -m cascade_jax.parity --config=hepph [--state_dict=twin.pt] [--seeds=5]
 """
 
 import importlib.util
@@ -17,7 +17,7 @@ def main(options: Any, command: cli.Command) -> int:
     """Prints the table of differences."""
     config = command.config()
     if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
-        raise UserError('parity needs PyTorch and PyG. In a checkout: pip install ".[parity]"')
+        raise UserError("parity needs PyTorch and PyG: pip install torch torch_geometric")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Leave PyTorch some GPU.
 
     from cascade_jax import runtime

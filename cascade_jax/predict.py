@@ -23,10 +23,16 @@ if TYPE_CHECKING:
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
+    from cascade_jax.workdir import Workdir
+
+    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
+    config, _ = workdir.read_config()
+    sources = [options.input, fields["items"], options.tweets, *options.promotion]
+    cli.require_files(*sources)
+
     from cascade_jax import outputs, provenance, runtime
     from cascade_jax.models.registry import DAILY_MODELS
     from cascade_jax.question import Question
-    from cascade_jax.workdir import Workdir
 
     question = Question(
         horizon=options.horizon,
@@ -36,10 +42,7 @@ def main(options: Any) -> None:
         threshold=options.threshold or None,
     )
     runtime.configure()
-    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
-    config, _ = workdir.read_config()
     if options.output:
-        sources = [options.input, fields["items"], options.tweets, *options.promotion]
         outputs.check_output(options.output, provenance.protected(config, workdir, *sources))
     serve = _daily if config.model.name in DAILY_MODELS else _cascades
     table, summary = serve(options, workdir, question, fields)
@@ -76,8 +79,8 @@ def _daily(
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
-    flags.DEFINE_string("input", None, "Events, or a daily table.", required=True, **own)
+    command.define_required("workdir", "The folder of a trained model.")
+    command.define_required("input", "Events, or a daily table.")
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
     flags.DEFINE_string(
         "threshold",
@@ -90,11 +93,13 @@ if __name__ == "__main__":
     flags.DEFINE_string(
         "now",
         "",
-        "The moment of the forecast. Empty: where events stop. For daily series, the last day "
-        "before it, or latest. Empty: the window's last.",
+        "The moment of the forecast; by default, where the events stop. For daily series, the "
+        "last day observed, or latest for each item's last; by default, the window's last.",
         **own,
     )
-    flags.DEFINE_string("age", "", "In place of --now, the age of all, as in 1h.", **own)
+    flags.DEFINE_string(
+        "age", "", "In place of --now, one age to forecast all from, as in 1h.", **own
+    )
     flags.DEFINE_float("coverage", 0.8, "The share of outcomes that intervals hold.", **own)
     flags.DEFINE_integer("top", 10, "How many rows to print.", 0, **own)
     flags.DEFINE_multi_string(

@@ -7,7 +7,7 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import settings
+from cascade_jax import files, settings
 from cascade_jax.data import daily_reading
 from cascade_jax.errors import UserError
 from cascade_jax.workdir import Workdir
@@ -22,10 +22,10 @@ def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str
     A relative path counted from wherever training ran, which is usually above the workdir.
     """
     stored = {f"data.{x}": config.data[x] for x in _PATHS if config.data[x]}
-    if any("://" in path for path in stored.values()):
+    if not all(map(files.is_local, stored.values())):
         return [stored]
     folders = [pathlib.Path.cwd()]
-    if workdir is not None and workdir.is_local:
+    if workdir is not None and files.is_local(workdir.path):
         inside = pathlib.Path(workdir.path).resolve()
         folders += [inside, *inside.parents]
     found = []
@@ -61,9 +61,9 @@ def read_training(
         )
     places = training_files(config, workdir)
     if not places:
-        files = " and ".join(data[x] for x in _PATHS if data[x])
+        names = " and ".join(data[x] for x in _PATHS if data[x])
         raise UserError(
-            f"Cannot find the training data, {files}. Run this where train ran, run train again "
+            f"Cannot find the training data, {names}. Run this where train ran, run train again "
             f"with the new data.path (it resumes, and notes the place), {_OTHER_DATA}"
         )
     problem = ""

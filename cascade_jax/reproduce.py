@@ -1,6 +1,6 @@
 """Reproduces the tables and figures of Shang et al. (2021) on any cascades.
 
-python -m cascade_jax.reproduce --config=configs/hepph.py --workdir=runs/paper [--quick]
+python -m cascade_jax.reproduce --config=hepph --workdir=runs/paper [--quick]
 
 Run the same command again to resume. Finished runs are kept, also when more are asked for.
 """
@@ -26,6 +26,8 @@ def main(options: Any, command: cli.Command) -> None:
     """Reproduces as the flags say."""
     config = command.config()
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}_paper"
+    if not config.data.name:
+        cli.require_files(config.data.path, config.data["items"])
 
     from cascade_jax import runtime
 
@@ -45,7 +47,7 @@ if __name__ == "__main__":
     command = cli.Command(__doc__, takes_config=True)
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string(
-        "workdir", "", "Folder or bucket path; runs/CONFIG_paper by default.", **own
+        "workdir", "", "A folder or bucket for the results. Default: runs/CONFIG_paper.", **own
     )
     for name, meaning in _CHOICES.items():
         flags.DEFINE_list(name, None, meaning, **own)

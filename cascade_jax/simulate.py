@@ -41,11 +41,13 @@ def _videos(options: Any) -> None:
     from cascade_jax import outputs
     from cascade_jax.data import daily_simulator
 
+    if options.tweets:
+        outputs.check_output(options.tweets, inputs=[options.output])
     series = daily_simulator.simulate(items=options.videos, days=options.days, seed=options.seed)
     daily, tweets = daily_simulator.export(series)
     logger = logging.getLogger("cascade_jax")
     if options.tweets:
-        outputs.write_table(tweets, options.tweets, inputs=[options.output])
+        outputs.write_table(tweets, options.tweets)
         logger.info(f"Wrote {len(tweets):,} simulated tweets to {options.tweets}.")
     outputs.write_table(daily, options.output)
     logger.info(
@@ -56,12 +58,12 @@ def _videos(options: Any) -> None:
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("output", None, "A .csv, .tsv or .parquet file.", required=True, **own)
+    command.define_required("output", "A .csv, .tsv, .parquet or .xlsx file to write.")
     flags.DEFINE_integer("seed", 0, "The demo trains on 0; any other gives new cascades.", 0, **own)
     flags.DEFINE_integer("cascades", 3000, "How many start in the four weeks.", 1, **own)
     flags.DEFINE_integer("users", 20000, "Size of the population.", 1, **own)
-    flags.DEFINE_string("last", "4w", "Keep the cascades that are at most this old.", **own)
+    flags.DEFINE_string("last", "4w", "Keep only cascades at most this old. Default: 4w.", **own)
     flags.DEFINE_integer("videos", 0, "So many daily series, in place of reposts.", 0, **own)
-    flags.DEFINE_integer("days", 120, "Of each video.", 1, 2000, **own)
+    flags.DEFINE_integer("days", 120, "How many days each video has.", 1, 2000, **own)
     flags.DEFINE_string("tweets", "", "A file for the tweets about the videos.", **own)
     command.run(main)

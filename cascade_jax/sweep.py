@@ -7,7 +7,6 @@ workdir of its own and gives the result that it would give alone.
 import concurrent.futures
 import functools
 import itertools
-import os
 import queue
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +16,7 @@ import jax
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import experiment, settings
+from cascade_jax import experiment, settings, threads
 from cascade_jax.errors import UserError
 from cascade_jax.training.preemption import Stop
 
@@ -67,15 +66,14 @@ def run_all(runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
         raise UserError("A sweep runs on one host. Give each host a sweep of its own.")
     # One run's steps keep about one core busy, and leave an accelerator idle while it batches.
     devices = jax.local_devices()
-    workers = (os.cpu_count() or 1) if devices[0].platform == "cpu" else 2 * len(devices)
+    workers = threads.cores() if devices[0].platform == "cpu" else 2 * len(devices)
     free: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for device in itertools.islice(itertools.cycle(devices), workers):
         free.put(device)
     stop = Stop()
 
     def run_one(name: str) -> Result:
-        if stop.requested():
-            raise stop.error()
+        stop.check()
         device = free.get()
         try:
             return runs[name](devices=(device,), stop=stop, label=name)
@@ -86,6 +84,5 @@ def run_all(runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
 
     with stop.on_signals(), concurrent.futures.ThreadPoolExecutor(workers) as pool:
         pending = {name: pool.submit(run_one, name) for name in runs}
-    if stop.requested():
-        raise stop.error()
+    stop.check()
     return {name: future.result() for name, future in pending.items()}

@@ -1,8 +1,12 @@
 """Trains a model and scores it. Run the same command again to resume.
 
-python -m cascade_jax.train --config=configs/hepph.py [--config.seed=1] [--workdir=runs/hepph]
+python -m cascade_jax.train --config=events --workdir=runs/mine \\
+    --config.data.path=events.csv --config.data.window=1h --config.data.horizon=24h
+python -m cascade_jax.train --config=views --workdir=runs/views --config.data.path=daily.csv
+python -m cascade_jax.train --config=hepph [--config.seed=1]
 """
 
+import contextlib
 import logging
 import pathlib
 from typing import Any
@@ -13,22 +17,35 @@ from cascade_jax import cli
 from cascade_jax.errors import UserError
 
 _KINDS = {
-    False: "This model is for events; daily views take --config=configs/views.py and its models.",
-    True: "This model is for daily series; events take --config=configs/events.py and its models.",
+    False: "This model is for events; daily views take --config=views and its models.",
+    True: "This model is for daily series; events take --config=events and its models.",
 }
 
 
 @cli.without_sklearn()
 def main(options: Any, config: Any) -> None:
     """Trains as the flags say."""
+    from cascade_jax.workdir import Workdir
+
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}"
+    if not options.sweep:
+        Workdir(workdir).check_owner(config)
+        if not config.data.name:
+            cli.require_files(config.data.path, config.data["items"], config.data.tweets)
 
     from cascade_jax import runtime
+    from cascade_jax.training.preemption import Stop
 
     runtime.configure()
     if options.coordinator:
         runtime.join_cluster(options.coordinator, options.num_processes, options.process_id)
+    stop = Stop()
+    # A host that left alone would crash the others, so it waits until all can stop together.
+    with stop.on_signals() if options.coordinator else contextlib.nullcontext():
+        _train(config, workdir, options.sweep, stop)
 
+
+def _train(config: Any, workdir: str, sweeps: list[str], stop: Any) -> None:
     from cascade_jax import experiment, sweep
     from cascade_jax.daily import scores as daily
     from cascade_jax.data.tables import MissingColumn
@@ -37,11 +54,11 @@ def main(options: Any, config: Any) -> None:
 
     tables = daily if config.model.name in DAILY_MODELS else cascades
     logger = logging.getLogger("cascade_jax")
-    if options.sweep:
-        logger.info("\n" + tables.sweep_table(sweep.train_all(config, options.sweep, workdir)))
+    if sweeps:
+        logger.info("\n" + tables.sweep_table(sweep.train_all(config, sweeps, workdir)))
     else:
         try:
-            logger.info("\n" + tables.score_table(experiment.train(config, workdir)))
+            logger.info("\n" + tables.score_table(experiment.train(config, workdir, stop=stop)))
         except MissingColumn as error:
             raise UserError(f"{error} {_KINDS[tables is daily]}") from None
     logger.info(f"Results are in {workdir}.")
@@ -50,7 +67,9 @@ def main(options: Any, config: Any) -> None:
 if __name__ == "__main__":
     command = cli.Command(__doc__, takes_config=True)
     own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("workdir", "", "Folder or bucket path; runs/CONFIG by default.", **own)
+    flags.DEFINE_string(
+        "workdir", "", "A folder or bucket for the results. Default: runs/CONFIG.", **own
+    )
     flags.DEFINE_multi_string(
         "sweep", [], "FIELD=A,B,C trains a run for each value, together. May be repeated.", **own
     )

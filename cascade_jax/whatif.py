@@ -17,22 +17,25 @@ from cascade_jax.errors import UserError
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Answers as the flags say."""
+    from cascade_jax.workdir import Workdir
+
+    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
+    config, _ = workdir.read_config()
+    sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
+    cli.require_files(*sources)
+
     from cascade_jax import outputs, provenance, runtime
     from cascade_jax.daily import whatif
     from cascade_jax.daily.trained import TrainedDaily
     from cascade_jax.models.registry import DAILY_MODELS
-    from cascade_jax.workdir import Workdir
 
     names = ("measure", "days", "dose", "day", "baseline", "simulations")
     question = whatif.WhatIf(**{name: options[name].value for name in names})
-    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
-    config, _ = workdir.read_config()
     if config.model.name not in DAILY_MODELS:
         raise UserError(
             f"{workdir.path} is a model of cascades, and whatif is about daily series. Train one "
-            "with --config=configs/views.py."
+            "with --config=views."
         )
-    sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
     kept = provenance.protected(config, workdir, *sources)
     plot = options.plot or (options.output and f"{os.path.splitext(options.output)[0]}.png")
     if options.output:
@@ -55,17 +58,23 @@ def main(options: Any) -> None:
 if __name__ == "__main__":
     command = cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("workdir", None, "The folder of a trained model.", required=True, **own)
-    flags.DEFINE_string("measure", None, "unseen, promotion or loudness.", required=True, **own)
+    command.define_required("workdir", "The folder of a trained model.")
+    command.define_required(
+        "measure",
+        "unseen: views with no promotion at all. promotion: views gained from shares or tweets. "
+        "loudness: views that follow from one user's tweet.",
+    )
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
-    flags.DEFINE_string("plot", "", "A .png, .svg or .pdf file. Empty: OUTPUT.png.", **own)
-    flags.DEFINE_string("input", "", "A daily table. Empty: items that the model keeps.", **own)
-    flags.DEFINE_multi_string("promotion", [], "A schedule of shares or of tweets.", **own)
-    flags.DEFINE_float("dose", 1.0, "Without a schedule, how many shares to add.", **own)
+    flags.DEFINE_string("plot", "", "A .png, .svg or .pdf file. Default: --output as .png.", **own)
+    flags.DEFINE_string("input", "", "A daily table. Default: items kept from training.", **own)
+    flags.DEFINE_multi_string(
+        "promotion", [], "A plan: a table of shares (item,day,shares) or of tweets.", **own
+    )
+    flags.DEFINE_float("dose", 1.0, "Without a plan, how many shares to add.", **own)
     flags.DEFINE_integer("day", 1, "The day to add them on.", **own)
     flags.DEFINE_float("baseline", 0.0, "Shares on every day, besides those added.", **own)
-    flags.DEFINE_integer("days", 0, "How long to follow the response. 0: the horizon.", **own)
+    flags.DEFINE_integer("days", 0, "How long to follow the response. Default: the horizon.", **own)
     flags.DEFINE_string("users", "", "For loudness, a table of user,followers[,cohort].", **own)
-    flags.DEFINE_integer("simulations", 200, "Of each user's cascade.", **own)
+    flags.DEFINE_integer("simulations", 200, "For loudness, how many of each tweet.", **own)
     command.define_reading_flags(daily=True)
     command.run(main)

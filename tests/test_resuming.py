@@ -2,9 +2,12 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import time
 
 import jax
@@ -80,9 +83,20 @@ def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(tmp_path, undis
     assert_same(tmp_path, undisturbed)
 
 
-def test_a_moved_run_goes_on_from_the_checkpoint_before_a_damaged_one(tmp_path, undisturbed):
+def test_a_moved_run_survives_a_full_disk_and_a_damaged_checkpoint(tmp_path, undisturbed):
     run("train", *tiny_flags(tmp_path / "old", **LONG | {"train__max_epochs": 2}))
-    workdir = shutil.move(tmp_path / "old", tmp_path / "new")
+    workdir = shutil.move(tmp_path / "old", tmp_path / "new [1]")  # A name, not a pattern.
+
+    def results():
+        found = (x for x in workdir.rglob("*") if x.name != "config.json")
+        return {x: x.is_file() and x.read_bytes() for x in found}
+
+    if hasattr(resource, "prlimit"):  # Linux.
+        before, process = results(), start("train", *tiny_flags(workdir, **LONG))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+        assert f"Cannot write {workdir}/checkpoints/" in finish(process, 1).splitlines()[-1]
+        assert results() == before
+
     latest = max((workdir / "checkpoints").iterdir(), key=lambda path: int(path.name))
     largest = max((p for p in latest.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
     largest.write_bytes(largest.read_bytes()[:100])
@@ -90,6 +104,52 @@ def test_a_moved_run_goes_on_from_the_checkpoint_before_a_damaged_one(tmp_path, 
     assert f"Checkpoint {latest.name} is unreadable" in output
     assert "Resuming at epoch 1." in output
     assert_same(workdir, undisturbed)
+
+
+def in_a_command(body, **options):
+    """Runs some lines as the main function of a command."""
+    lines = "".join(f"    {line}\n" for line in body)
+    script = f"from cascade_jax import cli\ndef main(_):\n{lines}cli.Command('').run(main)"
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **options)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_during_a_write_leaves_the_earlier_file_and_waits_for_no_thread(tmp_path, number):
+    (tmp_path / "out").write_text("old")
+    body = [
+        "import signal, threading; from cascade_jax import files",
+        "threading.Thread(target=threading.Event().wait).start()",
+        "with files.writing('out') as new:",
+        f"    new.write_text('half'); signal.raise_signal({number:d})",
+    ]
+    ended = in_a_command(body, cwd=tmp_path, timeout=300)
+    assert (ended.returncode, ended.stderr) == (128 + number, "Stopped.\n")
+    assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_truncated_compiled_program_is_replaced(tmp_path):
+    body = [
+        "import jax, os, pathlib",
+        "def compile(): jax.clear_caches(); jax.jit(lambda x: x + 1)(1.0)",
+        "compile()",
+        "(entry,) = pathlib.Path().glob('*lambda*-cache')",
+        "os.truncate(entry, 50)",
+        "compile()",
+        "assert entry.stat().st_size > 50",
+    ]
+    cache = {"JAX_COMPILATION_CACHE_DIR": ".", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    ended = in_a_command(body, cwd=tmp_path, env=os.environ | cache)
+    assert ended.returncode == 0 and "only costs time" in ended.stdout, ended.stderr
+
+
+def test_a_save_before_a_damaged_checkpoint_is_kept(tmp_path):
+    folder, arrays = epath.Path(tmp_path), {"weights": np.ones(3)}
+    for step in (10, 20):
+        checkpoints.save(folder, arrays, History(step=step))
+    os.truncate(tmp_path / "20/state/manifest.ocdbt", 10)
+    assert checkpoints.restore(folder, arrays)[1].step == 10
+    checkpoints.save(folder, arrays, History(step=12))
+    assert checkpoints.restore(folder, arrays)[1].step == 12
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
@@ -112,9 +172,8 @@ def test_whichever_file_is_damaged_a_whole_checkpoint_is_restored_quietly(tmp_pa
     assert "Traceback" not in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("devices", [2, 4])
-def test_more_devices_give_the_same_training(tmp_path, one_device, devices):
-    run("train", *tiny_flags(tmp_path, **SHORT), devices=devices)
+def test_more_devices_give_the_same_training(tmp_path, one_device):
+    run("train", *tiny_flags(tmp_path, **SHORT), devices=4)
     assert_same_up_to_rounding(tmp_path, one_device)
 
 

@@ -2,12 +2,11 @@
 
 import dataclasses
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from cascade_jax import archive
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models.registry import Fit, Model, model_class
@@ -53,9 +52,9 @@ class Trained:
             unit_seconds=dataset.events.unit_seconds,
         )
 
-    def write(self, workdir: Workdir) -> None:
-        """Writes model.npz."""
-        tree = {
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        return {
             "model": self.model.to_tree(),
             "baselines": {name: model.to_tree() for name, model in self.baselines.items()},
             "calibration": dataclasses.asdict(self.calibration),
@@ -63,17 +62,14 @@ class Trained:
             "horizon": self.horizon if self.horizon < math.inf else None,
             "unit_seconds": self.unit_seconds,
         }
-        archive.write(workdir.model_file, tree)
 
     @classmethod
     def read(cls, workdir: Workdir, *, baselines: bool = False) -> Self:
         """Reads config.json and model.npz. Nothing in them is run as code."""
-        config, _ = workdir.read_config()
-        kind = model_class(config.model.name)
-        with workdir.stored_model() as tree:
+        with workdir.stored_model() as (config, tree):
             return cls(
                 config=config,
-                model=kind.from_tree(config, tree["model"]),
+                model=model_class(config.model.name).from_tree(config, tree["model"]),
                 baselines={
                     name: model_class(name).from_tree(config, stored)
                     for name, stored in tree["baselines"].items()

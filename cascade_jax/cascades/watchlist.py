@@ -10,6 +10,7 @@ from cascade_jax.data.sources import printable
 from cascade_jax.evaluation.tables import format_table
 from cascade_jax.question import Question
 
+_REACHED = 3  # Rows for cascades past the threshold, which would push out those still in question.
 _WHY_BLANK = {
     "too_young": "they start after the forecast, or are younger than this model's window",
     "no_root": "none of their rows has an empty parent",
@@ -29,7 +30,14 @@ def summarise(forecast: Forecast, question: Question, top: int) -> str:
     ]
     ranked_by = ["growth"] if question.goal is None else ["growth", "p_exceed"]
     rows = np.flatnonzero(having["open"])
-    rows = rows[np.lexsort([-arrow.to_numpy(table[name])[rows] for name in ranked_by])][:top]
+    rows = rows[np.lexsort([-arrow.to_numpy(table[name])[rows] for name in ranked_by])]
+    if question.goal is not None:
+        reached = int(np.sum(arrow.to_numpy(table["p_exceed"])[rows] == 1))
+        shown = max(_REACHED, top - (len(rows) - reached))
+        if top and reached > shown:
+            lines.append(f"Open ones that have reached {question.goal} already: {reached:,}.")
+            rows = np.delete(rows, slice(shown, reached))
+    rows = rows[:top]
     if len(rows) == 0:
         return "\n".join(lines)
 

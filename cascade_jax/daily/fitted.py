@@ -1,4 +1,4 @@
-"""The Python interface to a model of daily series. See docs/daily-views.md."""
+"""The Python interface to a model of daily series. See docs/python.md."""
 
 import dataclasses
 import logging
@@ -87,7 +87,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         windows = self._test_set() if series is None else self._complete(series, fields)
         scored = scores.Scored(self.trained, windows)
         found = scored.scores | {
-            "source": fitted.name_of(series, "its test set"),
+            "source": fitted.name_of(series, "the run's own test set"),
             "seen_in_training": int(self.trained.has_seen(windows).sum()),
         }
         if report is not None:
@@ -153,8 +153,11 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
 
 def _reading(fields: dict[str, Any]) -> dict[str, Any]:
     """The given ones of `fields`, which must all say how to read a table."""
-    if unknown := sorted(set(fields) - {"columns", "items", "tweets", "time_unit", "end"}):
-        raise UserError(f"There is no option {unknown[0]!r}. See docs/python.md.")
+    known = ("columns", "items", "tweets", "time_unit", "end")
+    if unknown := sorted(set(fields) - set(known)):
+        raise UserError(
+            f"There is no option {unknown[0]!r}. Those for reading a table are {', '.join(known)}."
+        )
     return fitted.given(fields)
 
 

@@ -1,45 +1,42 @@
-"""report.html for daily series: one page that needs no network and runs no script."""
+"""report.html for daily series."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from cascade_jax.daily import figures, scores
-from cascade_jax.data import arrow
-from cascade_jax.data.sources import printable
-from cascade_jax.evaluation import report
-from cascade_jax.evaluation.figures import learning
+from cascade_jax.evaluation import drawing, page
 
-_MISSES = 10
+_STYLES = {"past": ("Past alone", drawing.OURS), "promoted": ("Promotion given", drawing.OTHER)}
 
 
 def render(
     scored: scores.Scored, found: Mapping[str, Any], curve: Sequence[Mapping[str, float]]
 ) -> str:
     """Fills in the template. `found` are the scores, and `curve` is that of metrics.json."""
-    drawn = {x: figures.predicted_against_true(scored, x) for x in scored.settings}
-    drawn |= {"examples": figures.examples(scored), "calibration": figures.calibration(scored)}
-    if curve and all(point.get("validation_msle") is not None for point in curve):
-        drawn["loss"] = learning(curve, "train_loss", "Training loss")
-        drawn["validation"] = learning(curve, "validation_msle", "Validation error")
-    template = report.environment("cascade_jax.daily").get_template("daily.html.jinja")
-    return template.render(
+    drawn, lines = {"examples": figures.examples(scored), **drawing.learning(curve)}, {}
+    for setting in scored.settings:
+        label, colour = _STYLES[setting]
+        pairs = scored.estimates[setting][scored.name].growth, scored.windows.total
+        drawn[setting] = drawing.predicted_against_true(*pairs, "views", colour, from_zero=False)
+        lines[label] = functools.partial(scored.held, setting), colour
+    return page.render(
+        "cascade_jax.daily",
+        "daily.html.jinja",
+        drawn | {"calibration": drawing.calibration(lines)},
         scores=found,
         titles=scores.SETTINGS,
         few=scores.FEW_TO_RANK,
         misses=_misses(scored),
-        images={name: report.inline(figure) for name, figure in drawn.items()},
     )
 
 
 def _misses(scored: scores.Scored) -> list[dict[str, Any]]:
     windows, estimate = scored.windows, scored.estimates["past"][scored.name]
-    worst = np.argsort(-np.abs(estimate.mean - windows.log2_total), kind="stable")[:_MISSES]
     low, high = scored.interval("past")
     columns = {"day": windows.skipped + windows.window + 1, "true": windows.total}
     columns |= {"forecast": estimate.growth, "low": low, "high": high}
-    return [
-        {"id": printable(name)} | {key: values[row] for key, values in columns.items()}
-        for name, row in zip(arrow.take(windows.items.ids, worst).to_pylist(), worst, strict=True)
-    ]
+    errors = np.abs(estimate.mean - windows.log2_total)
+    return page.worst_misses(windows.items.ids, errors, **columns)

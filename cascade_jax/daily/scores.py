@@ -131,7 +131,8 @@ def score_table(scores: dict[str, Any]) -> str:
                 low, high = own["difference_interval"]
                 difference = found["models"][name]["ape"] - own["ape"]
                 rows[-1][-1] = f"{difference:+.2f} ({low:+.2f} to {high:+.2f})"
-        header = ["Model", "Mean APE", "Median", "Typical miss", f"{name} less this (95% interval)"]
+        header = ["Model", "Mean APE", "Median", "Typical miss"]
+        header.append(f"{name} minus this (95% interval)")
         parts.append(
             f"{SETTINGS[setting]}; the 80% intervals hold {found['coverage']:.0%}:\n"
             f"{format_table(header, rows)}\n"

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from ml_collections import ConfigDict
 
-from cascade_jax import archive
-from cascade_jax.data import arrow, daily_dataset, daily_table
+from cascade_jax.data import arrow, daily_dataset
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.daily_windows import Known, Windows
@@ -26,7 +25,7 @@ def _signatures(windows: Windows) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainedDaily:
-    """What model.npz holds. It needs none of the training data.
+    """What model.npz holds. It needs no file of training data.
 
     Attributes:
         baselines: By name, fitted to the same windows.
@@ -55,7 +54,7 @@ class TrainedDaily:
 
     def has_seen(self, windows: Windows) -> np.ndarray:
         """[rows] True for the labelled windows that it learnt from."""
-        same_item = daily_table.find(windows.items.ids, self.learnt["ids"]) >= 0
+        same_item = arrow.find(windows.items.ids, self.learnt["ids"]) >= 0
         return same_item & np.isin(_signatures(windows), self.learnt["signatures"])
 
     @classmethod
@@ -91,22 +90,20 @@ class TrainedDaily:
             learnt={"ids": items.ids, "signatures": _signatures(dataset.both), **groups},
         )
 
-    def write(self, workdir: Workdir) -> None:
-        """Writes model.npz."""
-        tree = {
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        return {
             "model": self.model.to_tree(),
             "baselines": {name: model.to_tree() for name, model in self.baselines.items()},
             "calibrations": [[*known, _fields(x)] for known, x in self.calibrations.items()],
             "sample": _fields(self.sample),
             "learnt": self.learnt,
         }
-        archive.write(workdir.model_file, tree)
 
     @classmethod
     def read(cls, workdir: Workdir) -> Self:
         """Reads config.json and model.npz. Nothing in them is run as code."""
-        config, _ = workdir.read_config()
-        with workdir.stored_model() as tree:
+        with workdir.stored_model() as (config, tree):
             sample = tree["sample"]
             sample["items"] = Items(**sample["items"])
             sample["tweets"] = sample["tweets"] and Tweets(**sample["tweets"])

@@ -1,7 +1,6 @@
 """What-if questions about a trained model, answered as a table, a summary and a plot."""
 
 import dataclasses
-import io
 import logging
 import math
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
-from cascade_jax import files
+from cascade_jax import files, outputs
 from cascade_jax.daily import figures, forecasting, inputs, voices
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import arrow, daily_reading, daily_sides, daily_table, reading
@@ -20,6 +19,7 @@ from cascade_jax.data.daily_dataset import MAX_HORIZON
 from cascade_jax.data.daily_table import counted
 from cascade_jax.data.sources import printable
 from cascade_jax.errors import UserError
+from cascade_jax.evaluation.drawing import as_image
 from cascade_jax.evaluation.tables import format_table
 from cascade_jax.volume import effects
 from cascade_jax.volume.interface import Response, Responsive, Spreading
@@ -83,10 +83,8 @@ class Answer:
 
     def plot(self, path: epath.PathLike) -> None:
         """Writes the kind of image that the suffix names."""
-        target, image = epath.Path(path).expanduser(), io.BytesIO()
-        self.draw().savefig(image, format=target.suffix[1:].lower(), dpi=130)
-        with files.write_atomically(target) as temporary:
-            temporary.write_bytes(image.getvalue())
+        image = as_image(self.draw(), epath.Path(path).suffix[1:].lower(), dpi=130)
+        files.write_bytes(outputs.destination(path), image)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -202,7 +200,8 @@ def _added(
         return shares, tweets, "the plan"
     if subjects.streams[0]:
         shares[:, question.day - 1] = question.dose
-        return shares, tweets, f"{question.dose:,.15g} share(s) on day {question.day}"
+        plural = "s" * (question.dose != 1)
+        return shares, tweets, f"{question.dose:,.15g} share{plural} on day {question.day}"
     if question.dose % 1 or question.dose * count > _MAX_CELLS:
         raise UserError(f"A dose of tweets is a whole number, at most {_MAX_CELLS // count:,}.")
     assert trained.sample.tweets is not None
@@ -210,7 +209,7 @@ def _added(
     row = np.repeat(np.arange(count), int(question.dose))
     followers = np.full(len(row), np.median(stated) if len(stated) else np.nan)
     tweets = Tweets.of(count, row, np.full(len(row), question.day - 1.0), followers)
-    return shares, tweets, f"{question.dose:,.0f} typical tweet(s) on day {question.day}"
+    return shares, tweets, f"{counted(int(question.dose), 'typical tweet')} on day {question.day}"
 
 
 def _by_day(subjects: _Subjects, columns: dict[str, np.ndarray], title: str) -> Answer:
@@ -224,7 +223,7 @@ def _by_day(subjects: _Subjects, columns: dict[str, np.ndarray], title: str) -> 
     summary = (
         f"{title}, over {views.shape[1]} days from a fresh start; the median item's is "
         f"{np.median(totals):,.1f}.\n{format_table(['Item', 'Views'], cells)}\n"
-        f"Nothing is simulated, so there is no simulation error.\n{CAUTION}"
+        f"{CAUTION}"
     )
     return Answer(
         pa.table(table),

@@ -1,42 +1,21 @@
-"""The report's figures. They are built without pyplot, so no backend or global style is touched."""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""The figures of the report on cascades."""
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cascade_jax.evaluation.drawing import (
+    BASELINE_COLOURS,
+    FAINT,
+    OURS,
+    TRUTH,
+    count_scale,
+    legend_above,
+    new_axes,
+    sample,
+)
 from cascade_jax.evaluation.scored import Scored
-
-OURS, TRUTH, FAINT = "#1f63b5", "#24292f", "#8c959f"
-_COLOURS = {"trees": "#d9822b", "constant": FAINT}
-_MAX_POINTS = 3000
-
-
-def new_axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Axes]:
-    """A figure in the report's style."""
-    figure = Figure(figsize=(width, 3.3), layout="constrained")
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e6e9ec", linewidth=0.7)
-    axes.set_axisbelow(True)
-    return figure, axes
-
-
-def count_scale(axes: Axes, which: str, least: float, most: float) -> None:
-    """Spaces an axis by log(count + 1), with round ticks."""
-    scale = (lambda x: np.log1p(np.maximum(x, -0.9)), np.expm1)
-    getattr(axes, f"set_{which}scale")("function", functions=scale)
-    low, high = np.expm1(np.log1p([least, max(most, least + 3)]) + np.array([-0.12, 0.12]))
-    steps = [1] if (high + 1) / (low + 1) > 300 else [1, 3] if high / (low + 1) > 20 else [1, 2, 5]
-    ticks = [0, *(step * 10**power for power in range(16) for step in steps)]
-    ticks = [x for x in ticks if low <= x <= high]
-    axis = getattr(axes, f"{which}axis")
-    axis.set_major_locator(ticker.FixedLocator(ticks) if len(ticks) > 1 else ticker.AutoLocator())
-    axis.set_major_formatter(ticker.EngFormatter(sep=""))
-    getattr(axes, f"set_{which}lim")(low, high)
 
 
 def age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
@@ -63,10 +42,6 @@ def _sizes_at(scored: Scored, ages: np.ndarray, which: np.ndarray) -> np.ndarray
     return scored.events.count_before(np.tile(ages, len(which)), rows).reshape(-1, len(ages))
 
 
-def _sample(count: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(count)[:_MAX_POINTS]
-
-
 def sizes(scored: Scored) -> Figure:
     """The share of cascades that reach each size, at the window and in the end."""
     figure, axes = new_axes("Size", "Share at least this large")
@@ -90,7 +65,7 @@ def pace(scored: Scored) -> Figure:
     """How much of their final size cascades have reached at each age."""
     figure, axes = new_axes("Age", "Share of final size")
     ages = _ages(scored)
-    size = _sizes_at(scored, ages, _sample(len(scored.rows)))
+    size = _sizes_at(scored, ages, sample(len(scored.rows)))
     low, middle, high = np.quantile(size / size[:, -1:], [0.1, 0.5, 0.9], axis=0)
     axes.fill_between(ages, low, high, color=OURS, alpha=0.15, linewidth=0, label="Middle 80%")
     axes.plot(ages, middle, color=OURS, label="Median")
@@ -119,42 +94,8 @@ def examples(scored: Scored, *, width: float = 4.6) -> Figure:
         (dot,) = axes.plot(ages[-1], point[i], "o", color=OURS)
     age_axis(axes, scored, ages[0], ages[-1])
     count_scale(axes, "y", size.min(), max(size.max(), high.max(), point.max()))
-    handles: list[Any] = [seen, later, (fan, dot)]
     labels = ["Observed", "What followed", "Forecast, 80% interval"]
-    figure.legend(
-        handles,
-        labels,
-        loc="outside upper center",
-        ncols=3,
-        frameon=False,
-        fontsize="small",
-        columnspacing=1,
-    )
-    return figure
-
-
-def learning(curve: Sequence[Mapping[str, float]], field: str, label: str) -> Figure:
-    """One field of the history against the epoch, with the best validation marked."""
-    figure, axes = new_axes("Epoch", label)
-    axes.plot([x["epoch"] for x in curve], [x[field] for x in curve], ".-", color=OURS)
-    best = min(curve, key=lambda point: point["validation_msle"])
-    axes.axvline(best["epoch"], color=FAINT, linestyle="--", label="Best on validation")
-    axes.legend(frameon=False)
-    return figure
-
-
-def predicted_against_true(scored: Scored) -> Figure:
-    """A point for each cascade, or for a sample of many."""
-    figure, axes = new_axes("Forecast growth", "True growth")
-    which = _sample(len(scored.rows))
-    predicted, true = scored.growth[which], scored.cascades.growth[which]
-    most = max(predicted.max(), true.max(), 3)
-    axes.plot([0, most], [0, most], color=FAINT, linewidth=1)
-    opacity = float(np.clip(8 / np.sqrt(len(which)), 0.2, 0.9))
-    axes.plot(predicted, true, "o", color=OURS, alpha=opacity, markersize=4, markeredgewidth=0)
-    for axis in "xy":
-        count_scale(axes, axis, 0, most)
-    return figure
+    return legend_above(figure, [seen, later, (fan, dot)], labels)
 
 
 def error_by_size(scored: Scored) -> Figure:
@@ -164,22 +105,11 @@ def error_by_size(scored: Scored) -> Figure:
     places = np.arange(len(bands))
     for i, (name, error) in enumerate(errors.items()):
         heights = [max(error[members].mean(), 0.01) for members in bands.values()]
-        axes.plot(places, heights, "o-", label=name, color=_COLOURS.get(name, OURS), zorder=9 - i)
+        colour = BASELINE_COLOURS.get(name, OURS)
+        axes.plot(places, heights, "o-", label=name, color=colour, zorder=9 - i)
     axes.set_yscale("log", subs=[])  # Else the constant's errors dwarf the others.
     axes.yaxis.set_major_locator(ticker.LogLocator(subs=[1, 2, 5], numticks=15))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(places, list(bands), fontsize="small", rotation=30 * (len(bands) > 5))
     axes.grid(False, axis="x")
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
-    return figure
-
-
-def calibration(scored: Scored) -> Figure:
-    """The share of outcomes that intervals held, against the share they were asked to."""
-    figure, axes = new_axes("Stated coverage", "Outcomes held")
-    levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
-    axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
-    axes.plot(levels, [scored.held(level).mean() for level in levels], "o-", color=OURS)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(ticker.PercentFormatter(1))
-    return figure
+    return legend_above(figure)

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from cascade_jax.evaluation.figures import FAINT, OURS, TRUTH, age_axis, new_axes
+from cascade_jax.evaluation.drawing import FAINT, OURS, TRUTH, as_shares, legend_above, new_axes
+from cascade_jax.evaluation.figures import age_axis
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.scored import Scored
 
@@ -48,8 +49,7 @@ def _intensity(scored: Scored, held_out: HeldOut, row: int) -> Figure:
     axes.set_yscale("log", subs=[])
     axes.set_ylim(floor / 2, 2 * max(rate.max(), counted.max(), floor))
     axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{x:,.10g}"))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
-    return figure
+    return legend_above(figure)
 
 
 def rescaling(held_out: HeldOut) -> Figure:
@@ -59,9 +59,7 @@ def rescaling(held_out: HeldOut) -> Figure:
     shares = np.searchsorted(-np.expm1(-gaps), levels, side="right") / len(gaps)
     band = 1.36 / np.sqrt(len(gaps))
     axes.fill_between(levels, levels - band, levels + band, color=FAINT, alpha=0.25, linewidth=0)
-    axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
+    as_shares(axes)
     axes.plot(levels, shares, color=OURS)
     axes.set(xlim=(0, 1), ylim=(0, 1))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(ticker.PercentFormatter(1))
     return figure

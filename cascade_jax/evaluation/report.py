@@ -1,37 +1,30 @@
-"""report.html: one page that needs no network and runs no script."""
+"""report.html for cascades."""
 
-import base64
 import dataclasses
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 
-from cascade_jax.data import arrow, recording, summary
+from cascade_jax.data import recording, summary
 from cascade_jax.data.sources import printable
-from cascade_jax.evaluation import figures, process_figures, tables
+from cascade_jax.evaluation import drawing, figures, page, process_figures, tables
 from cascade_jax.evaluation.scored import Scored
-
-_MISSES = 10
 
 
 def render(scored: Scored, curve: Sequence[Mapping[str, Any]]) -> str:
     """Fills in the template. `curve` is that of metrics.json, and may be empty."""
     drawn = {
         "sizes": figures.sizes(scored),
-        "scatter": figures.predicted_against_true(scored),
+        "scatter": drawing.predicted_against_true(
+            scored.growth, scored.cascades.growth, "growth", from_zero=True
+        ),
         "error_by_size": figures.error_by_size(scored),
-        "calibration": figures.calibration(scored),
+        "calibration": drawing.calibration({"": (lambda x: scored.held(x).mean(), drawing.OURS)}),
+        **drawing.learning(curve),
     }
     if scored.events.final_size is None:  # Prepared files list nothing after their window.
         drawn |= {"pace": figures.pace(scored), "examples": figures.examples(scored)}
-    if curve:
-        drawn["loss"] = figures.learning(curve, "train_loss", "Training loss")
-        score_name = curve[0].get("score_name", "MSLE")
-        drawn["validation"] = figures.learning(curve, "validation_msle", f"Validation {score_name}")
     followed = {}
     if scored.held_out is not None:
         for row, figure in process_figures.intensities(scored, scored.held_out):
@@ -40,8 +33,10 @@ def render(scored: Scored, curve: Sequence[Mapping[str, Any]]) -> str:
         if scored.held_out.counts.any():
             drawn["rescaling"] = process_figures.rescaling(scored.held_out)
     errors = scored.errors()
-    template = environment().get_template("report.html.jinja")
-    return template.render(
+    return page.render(
+        "cascade_jax.evaluation",
+        "report.html.jinja",
+        drawn,
         scores=scored.scores,
         window=scored.duration(scored.window),
         horizon=scored.duration(scored.horizon) if scored.horizon < np.inf else None,
@@ -51,29 +46,7 @@ def render(scored: Scored, curve: Sequence[Mapping[str, Any]]) -> str:
         facts=_facts(scored),
         bands=_bands(scored),
         misses=_misses(scored),
-        images={name: inline(figure) for name, figure in drawn.items()},
     )
-
-
-def environment(*packages: str) -> jinja2.Environment:
-    """Escaping templates from some packages' folders, then from this one, which has style.css."""
-    folders = [jinja2.PackageLoader(x, ".") for x in (*packages, "cascade_jax.evaluation")]
-    templates = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(folders),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["show"] = format
-    return templates
-
-
-def inline(figure: Figure) -> str:
-    """The figure as the address of an image that needs no file."""
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Type"]))
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def _facts(scored: Scored) -> dict[str, str]:
@@ -85,7 +58,7 @@ def _facts(scored: Scored) -> dict[str, str]:
     if not np.isnan(start := cascades.events.start).any():
         clock = dataclasses.replace(events, dated=events.unix_clock)
         ends = (recording.format_moment(x, clock) for x in (start.min(), start.max()))
-        facts["Their starts"] = " to ".join(ends)
+        facts["Started"] = " to ".join(ends)
     facts["Observed"] = summary.spread(cascades.observed)
     facts["Growth"] = f"{summary.spread(cascades.growth)}; {scored.scores['zero_share']:.0%} zero"
     return facts
@@ -100,12 +73,7 @@ def _bands(scored: Scored) -> list[dict[str, Any]]:
 
 
 def _misses(scored: Scored) -> list[dict[str, Any]]:
-    cascades = scored.cascades
-    worst = np.argsort(-scored.errors()[scored.name], kind="stable")[:_MISSES]
-    ids, (low, high) = arrow.take(cascades.events.ids, worst).to_pylist(), scored.interval()
+    cascades, (low, high) = scored.cascades, scored.interval()
     columns = {"observed": cascades.observed, "true": cascades.growth}
     columns |= {"forecast": scored.growth, "low": low, "high": high}
-    return [
-        {"id": printable(name)} | {key: values[row] for key, values in columns.items()}
-        for name, row in zip(ids, worst, strict=True)
-    ]
+    return page.worst_misses(cascades.events.ids, scored.errors()[scored.name], **columns)

@@ -23,7 +23,7 @@ def score_table(metrics: dict[str, Any]) -> str:
         if name != metrics["model"]:
             difference = f"{metrics['test_msle'] - score:+.3f} ({low:+.3f} to {high:+.3f})"
             rows.append([name, f"{score:.3f}", difference])
-    header = ["Model", "Test MSLE", f"{metrics['model']} less this (95% interval)"]
+    header = ["Model", "Test MSLE", f"{metrics['model']} minus this (95% interval)"]
     about = (
         f"{metrics['test_cascades']:,} test cascades; {metrics['zero_share']:.0%} of their labels "
         f"are zero. The 80% intervals hold {metrics['coverage']:.0%}."
@@ -36,7 +36,7 @@ def other_scores(metrics: dict[str, Any]) -> list[str]:
     lines = []
     if errors := metrics.get("test_are"):
         lines.append(
-            f"Relative error of size (ARE): mean {errors['mean']:.3f}, "
+            f"Error as a share of the final size (ARE): mean {errors['mean']:.3f}, "
             f"median {errors['median']:.3f}."
         )
     if errors := metrics.get("median_size_are"):

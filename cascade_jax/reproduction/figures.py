@@ -11,12 +11,19 @@ from matplotlib.figure import Figure
 from cascade_jax.data import units
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
-from cascade_jax.evaluation.figures import count_scale, new_axes
+from cascade_jax.evaluation.drawing import (
+    BASELINE_COLOURS,
+    FAINT,
+    OURS,
+    TRUTH,
+    count_scale,
+    legend_above,
+    new_axes,
+)
 from cascade_jax.reproduction.results import kept_rows
 
 LARGE = 100
-_PALETTE = ("#1f63b5", "#2a9d78", "#9a5fc7", "#c8443c", "#0f8fa8", "#7a6a21", "#cf5ea0")
-_SIMPLE = {"trees": "#d9822b", "constant": "#8c959f"}
+_PALETTE = (OURS, "#2a9d78", "#9a5fc7", "#c8443c", "#0f8fa8", "#7a6a21", "#cf5ea0")
 _BINS = 14
 _LEAST_IN_BIN = 5
 _MAX_PACED = 20_000
@@ -26,13 +33,6 @@ ByWindow = Mapping[str, Cascades]
 
 def _colour(index: int) -> str:
     return _PALETTE[index % len(_PALETTE)]
-
-
-def _legend(figure: Figure) -> Figure:
-    figure.legend(
-        loc="outside upper center", ncols=3, frameon=False, fontsize="small", columnspacing=1
-    )
-    return figure
 
 
 def _log_axis(axes: Axes, which: str) -> None:
@@ -66,7 +66,7 @@ def sizes(by_window: ByWindow) -> Figure:
         axes.plot(values, counts, ".", color=_colour(i), alpha=0.6, label=f"Window {window}")
     for which in "xy":
         _log_axis(axes, which)
-    return _legend(figure)
+    return legend_above(figure)
 
 
 def pace(dataset: Dataset, windows: Sequence[float]) -> Figure:
@@ -85,7 +85,7 @@ def pace(dataset: Dataset, windows: Sequence[float]) -> Figure:
     figure, axes = new_axes(f"Age ({unit})", "Mean size, of mean final size")
     axes.plot(ages * factor, shares, color=_colour(0))
     for window in windows:
-        axes.axvline(window * factor, color=_SIMPLE["constant"], linewidth=1)
+        axes.axvline(window * factor, color=FAINT, linewidth=1)
     axes.set(xlim=(0, last * factor * 1.01), ylim=(0, 1.03))
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     return figure
@@ -128,7 +128,7 @@ def gaps(by_window: ByWindow) -> dict[str, Figure]:
         else:
             axes.set_ylim(bottom=0)
             axes.yaxis.set_major_formatter(lambda x, _: f"{x * 100:g}%")
-        _legend(figure)
+        legend_above(figure)
     return {name: figure for name, (figure, _) in drawn.items()}
 
 
@@ -139,14 +139,14 @@ def msle_by_window(scores: pd.DataFrame, models: Sequence[str]) -> Figure:
     for i, model in enumerate(models):
         rows = scores[scores["model"] == model]
         places = np.arange(len(windows)) + (i - (len(models) - 1) / 2) * width
-        colour = _SIMPLE.get(model, _colour(i))
+        colour = BASELINE_COLOURS.get(model, _colour(i))
         spread = {"yerr": rows["test_msle_sd"].fillna(0), "error_kw": {"linewidth": 1}}
         axes.bar(places, rows["test_msle"], 0.9 * width, color=colour, label=model, **spread)
         if rows["published"].notna().any():
-            axes.plot(places, rows["published"], "D", color="#24292f", mfc="white", markersize=4)
+            axes.plot(places, rows["published"], "D", color=TRUTH, mfc="white", markersize=4)
     axes.set_xticks(np.arange(len(windows)), windows)
     axes.grid(False, axis="x")
-    return _legend(figure)
+    return legend_above(figure)
 
 
 def msle_by_ratio(ratios: pd.DataFrame) -> Figure:
@@ -156,7 +156,7 @@ def msle_by_ratio(ratios: pd.DataFrame) -> Figure:
         line = rows["ratio"], rows["test_msle"], rows["test_msle_sd"].fillna(0)
         axes.errorbar(*line, fmt="o-", markersize=4, color=_colour(i), label=f"Window {window}")
     axes.set_xticks(ratios["ratio"].unique())
-    return _legend(figure)
+    return legend_above(figure)
 
 
 def projection(points: pd.DataFrame, layer: str) -> Figure:

@@ -1,9 +1,7 @@
 """t-SNE of what the main model's two encoders make of the test cascades."""
 
-import concurrent.futures
 import contextlib
 import dataclasses
-import zipfile
 from typing import Any, cast
 
 import jax
@@ -11,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from cascade_jax import archive
+from cascade_jax import archive, threads
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
@@ -58,12 +56,11 @@ def project(workdir: Workdir, dataset: Dataset) -> pd.DataFrame:
 def _kept_or_fitted(workdir: Workdir, vectors: list[np.ndarray]) -> list[np.ndarray]:
     """t-SNE takes longer than the rest of the report, so its result stays with the run."""
     path = workdir.path / "tsne.npz"
-    with contextlib.suppress(FileNotFoundError, zipfile.BadZipFile, EOFError):
+    with contextlib.suppress(FileNotFoundError, archive.Damaged):
         kept = archive.read(path)
         if all(map(np.array_equal, kept["vectors"], vectors)):
             return kept["points"]
-    with concurrent.futures.ThreadPoolExecutor(len(vectors)) as pool:
-        points = list(pool.map(_tsne, vectors))
+    points = threads.each(_tsne, vectors)
     archive.write(path, {"vectors": vectors, "points": points})
     return points
 

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cascade_jax import defaults, settings
-from cascade_jax.evaluation import report
+from cascade_jax.evaluation import page
 from cascade_jax.evaluation.tables import format_table
 from cascade_jax.reproduction.claims import CLAIMS
 from cascade_jax.reproduction.figures import LARGE
@@ -71,9 +71,11 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     place = pathlib.PurePath(*pathlib.PurePath(data.path).parts[-2:])
     ratios = tables.get("ratios")
     chosen = [] if ratios is None else ratios.groupby("window")["validation_msle"].idxmin()
-    environment = report.environment("cascade_jax.reproduction")
-    environment.filters |= {"show": _show, "spread": _spread}
-    return environment.get_template("reproduction.html.jinja").render(
+    return page.render(
+        "cascade_jax.reproduction",
+        "reproduction.html.jinja",
+        drawn,
+        {"show": _show, "spread": _spread},
         plan=plan,
         title=plan.published.title if plan.published else data.name or place,
         fields=_settings(plan),
@@ -87,13 +89,12 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
         statistics=_by(tables["statistics"], "statistic"),
         labels=_STATISTICS,
         captions=CAPTIONS,
-        images={name: report.inline(figure) for name, figure in drawn.items()},
     )
 
 
-def is_ours(page: bytes) -> bool:
+def is_ours(html: bytes) -> bool:
     """Whether `render` made this page."""
-    return b"<title>Shang et al. (2021) on " in page
+    return b"<title>Shang et al. (2021) on " in html
 
 
 def as_text(plan: Plan, tables: Tables) -> str:

@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import json
 import logging
-import zipfile
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -17,6 +15,7 @@ from ml_collections import ConfigDict
 from cascade_jax import archive, experiment, settings, sweep
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset, load_dataset, make_dataset
+from cascade_jax.errors import UserError
 from cascade_jax.reproduction.plan import MAIN, Plan, Trial
 from cascade_jax.workdir import Workdir
 
@@ -97,12 +96,12 @@ class Runs:
         workdir.check_owner(config, fingerprint)
         try:
             stored = archive.read(workdir.path / _OUTCOME)
-            metrics = json.loads(workdir.metrics_file.read_text())
-        except (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError):
+            metrics = workdir.read_metrics()
+        except (FileNotFoundError, archive.Damaged, UserError):
             return None
         same = (
             stored["fingerprint"] == fingerprint
-            and stored["test_msle"] == metrics["test_msle"]  # `train` may have gone on with it.
+            and stored["test_msle"] == metrics.get("test_msle")  # `train` may have gone on.
             and _training_fields(settings.from_stored(stored["config"])) == _training_fields(config)
         )
         return (

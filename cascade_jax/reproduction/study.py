@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from cascade_jax import files, outputs
 from cascade_jax.cascades.experiment import BASELINES
 from cascade_jax.errors import UserError
+from cascade_jax.evaluation.drawing import as_image
 from cascade_jax.reproduction import claims, figures, projection, report, results
 from cascade_jax.reproduction.plan import MAIN, VARIANTS, Plan, Trial
 from cascade_jax.reproduction.runs import Runs
@@ -95,16 +96,15 @@ def _write(
     folder: epath.Path, tables: dict[str, pd.DataFrame], drawn: dict[str, Figure], page: str
 ) -> None:
     """Writes the results, and removes those that an earlier plan left and this one lacks."""
-    with files.write_atomically(folder / _PAGE) as temporary:  # First: it marks the rest as ours.
-        temporary.write_bytes(page.encode())
+    files.write_bytes(folder / _PAGE, page.encode())  # First: it marks the rest as ours.
     for name, place in _TABLES.items():
         if name in tables:
-            outputs.write_table(tables[name], folder / place)
+            with files.writing(folder / place) as temporary:
+                outputs.dump_table(tables[name], temporary, ".csv")
         else:
             (folder / place).unlink(missing_ok=True)
     for name, place in _FIGURES.items():
         if name in drawn:
-            with files.write_atomically(folder / place) as temporary, temporary.open("wb") as file:
-                drawn[name].savefig(file, format="pdf")
+            files.write_bytes(folder / place, as_image(drawn[name], "pdf"))
         else:
             (folder / place).unlink(missing_ok=True)

@@ -2,7 +2,12 @@
 
 import contextlib
 import dataclasses
+import glob
 import logging
+import os
+import re
+import shutil
+import tempfile
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -12,13 +17,26 @@ import tensorstore
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
-from cascade_jax.errors import UserError
+from cascade_jax import files
+from cascade_jax.errors import UserError, is_out_of_memory
 from cascade_jax.training.history import History
 
 # Orbax numbers its operations process-wide, so saves from two threads get in each other's way.
 _ONE_AT_A_TIME = threading.Lock()
 
 logger = logging.getLogger("cascade_jax")
+
+
+@contextlib.contextmanager
+def _plainly_named(folder: epath.Path) -> Iterator[epath.Path]:
+    """Orbax reads `[`, `*` and `?` in a path as a pattern, and then saves what it cannot load."""
+    if not files.is_local(folder) or glob.escape(str(folder)) == str(folder):
+        yield folder
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as elsewhere:
+        os.symlink(folder.resolve(), link := epath.Path(elsewhere) / "checkpoints")
+        yield link
 
 
 @contextlib.contextmanager
@@ -29,8 +47,9 @@ def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
     with (
         _ONE_AT_A_TIME,
         context,
+        _plainly_named(folder) as place,
         ocp.training.Checkpointer(
-            folder,
+            place,
             preservation_policy=ocp.training.preservation_policies.LatestN(2),
             cleanup_tmp_directories=True,  # What a save that was killed left behind.
         ) as checkpointer,
@@ -40,13 +59,21 @@ def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
 
 def save(folder: epath.Path, arrays: Any, history: History) -> None:
     """Saves a pytree and the history, whole or not at all. Every process must call it."""
-    with _open(folder) as checkpointer:
-        checkpointer.save(
-            history.step,
-            jax.device_get(arrays),
-            custom_metadata=dataclasses.asdict(history),
-            overwrite=True,
-        )
+    try:
+        with _open(folder) as checkpointer:
+            checkpointer.save(
+                history.step,
+                jax.device_get(arrays),
+                custom_metadata=dataclasses.asdict(history),
+                overwrite=True,
+            )
+    except (OSError, ValueError) as error:  # TensorStore raises the second.
+        code = re.search(r"os_error_code='(\d+)'", str(error))
+        if not (code or isinstance(error, OSError)):
+            raise
+        shutil.rmtree(folder / f"{history.step}.orbax-checkpoint-tmp", ignore_errors=True)
+        reason = os.strerror(int(code[1])) if code else getattr(error, "strerror", None) or error
+        raise files.cannot_write(folder / str(history.step), reason) from None
 
 
 def _read_through(arrays: epath.Path) -> None:
@@ -63,22 +90,32 @@ def _read_through(arrays: epath.Path) -> None:
 
 
 def restore(folder: epath.Path, like: Any) -> tuple[Any, History] | None:
-    """Loads the latest checkpoint that is readable into the structure of `like`; None if none."""
+    """Loads the latest checkpoint that is readable into the structure of `like`; None if none.
+
+    Later ones are then removed, since Orbax keeps nothing that is saved at an earlier step.
+    """
     if not folder.exists():
         return None
+    found, unreadable = None, []
     with _open(folder) as checkpointer:
-        steps = sorted((checkpoint.step for checkpoint in checkpointer.checkpoints), reverse=True)
-        for step in steps:
+        for step in sorted((x.step for x in checkpointer.checkpoints), reverse=True):
             try:
                 _read_through(folder / str(step) / "state")
                 history = History(**checkpointer.metadata(step).custom_metadata)
                 if history.step != step:  # Orbax reads damaged metadata as none.
                     raise ValueError(history)
-                return checkpointer.load(step, like), history
+                found = checkpointer.load(step, like), history
+                break
             except Exception as error:  # Orbax has no one type for a damaged file.
-                logger.warning(f"Checkpoint {step} is unreadable ({type(error).__name__}).")
-    if steps:
+                if is_out_of_memory(error):
+                    raise
+                logger.warning(f"Checkpoint {step} is unreadable, so it is passed over.")
+                unreadable.append(folder / str(step))
+    if unreadable and found is None:
         raise UserError(
             f"No checkpoint in {folder} can be read. Delete that folder to train from the start."
         )
-    return None
+    if jax.process_index() == 0:
+        for path in unreadable:
+            path.rmtree()
+    return found

@@ -72,7 +72,8 @@ class Trainer:
         self.best = self.state.weights()
         self.history = History()
         self._usual_capacity = task.capacity
-        schedule = self.plan(0)[1]
+        examples, schedule = self.plan(0)
+        self._planned = {0: (examples, schedule)}
         # Later epochs reuse the first one's shapes.
         self._usual_capacity = task.capacity or int(schedule.capacity.min())
         self.steps_per_epoch = len(schedule)
@@ -112,6 +113,7 @@ class Trainer:
             while not self.history.finished(self.config.train):
                 self._epoch(progress)
             self._save()
+        self.run.stop.check()  # A signal may have come during the last save.
         return self.best, self.history
 
     def _epoch(self, progress: Progress) -> None:
@@ -119,7 +121,8 @@ class Trainer:
         history, train = self.history, self.config.train
         clock = time.perf_counter()
         epoch, done = divmod(history.step, self.steps_per_epoch)
-        examples, schedule = self.plan(epoch)
+        examples, schedule = self._planned.get(epoch) or self.plan(epoch)
+        self._planned.clear()
         for first, last in segments(self.steps_per_epoch, train.validations_per_epoch):
             for losses in self.steps(examples, schedule[max(first, done) : last]):
                 history.add_steps(epoch, losses, time.perf_counter() - clock)
@@ -128,7 +131,7 @@ class Trainer:
                 if history.step == epoch * self.steps_per_epoch + last:
                     self._validate()
                     progress.validated()
-                self._save_if_due(len(losses))
+                self._save_if_due()
                 clock = time.perf_counter()
             if history.finished(train):
                 return
@@ -163,16 +166,15 @@ class Trainer:
             self._saved_step = self.history.step
             logger.info(f"Resuming at epoch {self.history.step / self.steps_per_epoch:.2f}.")
 
-    def _save_if_due(self, new_steps: int) -> None:
+    def _save_if_due(self) -> None:
         if self.run.checkpoints is None:
             return
-        step = self.history.step
-        if self.run.stop.requested(range(step - new_steps + 1, step + 1)):
-            self._save()
-            raise self.run.stop.error()
         interval = self.config.train.checkpoint_seconds or self._save_seconds / _SAVING_SHARE
-        if preemption.leader_says(time.monotonic() - self._saved_at >= interval):
+        stopped, due = self.run.stop.agree(time.monotonic() - self._saved_at >= interval)
+        if stopped or due:
             self._save()
+        if stopped:
+            raise stopped
 
     def _save(self) -> None:
         if self.run.checkpoints is None or self.history.step == self._saved_step:

@@ -1,15 +1,18 @@
 """Stopping at a point where the run can be saved, in one process or many."""
 
 import contextlib
+import os
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from cascade_jax.errors import Interrupted
+
+_PATIENCE = b"\nStopping as soon as the work so far is saved. Ctrl-C again stops at once.\n"
 
 
 class Stop:
@@ -20,15 +23,17 @@ class Stop:
 
     @contextlib.contextmanager
     def on_signals(self) -> Iterator[None]:
-        """Turns SIGTERM and Ctrl-C into a request. A second one takes effect at once."""
-        # Only the main thread may set handlers, and jax.distributed has its own for SIGTERM.
-        if threading.current_thread() is not threading.main_thread() or jax.process_count() > 1:
+        """Turns SIGTERM and Ctrl-C into a request. A second Ctrl-C takes effect at once."""
+        if threading.current_thread() is not threading.main_thread():  # Only it may set handlers.
             yield
             return
 
         def request(number: int, _frame: object) -> None:
             self.signal_number = number
-            signal.signal(number, signal.SIG_DFL)
+            if number == signal.SIGINT:
+                signal.signal(number, signal.SIG_DFL)
+                with contextlib.suppress(OSError):
+                    os.write(2, _PATIENCE)  # `print` could meet the lock of the code it interrupts.
 
         earlier = {n: signal.signal(n, request) for n in (signal.SIGTERM, signal.SIGINT)}
         try:
@@ -37,22 +42,17 @@ class Stop:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
 
-    def requested(self, steps: Iterable[int] = ()) -> bool:
-        """Whether to stop now. All processes pass the steps just taken, and get the same answer."""
-        # The processes agree on one exact number, so none may be skipped. They must be training's
-        # step numbers, since Orbax reports those to the same service whenever it saves.
-        reached = multihost_utils.reached_preemption_sync_point
-        if jax.process_count() > 1 and any(map(reached, steps)):
-            self.signal_number = signal.SIGTERM
-        return bool(self.signal_number)
+    def agree(self, save: bool = False) -> tuple[Interrupted | None, bool]:
+        """The error to raise if any process was asked to stop, and whether any wants to `save`.
 
-    def error(self) -> Interrupted:
-        """What to raise once the run is saved."""
-        return Interrupted(self.signal_number)
+        Every process must call it at the same points, and all get the same answer.
+        """
+        wishes = np.array([self.signal_number, save], np.int32)
+        if jax.process_count() > 1:
+            wishes = multihost_utils.process_allgather(wishes).max(axis=0)
+        return Interrupted(int(wishes[0])) if wishes[0] else None, bool(wishes[1])
 
-
-def leader_says(decision: bool) -> bool:
-    """Process 0's decision, for choices that hang on a clock."""
-    if jax.process_count() == 1:
-        return decision
-    return bool(multihost_utils.broadcast_one_to_all(np.int32(decision)))
+    def check(self) -> None:
+        """Raises if any process was asked to stop. Call it where nothing is left to save."""
+        if error := self.agree()[0]:
+            raise error

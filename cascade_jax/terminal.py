@@ -1,0 +1,129 @@
+"""How a command talks to its terminal: help, log lines, warnings, and the last word on a signal."""
+
+import contextlib
+import io
+import logging
+import os
+import re
+import shutil
+import signal
+import sys
+import textwrap
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+logger = logging.getLogger("cascade_jax")
+
+
+def harmless(text: str) -> str:
+    """Spells out control characters, with which a file's name could take over the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def two_columns(rows: Mapping[str, str]) -> str:
+    """Names, each beside its wrapped meaning."""
+    indent = max(map(len, rows)) + 4
+    width = max(min(shutil.get_terminal_size().columns, 100), indent + 30)
+    wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * indent, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(f"  {name}".ljust(indent) + x) for name, x in rows.items())
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
+
+
+def log_to_stdout() -> None:
+    """Prints the library's log lines, and nothing else's."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Else one odd id loses a whole table.
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(_Formatter())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logging.raiseExceptions = False  # A closed pipe, as after `| head`, is no failure.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax narrates every save.
+
+
+def leave(status: int, message: str = "") -> NoReturn:
+    """Exits, with any message on standard error."""
+    if message:
+        print(harmless(message), file=sys.stderr)
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again on its way out, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def leave_now(status: int, message: str) -> NoReturn:
+    """Exits without waiting for work in other threads."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{message}\n".encode())  # `print` could meet a lock that is held.
+    os._exit(status)
+
+
+@contextlib.contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Makes Ctrl-C and SIGTERM end the process, leaving no file half written.
+
+    An exception would not do: imports turn it into others, and JAX's callbacks swallow it.
+    """
+    from cascade_jax import files
+
+    def stop(number: int, _frame: object) -> None:
+        files.abandon()
+        leave_now(128 + number, "Stopped.")
+
+    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def without_noise() -> Iterator[None]:
+    """Keeps JAX and Orbax from filling the screen when a disk is full.
+
+    JAX warns of every program that it cannot cache; this says so once. Each of Orbax's writes that
+    is in flight when another fails prints a traceback, even after the failure has been reported.
+    """
+    usual_warning, usual_hook, said = warnings.showwarning, sys.unraisablehook, False
+
+    def show(message: Any, *details: Any, **named: Any) -> None:
+        nonlocal said
+        if "persistent compilation cache entry" not in str(message):
+            return usual_warning(message, *details, **named)
+        folder = sys.modules["jax"].config.jax_compilation_cache_dir
+        _drop_cache_entry(folder)
+        if not said:
+            said = True
+            logger.warning(
+                f"Note: the cache of compiled programs, {folder}, was damaged, full or read-only. "
+                "That only costs time; JAX_COMPILATION_CACHE_DIR names another folder."
+            )
+
+    def hook(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            usual_hook(unraisable)
+
+    sys.unraisablehook = hook
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", ".*persistent compilation cache entry")
+        warnings.showwarning = show
+        yield
+
+
+def _drop_cache_entry(folder: str) -> None:
+    """Removes the entry that JAX is warning of, which it would neither read nor ever replace."""
+    keys = (frame.f_locals.get("cache_key") for frame, _ in traceback.walk_stack(None))
+    if key := next(filter(None, keys), None):  # The warning itself does not name it.
+        with contextlib.suppress(OSError):
+            os.remove(os.path.join(folder, f"{key}-cache"))
