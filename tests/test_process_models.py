@@ -188,7 +188,7 @@ def test_tables_of_features_as_people_save_them(tmp_path, caplog):
     model.predict(table[["a"]])
     assert "median stands in: b" in caplog.text
     path.write_text("")
-    with pytest.raises(UserError, match="Cannot read"):
+    with pytest.raises(UserError, match="is empty"):
         fit_features(path)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from cascade_jax import provenance
 from cascade_jax.cascades import forecasting, inputs
@@ -155,7 +154,7 @@ def _seen(
 
 def _count_shared(ours: Cascades, theirs: Cascades) -> int:
     """An id may be used anew, so the start must match too, or where it is unknown, the sizes."""
-    match = arrow.to_numpy(pc.index_in(ours.events.ids, theirs.events.ids), -1)
+    match = arrow.find(ours.events.ids, theirs.events.ids)
     apart = np.abs(ours.events.start - theirs.events.start[match])
     alike = (ours.observed == theirs.observed[match]) & (ours.growth == theirs.growth[match])
     same = np.where(np.isnan(apart), alike, apart < ours.window / 1000)
