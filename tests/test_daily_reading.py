@@ -240,8 +240,9 @@ def test_days_as_pandas_holds_them(tmp_path):
     for day in (days.to_period("D"), days.tz_localize("Europe/Berlin"), days.date):
         table = pd.DataFrame({"item": "a", "day": day, "views": [5, 6, 7]})
         table.to_parquet(tmp_path / "daily.parquet")
-        wide = table.pivot(index="item", columns="day", values="views")
+        wide = table.pivot(index="item", columns="day")
         summed = table.groupby(["item", "day"]).views.sum()
         for source in (table, tmp_path / "daily.parquet", wide, summed):
             series = read_series(source)
             assert (series.day_name(0, 0), by_item(series)) == ("2024-03-30", {"a": [5, 6, 7]})
+    assert by_item(read_series(table.assign(day=days - days[0]))) == {"a": [5, 6, 7]}

@@ -39,6 +39,7 @@ def read_times(tmp_path, *values):
         CLEAN.replace("\n", ",\n").replace("followers,", "followers"),
         CLEAN.replace("\n", ',"two\nlines"\n').replace('"two\nlines"', "text", 1),
         "Reposts by cascade and time, März\nExported 2024-03-05\n\n" + CLEAN,
+        CLEAN.replace("c,a,,", 'c, "a", "",').replace("b,a", 'b, "a"'),
         "sep=,\n" + CLEAN.rstrip(),
         CLEAN.replace("\n", ",x\n").replace(",x", ',"Watch time\n(hours)"', 1),
         CLEAN.replace("\nd", "\n\ufeff" + CLEAN.split()[0] + "\nd"),  # Two files, joined.
@@ -140,6 +141,7 @@ def test_dates_are_read_right_or_refused(first, count, hours, spelling, padded):
         (["15/03/24", "16/03/24"], "line 2.*two-digit year"),
         (["15-Mar-55"], "either century"),
         (["2024-12-03", "13/03/2024"], "line 2.*swapped its day and month"),
+        ([1700000000] * 4 + [1700000000000] * 4, "line 6.*another unit"),
         (["15 jui 2024"], "neither"),
         (["2024-03-15T13:05+02:00", "2024-03-15T13:05"], "line 3.*no UTC offset"),
         (["20240315", "20240316"], "looks like a date"),

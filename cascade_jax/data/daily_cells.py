@@ -201,6 +201,10 @@ def _stack(by_day: Mapping[str, Column]) -> Column:
 
 def read_days(column: Column, comma_locale: bool) -> tuple[np.ndarray, bool]:
     """Day numbers or dates [rows] as int64, and whether they are dates. A clock is ignored."""
+    if pa.types.is_duration(column.values.type):  # As from a date less the upload's.
+        days = times.ticks_to_seconds(column.values) / units.DAY
+        blank = ~arrow.is_filled(column.values)
+        column = dataclasses.replace(column, values=arrow.from_numpy(days, missing=blank))
     read = times.parse_days(column, comma_locale=comma_locale, local=True)
     if read.dated:
         return (read.values // units.DAY).astype(np.int64), True

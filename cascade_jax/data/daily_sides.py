@@ -154,7 +154,8 @@ def read_users(source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str]) 
     columns = table.columns
     names, user = ids.read_ids(columns["user"])
     columns["user"].require(user == np.arange(len(user)), "is listed twice. Remove one row.")
-    followers = daily_cells.read_counts({"": columns["followers"]}, table.comma_locale)[""]
+    counts = daily_cells.read_counts({"followers": columns["followers"]}, table.comma_locale)
+    followers = counts["followers"]
     columns["followers"].require(~np.isnan(followers), "is unknown. Fill it in or remove the row.")
     cohort = ids.as_text(columns["cohort"]) if "cohort" in columns else pa.nulls(len(user))
     return Users(names, followers, arrow.whole(cohort.cast(pa.string())))

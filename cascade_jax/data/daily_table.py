@@ -28,10 +28,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def find(texts: pa.Array | pa.ChunkedArray, ids: pa.Array) -> np.ndarray:
-    return arrow.find(texts, ids)
-
-
 def with_facts(items: Items, facts: Mapping[str, Column], row_item: np.ndarray) -> Items:
     """Fills in items from columns whose rows belong to `row_item` [rows], or to none where -1."""
     for name, column in facts.items():

@@ -102,12 +102,19 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
         return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
 
     columns = {
-        name: Column(name, pc.utf8_trim_whitespace(table[str(position)]), where)
+        name: Column(name, _trimmed(table[str(position)], quoted), where)
         for name, position in found.items()
     }
     for column in columns.values() if quoted else ():
         column.require(~arrow.to_numpy(pc.match_substring(column.values, "\n")), _STRAY_QUOTE)
     return _without_headers(columns, [layout.header[position] for position in found.values()])
+
+
+def _trimmed(text: pa.ChunkedArray, quoted: bool) -> pa.ChunkedArray:
+    """Also drops the quotes that follow a blank, which Arrow takes as part of the value."""
+    if quoted and arrow.to_numpy(pc.starts_with(text, ' "')).any():
+        text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
+    return pc.utf8_trim_whitespace(text)
 
 
 def _last_row(layout: Layout) -> str:

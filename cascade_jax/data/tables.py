@@ -1,6 +1,7 @@
 """Tables as people save them: CSV with any separator, JSON Lines, Parquet and DataFrames."""
 
 import collections
+import contextlib
 import dataclasses
 import io
 import json
@@ -181,6 +182,8 @@ def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
 def _read_frame(frame: "pd.DataFrame", wanted: Wanted, label: str) -> Table:
     if frame.ndim == 1:  # As from groupby(...).sum().
         frame = frame.to_frame()
+    if frame.columns.nlevels > 1:  # As from pivot.
+        frame = frame.set_axis([" ".join(str(x) for x in xs) for xs in frame.columns], axis=1)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     header, columns = [str(x) for x in frame.columns], {}
@@ -194,17 +197,13 @@ def _to_arrow(series: "pd.Series") -> pa.Array | pa.ChunkedArray:
 
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
-    try:
+    with contextlib.suppress(pa.ArrowException, OverflowError):  # Mixed types.
         values = _decoded(pa.array(series, from_pandas=True))
-    except (pa.ArrowException, OverflowError):  # Mixed types.
-        values = None
-    # Arrow cuts the clocks off a column that begins with a date, and keeps UUIDs as bytes.
-    if values is None or (
-        series.dtype == object
-        and (pa.types.is_date(values.type) or isinstance(values.type, pa.BaseExtensionType))
-    ):
-        return pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
-    return values
+        # Of objects, Arrow gives all the precision and zone of the first, and keeps UUIDs as bytes.
+        dated = pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)
+        if series.dtype != object or not (dated or isinstance(values.type, pa.BaseExtensionType)):
+            return values
+    return pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
 
 
 def _decoded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

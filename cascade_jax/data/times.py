@@ -47,10 +47,10 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
     if arrow.is_text(values) and len(values):
         if not re.fullmatch(numbers.LOOKS_NUMERIC, values[0].as_py().strip()):
             return Times(_parse_date_times(column, local), dated=True)
-        if arrow.matches(values[:_SAMPLE], numbers.ROUNDED).all():
-            raise column.error(
-                0, "has lost digits in a spreadsheet. Export it again with that column as text."
-            )
+        column.require(
+            ~arrow.matches(values[:_SAMPLE], numbers.ROUNDED),
+            "has lost digits in a spreadsheet. Export it again with that column as text.",
+        )
         comma_locale = comma_locale or numbers.may_group(values[:_SAMPLE])
         problem = "is not a number like the first. Use all numbers or all date-times."
     found = numbers.parse_numbers(column, comma_locale=comma_locale, problem=problem)
@@ -59,7 +59,15 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
     for digits in (12, 14):
         if (seconds := dates.from_digits(found, digits)) is not None:
             return Times(seconds, dated=True)
+    _refuse_two_units(column, found)
     return Times(found, dated=False)
+
+
+def _refuse_two_units(column: Column, values: np.ndarray) -> None:
+    """Refuses Unix seconds among Unix milliseconds [rows], if neither are just a few strays."""
+    coarse, fine = ((values > 1e9 * scale) & (values < 3e9 * scale) for scale in (1, 1000))
+    if (coarse | fine).all() and min(coarse.sum(), fine.sum()) > max(3, len(values) // 1000):
+        column.require(fine == fine[0], "is in another unit than the first. Use one throughout.")
 
 
 def parse_days(column: Column, *, comma_locale: bool = False, local: bool = False) -> Times:
