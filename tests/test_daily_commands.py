@@ -57,7 +57,7 @@ def test_from_simulation_to_report(command, tmp_path):
     expected = cascade_jax.load("run").predict("daily.csv", promotion="daily.csv")
     pd.testing.assert_frame_equal(pd.read_csv("views.csv"), expected, check_dtype=False)
     assert "also an input" in command(f"{predict} --promotion=views.csv --output=views.csv", 1)
-    assert "configs/views.py" in command(
+    assert "--config=views" in command(
         f"{train} --config.data.path=daily.csv --config.model.name=trees --workdir=other", 1
     )
 

@@ -110,7 +110,7 @@ def test_the_report_shows_the_process(tmp_path):
 def test_a_daily_models_name_points_to_its_config():
     from cascade_jax.models.registry import model_class
 
-    with pytest.raises(UserError, match=r"configs/views\.py"):
+    with pytest.raises(UserError, match="--config=views"):
         model_class("hip")
 
 
