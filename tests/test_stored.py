@@ -3,6 +3,7 @@
 A new model adds `format_1/NAME`, as small as it can be, and its forecast as `format_1/NAME.csv`.
 """
 
+import contextlib
 import io
 import json
 import pathlib
@@ -12,10 +13,13 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from etils import epath
 
 import cascade_jax
 from cascade_jax import UserError, archive, experiment, settings
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
+from cascade_jax.training import checkpoints
+from cascade_jax.training.history import History
 from cascade_jax.workdir import Workdir
 
 STORED = pathlib.Path(__file__).parent / "format_1"
@@ -117,3 +121,17 @@ def test_loading_runs_nothing_from_the_workdir(tmp_path):
         with pytest.raises(UserError, match=r"whole number|Unknown model"):
             cascade_jax.load(workdir)
     assert not trace.exists()
+
+
+def test_nor_does_resuming(tmp_path, monkeypatch):
+    folder, arrays = epath.Path(tmp_path / "checkpoints"), {"weights": np.ones(3)}
+    checkpoints.save(folder, arrays, History(step=1))
+    (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for file, name in [("_CHECKPOINT_METADATA", '"orbax.'), ("state/_METADATA", '"np.')]:
+        text = (folder / "1" / file).read_text()
+        assert name in text
+        (folder / "1" / file).write_text(text.replace(name, '"planted.'))
+    with contextlib.suppress(UserError):
+        checkpoints.restore(folder, arrays)
+    assert not (tmp_path / "ran").exists()

@@ -34,6 +34,7 @@ def examples(scored: Scored) -> Figure:
         (mean,) = axes.plot(ends, [point[i]] * 2, color=colour)
         (seen,) = axes.plot(day[:window], series[:window], color=colour, linewidth=1)
         (later,) = axes.plot(day[window:], series[window:], ":", color=colour, linewidth=1)
+    axes.locator_params("x", integer=True)
     count_scale(axes, "y", min(views.min(), low.min()), max(views.max(), high.max()))
     labels = ["Observed", "Later", "Forecast per day, 80% interval"]
     return legend_above(figure, [seen, later, (band, mean)], labels)
@@ -51,6 +52,7 @@ def curves(names: Sequence[str], views: np.ndarray, label: str, title: str, note
     if totals.max() > 30 * totals.min() and (peak := np.abs(views[shown]).max()) > 0:
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(peak) - 3))
     axes.yaxis.set_major_formatter("{x:,.10g}")
+    axes.locator_params("x", integer=True)
     axes.set_title(title, loc="left")
     of_all = f"{len(shown)} of {len(order):,} items" if len(shown) < len(order) else None
     legend = figure.legend(loc="outside right upper", frameon=False, fontsize="small", title=of_all)
