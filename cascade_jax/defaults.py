@@ -88,12 +88,12 @@ class Section(ConfigDict):
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name in self:  # Otherwise it is being declared.
-            vars(self)["_stated"] = {name, *vars(self).get("_stated", ())}
+            object.__setattr__(self, "_stated", {name, *vars(self).get("_stated", ())})
         super().__setitem__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        vars(self)["_stated"] = state.get("_stated", ())
+        object.__setattr__(self, "_stated", state.get("_stated", ()))
 
     def set_default(self, name: str, value: Any) -> None:
         """Changes a field unless it has been set."""
