@@ -56,13 +56,26 @@ def run_in(
     """Claims a workdir, and stores there the trained model and the scores that `fit` gives."""
     workdir = Workdir(path)
     leader = jax.process_index() == 0
-    with workdir.claimed(config, fingerprint) if leader else contextlib.nullcontext():
-        if jax.process_count() > 1:
-            workdir.check_owner(config, fingerprint)
-            each = multihost_utils.process_allgather(np.frombuffer(fingerprint.encode(), np.uint8))
-            if len(np.unique(each, axis=0)) > 1:
-                raise UserError("The hosts have read different data. Give each the same files.")
+    if not _same_on_all_hosts(fingerprint.encode()):
+        raise UserError("The hosts have read different data. Give each the same files.")
+    with contextlib.ExitStack() as held:
+        try:
+            if leader:
+                held.enter_context(workdir.claimed(config, fingerprint))
+        except Exception:
+            _same_on_all_hosts(b"0")  # Else the others would wait for this one.
+            raise
+        if not _same_on_all_hosts(b"1"):
+            raise UserError(f"Process 0 cannot use {workdir.path}, and says why.")
         trained, scores = fit(Run(checkpoints=workdir.checkpoints, **circumstances))
         if leader:
             workdir.write_results(trained.to_tree(), scores)
     return scores
+
+
+def _same_on_all_hosts(value: bytes) -> bool:
+    """Every process must call it at the same point, with a value of the same length."""
+    if jax.process_count() == 1:
+        return True
+    each = multihost_utils.process_allgather(np.frombuffer(value, np.uint8))
+    return bool((each == each[0]).all())

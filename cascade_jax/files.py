@@ -68,9 +68,10 @@ def check_writable(path: epath.PathLike) -> None:
     if not is_local(path):
         return
     target = epath.Path(path).resolve()
+    if target.exists() and not os.path.isfile(target):
+        kind = "a folder" if target.is_dir() else "a pipe or a device"
+        raise UserError(f"Cannot write {path}: it is {kind}. Name a file.")
     folder = next(x for x in target.parents if x.exists())
-    if target.is_dir():
-        raise UserError(f"Cannot write {path}: it is a folder. Name a file.")
     if not folder.is_dir():
         raise UserError(f"Cannot write {path}: {folder} is a file, not a folder.")
     for place in (folder, target):

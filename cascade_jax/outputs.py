@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,14 +37,14 @@ def check_output(
     Call it before the work.
     """
     named, target = epath.Path(path).expanduser(), destination(path)
-    files.check_writable(target)
     for source in (destination(x) for x in inputs if x):
         local = os.path.exists(target) and os.path.exists(source)
         same = os.path.samefile(target, source) if local else target.resolve() == source.resolve()
         if same:
             raise UserError(f"The output {named} is also an input. Choose another name.")
-    if named.suffix.lower() not in suffixes:
+    if named.suffix.lower() not in suffixes and not os.path.isdir(target):
         raise UserError(f"The output's name, {named}, must end in one of {', '.join(suffixes)}.")
+    files.check_writable(target)
 
 
 def destination(path: epath.PathLike) -> epath.Path:
@@ -63,15 +64,14 @@ def dump_table(table: "pa.Table | pd.DataFrame", path: epath.Path, suffix: str) 
     """Writes one of `SUFFIXES` straight to a file."""
     if not isinstance(table, pa.Table):
         table = pa.Table.from_pandas(table, preserve_index=False)
-    with path.open("wb") as file:
+    with path.open("wb") as file:  # A bucket's may have no method but `write`.
         if suffix == ".parquet":
-            from pyarrow import parquet
-
-            parquet.write_table(table, file)
+            file.write(_to_parquet(table))
         elif suffix == ".xlsx":
             file.write(_to_workbook(table))
         else:
-            _write_text(table, file, "\t" if suffix == ".tsv" else ",")
+            for part in _to_text(table, "\t" if suffix == ".tsv" else ","):
+                file.write(part)
 
 
 def _cells(column: pa.ChunkedArray) -> list[Any]:
@@ -88,18 +88,29 @@ def _cells(column: pa.ChunkedArray) -> list[Any]:
     return [None if math.isnan(x) else int(x) if x.is_integer() else x for x in values]
 
 
-def _rows(table: pa.Table) -> Iterator[Iterable[Any]]:
-    yield table.column_names
+def _blocks(table: pa.Table) -> Iterator[Iterable[Iterable[Any]]]:
+    """The header and the rows, some at a time."""
+    yield [table.column_names]
     for first in range(0, len(table), _ROWS_AT_A_TIME):
-        yield from zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
+        yield zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
 
 
-def _write_text(table: pa.Table, file: Any, separator: str) -> None:
+def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
     # The writer quotes a carriage return only if the lines end in one.
     returns = any(arrow.is_text(x) and arrow.matches(x, r"(?s).*\r.*").any() for x in table.columns)
-    with io.TextIOWrapper(file, "utf-8", newline="") as text:
+    for rows in _blocks(table):
+        text = io.StringIO()
         writer = csv.writer(text, delimiter=separator, lineterminator="\r\n" if returns else "\n")
-        writer.writerows(_rows(table))
+        writer.writerows(rows)
+        yield text.getvalue().encode()
+
+
+def _to_parquet(table: pa.Table) -> bytes:
+    from pyarrow import parquet
+
+    data = io.BytesIO()
+    parquet.write_table(table, data)
+    return data.getvalue()
 
 
 def _to_workbook(table: pa.Table) -> bytes:
@@ -114,7 +125,7 @@ def _to_workbook(table: pa.Table) -> bytes:
         sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, table.num_columns - 1, 20)
-        for row, cells in enumerate(_rows(table)):
+        for row, cells in enumerate(itertools.chain.from_iterable(_blocks(table))):
             for column, cell in enumerate(cells):
                 if isinstance(cell, bool):
                     sheet.write_boolean(row, column, cell)

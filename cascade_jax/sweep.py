@@ -17,7 +17,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from cascade_jax import experiment, settings, threads
-from cascade_jax.errors import UserError
+from cascade_jax.errors import Interrupted, UserError
 from cascade_jax.training.preemption import Stop
 
 Result = TypeVar("Result")
@@ -84,5 +84,8 @@ def run_all(runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
 
     with stop.on_signals(), concurrent.futures.ThreadPoolExecutor(workers) as pool:
         pending = {name: pool.submit(run_one, name) for name in runs}
+    for future in pending.values():
+        if (error := future.exception()) and not isinstance(error, Interrupted):
+            raise error  # Even after a signal: it may be that the run could not be saved.
     stop.check()
     return {name: future.result() for name, future in pending.items()}

@@ -9,9 +9,10 @@ import shutil
 import signal
 import sys
 import textwrap
+import threading
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -43,7 +44,7 @@ def log_to_stdout() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # Else one odd id loses a whole table.
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(_Formatter())
-    logger.addHandler(handler)
+    logger.handlers = [handler]  # A notebook may run several commands in one process.
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.raiseExceptions = False  # A closed pipe, as after `| head`, is no failure.
@@ -52,24 +53,42 @@ def log_to_stdout() -> None:
 
 def leave(status: int, message: str = "") -> NoReturn:
     """Exits, with any message on standard error."""
+    try:
+        print(end="", flush=True)
+    except OSError as error:  # Python would try again on its way out, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if status == 0 and not isinstance(error, BrokenPipeError):
+            status, message = 1, f"Error: Cannot write to standard output: {error.strerror}."
     if message:
         print(harmless(message), file=sys.stderr)
-    try:
-        sys.stdout.flush()
-    except OSError:  # Python would try again on its way out, and change the status.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
 
 
 def leave_now(status: int, message: str) -> NoReturn:
     """Exits without waiting for work in other threads."""
-    with contextlib.suppress(OSError):
-        os.write(2, f"{message}\n".encode())  # `print` could meet a lock that is held.
+    say_now(message)
     os._exit(status)
 
 
+def say_now(message: str) -> None:
+    """Writes a line from a signal handler, where `print` could meet a lock that is held."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{message}\n".encode())
+
+
 @contextlib.contextmanager
-def stopping_on_signals() -> Iterator[None]:
+def on_signals(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Has Ctrl-C and SIGTERM call `handler`. Only the main thread can, so others do nothing."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {x: signal.signal(x, handler) for x in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield
+    finally:
+        for number, usual in earlier.items():
+            signal.signal(number, usual or signal.SIG_DFL)  # None: it was not Python's.
+
+
+def stopping_on_signals() -> contextlib.AbstractContextManager[None]:
     """Makes Ctrl-C and SIGTERM end the process, leaving no file half written.
 
     An exception would not do: imports turn it into others, and JAX's callbacks swallow it.
@@ -80,12 +99,7 @@ def stopping_on_signals() -> Iterator[None]:
         files.abandon()
         leave_now(128 + number, "Stopped.")
 
-    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+    return on_signals(stop)
 
 
 @contextlib.contextmanager

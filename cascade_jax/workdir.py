@@ -33,7 +33,9 @@ class Workdir:
         self.model_file = self.path / "model.npz"
         self.report_file = self.path / "report.html"
         self.evaluation_file = self.path / "evaluation.json"
-        self.checkpoints = self.path.resolve() / "checkpoints"  # Orbax needs it absolute.
+        # Orbax needs it absolute, and `resolve` would make a local folder of a bucket.
+        absolute = self.path.resolve() if files.is_local(self.path) else self.path
+        self.checkpoints = absolute / "checkpoints"
 
     def read_config(self) -> tuple[ConfigDict, str]:
         """The stored config, and the fingerprint of the data that it was trained on."""

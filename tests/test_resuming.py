@@ -19,6 +19,7 @@ from etils import epath
 from cascade_jax import archive
 from cascade_jax.training import checkpoints
 from cascade_jax.training.history import History
+from cascade_jax.workdir import Workdir
 
 # A checkpoint after every dispatch, and enough of them to interrupt.
 LONG = {"train__max_epochs": 5, "train__patience": 5, "train__checkpoint_seconds": 1e-9}
@@ -50,11 +51,11 @@ def wait_for(workdir, pattern, process):
         time.sleep(0.001)
 
 
-def start_hosts(workdir, **fields):
+def start_hosts(workdir, last_flags=(), **fields):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     flags = [*tiny_flags(workdir, **fields), f"--coordinator={address}", "--num_processes=2"]
-    return [start("train", *flags, f"--process_id={rank}") for rank in range(2)]
+    return [start("train", *flags, f"--process_id={i}", *x) for i, x in enumerate([(), last_flags])]
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +93,8 @@ def test_a_moved_run_survives_a_full_disk_and_a_damaged_checkpoint(tmp_path, und
         return {x: x.is_file() and x.read_bytes() for x in found}
 
     if hasattr(resource, "prlimit"):  # Linux.
-        before, process = results(), start("train", *tiny_flags(workdir, **LONG))
+        no_pyc = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python 3.11 would keep a truncated one.
+        before, process = results(), start("train", *tiny_flags(workdir, **LONG), env=no_pyc)
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
         assert f"Cannot write {workdir}/checkpoints/" in finish(process, 1).splitlines()[-1]
         assert results() == before
@@ -127,6 +129,19 @@ def test_a_signal_during_a_write_leaves_the_earlier_file_and_waits_for_no_thread
     assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]
 
 
+def test_a_closed_pipe_is_no_failure_and_a_full_disk_is(tmp_path):
+    say = "import logging; logging.getLogger('cascade_jax').info('result')"
+    piped = ["import os", "read, write = os.pipe()", "os.close(read); os.dup2(write, 1)", say]
+    full = [
+        "import os, resource; os.dup2(os.open('log', os.O_CREAT | os.O_WRONLY), 1)",
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); {say}",
+    ]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    quiet, failed = (in_a_command(x, cwd=tmp_path, env=buffered) for x in (piped, full))
+    assert (quiet.returncode, quiet.stderr) == (0, "")
+    assert failed.returncode == 1 and "Cannot write to standard output" in failed.stderr
+
+
 def test_a_truncated_compiled_program_is_replaced(tmp_path):
     body = [
         "import jax, os, pathlib",
@@ -152,9 +167,12 @@ def test_a_save_before_a_damaged_checkpoint_is_kept(tmp_path):
     assert checkpoints.restore(folder, arrays)[1].step == 12
 
 
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 40), os.remove])
-def test_whichever_file_is_damaged_a_whole_checkpoint_is_restored_quietly(tmp_path, capfd, damage):
+def test_whichever_file_is_damaged_a_whole_checkpoint_is_restored_quietly(
+    tmp_path, capfd, monkeypatch, damage
+):
+    monkeypatch.setattr(sys, "unraisablehook", sys.__unraisablehook__)  # A command hushes it.
+
     def arrays(step):
         return {str(name): np.full((40, 40), step, np.float32) for name in range(8)}
 
@@ -182,6 +200,15 @@ def test_two_hosts_give_the_same_training_and_one_speaks(tmp_path, one_device):
     assert "Test MSLE" in first
     assert "MSLE" not in second
     assert_same_up_to_rounding(tmp_path, one_device)
+
+
+def test_what_one_host_refuses_ends_both(tmp_path):
+    hosts = start_hosts(tmp_path / "new", ["--config.data.simulation.seed=1"])
+    assert all("have read different data" in finish(host, 1) for host in hosts)
+    assert not (tmp_path / "new").exists()
+    with Workdir(tmp_path).locked():
+        first, second = (finish(host, 1) for host in start_hosts(tmp_path))
+    assert "Another run is using" in first and "Process 0 cannot use" in second
 
 
 def test_preempting_one_host_saves_both_and_other_devices_resume(tmp_path, undisturbed):

@@ -10,6 +10,7 @@ import resource
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -19,7 +20,7 @@ from builders import tiny_config
 from openpyxl.utils.escape import unescape
 
 import cascade_jax
-from cascade_jax import UserError, archive, experiment, outputs
+from cascade_jax import UserError, archive, experiment, outputs, sweep
 from cascade_jax.__main__ import COMMANDS
 from cascade_jax.workdir import Workdir
 
@@ -59,7 +60,8 @@ def files_up_to(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with mock.patch("sys.dont_write_bytecode", True):  # Python 3.11 keeps a truncated .pyc.
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
@@ -81,6 +83,29 @@ def test_an_output_keeps_its_link_and_its_permissions(tmp_path):
     assert real.stat().st_mode & 0o777 == 0o600
     with pytest.raises(UserError, match="is a file, not a folder"):
         outputs.check_output(real / "out.csv")
+
+
+def test_an_output_never_replaces_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    (link := tmp_path / "link.csv").symlink_to(pipe)
+    for path in (pipe, link):
+        with pytest.raises(UserError, match="a pipe or a device"):
+            outputs.write_table(pd.DataFrame({"a": [1]}), path)
+    assert pipe.is_fifo()
+
+
+def test_a_buckets_checkpoints_are_in_the_bucket():
+    assert str(Workdir("gs://fake-bucket/run").checkpoints) == "gs://fake-bucket/run/checkpoints"
+    assert str(Workdir("run").checkpoints) == os.path.abspath("run/checkpoints")
+
+
+def test_a_stopped_sweep_that_could_not_save_says_so():
+    def fail(stop, **_):
+        stop.signal_number = 15
+        raise UserError("No space left")
+
+    with pytest.raises(UserError, match="In the run first: No space left"):
+        sweep.run_all({"first": fail, "second": lambda stop, **_: stop.check()})
 
 
 def test_a_link_in_a_workdir_is_not_written_through(tmp_path):

@@ -1,18 +1,16 @@
 """Stopping at a point where the run can be saved, in one process or many."""
 
 import contextlib
-import os
 import signal
-import threading
-from collections.abc import Iterator
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from cascade_jax import terminal
 from cascade_jax.errors import Interrupted
 
-_PATIENCE = b"\nStopping as soon as the work so far is saved. Ctrl-C again stops at once.\n"
+_PATIENCE = "\nStopping as soon as the work so far is saved. Ctrl-C again stops at once."
 
 
 class Stop:
@@ -21,26 +19,16 @@ class Stop:
     def __init__(self) -> None:
         self.signal_number = 0
 
-    @contextlib.contextmanager
-    def on_signals(self) -> Iterator[None]:
+    def on_signals(self) -> contextlib.AbstractContextManager[None]:
         """Turns SIGTERM and Ctrl-C into a request. A second Ctrl-C takes effect at once."""
-        if threading.current_thread() is not threading.main_thread():  # Only it may set handlers.
-            yield
-            return
 
         def request(number: int, _frame: object) -> None:
             self.signal_number = number
             if number == signal.SIGINT:
                 signal.signal(number, signal.SIG_DFL)
-                with contextlib.suppress(OSError):
-                    os.write(2, _PATIENCE)  # `print` could meet the lock of the code it interrupts.
+                terminal.say_now(_PATIENCE)
 
-        earlier = {n: signal.signal(n, request) for n in (signal.SIGTERM, signal.SIGINT)}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        return terminal.on_signals(request)
 
     def agree(self, save: bool = False) -> tuple[Interrupted | None, bool]:
         """The error to raise if any process was asked to stop, and whether any wants to `save`.
