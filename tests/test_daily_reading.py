@@ -103,6 +103,29 @@ def test_gaps_and_repeats_are_reported(read, caplog):
     assert "blank shares: 1" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("item,d1,d2,Age 18-24,Views 1-30\na,5,4,1,9\n", {"a": [5, 4]}),
+        ("video,1,2\nmy video,101,52\nb,3,4\n", {"my video": [101, 52], "b": [3, 4]}),
+        ("item,day,views\na,1,4\nTotal,1,5\nb,1,3\n", {"a": [4], "Total": [5], "b": [3]}),
+        ("item,day,views\nGesamtschule,1,5\nb,1,3\n", {"Gesamtschule": [5], "b": [3]}),
+    ],
+)
+def test_lookalikes_of_days_headers_and_totals_are_not_taken_for_them(read, text, expected):
+    assert by_item(read(text)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["item,day,views\na,01/02/2024,5\na,03/02/2024,7\n", "item,01/02/2024,03/02/2024\na,5,7\n"],
+)
+def test_the_order_of_dates_can_be_named(read, text):
+    with pytest.raises(UserError, match="date_order=day_first or date_order=month_first"):
+        read(text)
+    assert by_item(read(text, columns="date_order=day_first")) == {"a": [5, -1, 7]}
+
+
 def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
     assert by_item(read("item,day,views\na,2024-01-01,\na,2024-01-02,4\n")) == {"a": [-1, 4]}
 
@@ -131,6 +154,7 @@ def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
         (LONG, {"tweets": "item,time\na,2024-01-01T10:00:00Z\n"}, "days are numbered"),
         (LONG, {"tweets": "item,time\na,90000\n"}, "--time_unit"),
         (LONG, {"tweets": "item,time\na,0.5\na,2\na,30\n"}, "--time_unit"),  # Hours.
+        (LONG, {"tweets": "item,age_hours\na,2\n", "columns": "time=age_hours"}, "--time_unit"),
         (LONG, {"tweets": "item,time\nz,1\n"}, "names none"),
     ],
 )

@@ -4,13 +4,15 @@ import datetime
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cascade_jax.cascades.feature_table import fit_features
 from cascade_jax.data import arrow, tables, times, units
-from cascade_jax.data.reading import read_events
+from cascade_jax.data.reading import Precedent, read_events
 from cascade_jax.data.sources import Column
 from cascade_jax.errors import UserError
 
@@ -38,6 +40,10 @@ def read_times(tmp_path, *values):
         CLEAN.replace("25,\n", "25,NA\n"),
         CLEAN.replace("\n", ",\n").replace("followers,", "followers"),
         CLEAN.replace("\n", ',"two\nlines"\n').replace('"two\nlines"', "text", 1),
+        CLEAN.replace("\n", ",x\n").replace(
+            "7,x", '7,"Colours:\nred, tan, blue, pink, grey, teal"'
+        ),
+        "cascade,user,parent,time,followers\nc,a,NA,1.5,1200\nc,b,a,2000.25,NA\nd,b,NA,3,7\n",
         "Reposts by cascade and time, März\nExported 2024-03-05\n\n" + CLEAN,
         CLEAN.replace("c,a,,", 'c, "a", "",').replace("b,a", 'b, "a"'),
         "sep=,\n" + CLEAN.rstrip(),
@@ -95,6 +101,40 @@ def test_date_spellings(tmp_path, text):
 def test_one_date_settles_day_and_month_for_all(tmp_path):
     assert np.diff(read_times(tmp_path, "01/02/2024", "13/02/2024").start) == 12 * units.DAY
     assert np.diff(read_times(tmp_path, "01/02/2024", "01/13/2024").start) == 11 * units.DAY
+
+
+def test_a_named_order_settles_only_what_the_dates_leave_open():
+    def days(*dates, **fields):
+        events = read_events(pd.DataFrame({"cascade": ["a", "b"], "time": dates}), **fields)
+        return np.diff(events.start)[0] / units.DAY
+
+    assert days("01/02/2024", "02/02/2024", columns="date_order=day_first") == 1
+    assert days("01.02.2024", "02.02.2024", columns="date_order=month_first") == 31
+    assert days("24-03-15", "24-03-17", columns="date_order=year_first") == 2
+    trained = Precedent(columns={"date_order": "month_first", "time": "created"})
+    assert days("01/02/2024", "02/02/2024", precedent=trained) == 31
+    assert days("01/02/2024", "13/02/2024", precedent=trained) == 12
+    with pytest.raises(UserError, match="Use day_first"):
+        days("01/02/2024", "02/02/2024", columns="date_order=us")
+
+
+def test_mar_may_be_a_tuesday(tmp_path):
+    assert np.diff(read_times(tmp_path, "mar. 5 mars 2024", "Mar 6 2024").start) == units.DAY
+
+
+def test_a_user_called_nat_is_no_empty_cell(tmp_path):
+    events = read(tmp_path, "cascade,user,parent,time\nc,b,Nat,2\nc,Nat,a,1\nc,a,NA,0\n")
+    assert events.users.to_pylist() == ["Nat", "a", "b"]
+    assert events.age.tolist() == [0, 1, 2]
+
+
+def test_a_missing_feature_is_not_taken_from_one_named_like_it():
+    size = np.arange(1.0, 41)
+    when = pd.Series([datetime.datetime(2024, 1, 1)] * len(size), dtype=object)
+    table = pd.DataFrame({"q25": size, "q2.5": size, "when": when, "final_size": size})
+    model = fit_features(table)
+    blank, absent = table.assign(q25=np.nan), table.drop(columns="q25")
+    np.testing.assert_array_equal(model.predict(absent), model.predict(blank))
 
 
 DATES = "d/m/Y m/d/Y d.m.Y m-d-Y Y/m/d b.d,Y d-b-y d/m/y m/d/y y-m-d d.m.y y.m.d"

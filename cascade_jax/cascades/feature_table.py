@@ -90,7 +90,7 @@ def _source(table: Any) -> Any:
     """A path, or a DataFrame without its index, which is no feature."""
     if (source := reading.resolve(table)) is None:
         raise UserError("Name the table of features to read.")
-    return source.reset_index(drop=True) if hasattr(source, "iloc") else source
+    return source.reset_index(drop=True).infer_objects() if hasattr(source, "iloc") else source
 
 
 def _numbers(table: tables.Table, names: Sequence[str]) -> np.ndarray:

@@ -85,6 +85,12 @@ def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
     return to_numpy(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
+def may_hold(text: pa.Array | pa.ChunkedArray, marks: str) -> bool:
+    """False only if no entry has any of the characters `marks`. Far quicker than `matches`."""
+    blocks = (bytes(chunk.buffers()[2] or b"") for chunk in getattr(text, "chunks", [text]))
+    return any(mark.encode() in block for block in blocks for mark in marks)
+
+
 def encode(
     *columns: pa.Array | pa.ChunkedArray, sort: bool = False
 ) -> tuple[pa.Array, list[np.ndarray]]:

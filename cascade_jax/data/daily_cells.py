@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data import arrow, ids, numbers, sources, tables, times, units
+from cascade_jax.data import arrow, dates, ids, numbers, sources, tables, times, units
 from cascade_jax.data.sources import Column
 from cascade_jax.errors import UserError
 
@@ -37,7 +37,7 @@ _ADVICE = {"item": "If all rows are one video, add that column, with the same id
 _DAY_HEADER = re.compile(
     r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day|x)?[ _.]*(?P<day>\d{1,5}|\d{8}"  # R adds the x.
     r"|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
-    r"|(?:\d\d?\.?[ -][^\W\d]{3,10}\.?|[^\W\d]{3,10}\.? \d\d?,?)[ -]\d\d(?:\d\d)?"
+    r"|(?:\d\d?\.?[ -](?P<after>[^\W\d]+)\.?|(?P<before>[^\W\d]+)\.? \d\d?,?)[ -]\d\d(?:\d\d)?"
     r")(?:[t ]\d\d?:\d\d.*)?)",
     re.IGNORECASE,
 )
@@ -80,9 +80,11 @@ class _ByDay(tables.Wanted):
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
         found = super().find(header)
-        matches = [(i, _DAY_HEADER.fullmatch(name.strip())) for i, name in enumerate(header)]
-        days = {f"{(x['kind'] or '').lower()} {x['day']} {i}": i for i, x in matches if x}
-        return found | days
+        for i, name in enumerate(header):
+            match = _DAY_HEADER.fullmatch(name.strip())
+            if match and all(map(dates.is_month, filter(None, match.group("before", "after")))):
+                found[f"{(match['kind'] or '').lower()} {match['day']} {i}"] = i
+        return found
 
 
 def read_cells(
@@ -127,10 +129,10 @@ def read_cells(
         )
     else:
         cells = Cells(**own, **_by_day(table, row_item, kinds))
-    if len(names) > 1:  # Totals may have a row for each day, but they are always the largest.
-        largest = np.bincount(cells.item, np.nan_to_num(cells.counts[kind]), len(names)).argmax()
-        if ids.is_total(names, int(largest)):
-            columns["item"].require(row_item != largest, ids.TOTALS_PROBLEM)
+    if len(names) > 1:  # Totals may have a row for each day. They hold as much as all the rest.
+        sums = np.bincount(cells.item, np.nan_to_num(cells.counts[kind]), len(names))
+        if sums.max() > 0.49 * sums.sum() and ids.is_total(names, int(sums.argmax())):
+            columns["item"].require(row_item != sums.argmax(), ids.TOTALS_PROBLEM)
     return cells
 
 
@@ -142,9 +144,9 @@ def _read_wide(
     source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], main: bool
 ) -> tables.Table | None:
     """The table, if it has `item` and columns for at least two days."""
-    names = wanted(["item", *FACTS * main], ["item"], renamed, main=main).names
+    own = wanted(["item", *FACTS * main], ["item"], renamed, main=main)
     try:
-        table = tables.read_table(source, _ByDay(names, ["item"]))
+        table = tables.read_table(source, _ByDay(**vars(own)))
     except tables.MissingColumn:
         return None
     return table if sum(name not in NAMES for name in table.columns) >= 2 else None
@@ -163,7 +165,8 @@ def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str]) -> dict
         raise UserError(f"{table.label} has no columns of {kinds[0]}, such as d1, d2 and so on.")
     texts = list(dict.fromkeys(text for own in headers.values() for text in own))
     sources.check_num_rows(len(texts) * len(row_item), f"{table.label}, with a row for each day,")
-    header = Column("day", arrow.from_texts(texts), lambda _: f"{table.label}, header")
+    order = table.columns["item"].date_order
+    header = Column("day", arrow.from_texts(texts), lambda _: f"{table.label}, header", order)
     day, dated = read_days(header, comma_locale=False)
     stacked = read_counts({kind: _stack(own) for kind, own in headers.items()}, table.comma_locale)
     grids, index = {}, {text: i for i, text in enumerate(texts)}

@@ -13,6 +13,7 @@ from cascade_jax.data import (
     daily_sides,
     daily_simulator,
     daily_table,
+    dates,
     event_table,
     named,
     reading,
@@ -39,7 +40,7 @@ _SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
 
 def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
     """Reads `item=video,day=when` as our names to the tables'."""
-    known = (*daily_cells.NAMES, *_VOUCHED)
+    known = (*daily_cells.NAMES, *_VOUCHED, dates.DATE_ORDER)
     return event_table.parse_columns(columns, known, "item=clip,day=when")
 
 

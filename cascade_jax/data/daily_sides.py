@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FOR_ALL = "The plan has no `item` column, so it is taken as every item's."
+_NOT_DAYS = re.compile(r"(?<![a-z])(h|hrs?|hours?|mins?|minutes?|s|secs?|seconds?|ms)(?![a-z])")
+_NAME_UNIT = (
+    "Name the unit with --time_unit (data.time_unit in a config), as in seconds, hours or days."
+)
 
 logger = logging.getLogger("cascade_jax")
 
@@ -98,7 +103,7 @@ def read_tweets(
         return Tweets.none(len(series))
     if (item < 0).all():
         raise UserError(f"{table.label} names none of the daily table's items.")
-    time = _days_since_start(table, item, series, unit, ahead)
+    time = _days_since_start(table, renamed.get("time", ""), item, series, unit, ahead)
     followers = None
     if "followers" in columns:
         followers = event_table.read_followers(columns["followers"], table.comma_locale)
@@ -120,7 +125,7 @@ def read_tweets(
 
 
 def _days_since_start(
-    table: tables.Table, item: np.ndarray, series: Series, unit: str, ahead: int
+    table: tables.Table, header: str, item: np.ndarray, series: Series, unit: str, ahead: int
 ) -> np.ndarray:
     column = table.columns["time"]
     read = times.parse_times(column, comma_locale=table.comma_locale)
@@ -136,14 +141,16 @@ def _days_since_start(
         )
         return (read.values * seconds - origin * units.DAY) / units.DAY
     if not unit:
+        if _NOT_DAYS.search(header.lower()):
+            raise UserError(f"{table.label}: {header!r} seems not to be in days. {_NAME_UNIT}")
         reach, own = 1.5 * series.lengths.max() + ahead, np.where(item < 0, 0, days)
         if np.count_nonzero(own > reach) > np.count_nonzero(item >= 0) / 100:
-            raise column.error(
-                int(own.argmax()),
-                "is far past the items' last day if it is in days. Name the unit with --time_unit "
-                "(data.time_unit in a config), as in seconds, hours or days.",
-            )
-        logger.info("Tweets' times are read as days since their item's first day began.")
+            problem = f"is far past the items' last day if it is in days. {_NAME_UNIT}"
+            raise column.error(int(own.argmax()), problem)
+        logger.info(
+            "Tweets' times are read as days since their item's first day began, up to "
+            f"{own.max():,.1f}; --time_unit names another unit."
+        )
     return days
 
 

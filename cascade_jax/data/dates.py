@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import logging
 import re
 
 import numpy as np
@@ -12,6 +13,8 @@ from cascade_jax.data.sources import Column
 
 PROBLEM = "is neither a number nor a date-time such as 2024-03-05T08:00:00Z."
 FIX = "Write dates as YYYY-MM-DD."
+DATE_ORDER = "date_order"  # Among the names of columns, it takes one of the following.
+ORDER_NAMES = ("day_first", "month_first", "year_first")
 
 # In English, German, French and Spanish.
 _MONTHS = (
@@ -40,11 +43,14 @@ _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = range(3)
 _PLAIN = ""  # The style of dates that can be read in one way only.
 _EITHER_CENTURY = range(2040, 2069)  # Two digits are 1969 to 2039.
 
+logger = logging.getLogger("cascade_jax")
+
 
 def parse_dates(column: Column, text: pa.Array) -> np.ndarray:
     """Reads the lower-case dates `text` [rows] of a column's values, as days since 1970 [rows].
 
-    Dates of one style, such as `9/9/9999`, must all fit one order, and no other that differs.
+    Dates of one style, such as `9/9/9999`, must all fit one order, and no other that differs,
+    unless the user has named one that fits.
     """
     column, texts, code = column.distinct(text)
     column.require(arrow.is_filled(texts), PROBLEM)
@@ -90,6 +96,10 @@ def _settle(column: Column, readings: np.ndarray, style: str) -> np.ndarray:
     if not fits:
         row = int(np.isnan(readings).argmax(axis=0).max())
         raise column.error(row, f"has day and month in another order than those above. {FIX}")
+    named = {x: days for x, days in fits.items() if ORDER_NAMES[x] == column.date_order}
+    if named and len(fits) > 1:
+        logger.info(f"Reading the {column.name} column with {DATE_ORDER}={column.date_order}.")
+        fits = named
     if "." in style and _DAY_FIRST in fits:  # Where dates are written 05.03.2024, it is the rule.
         fits.pop(_MONTH_FIRST, None)
     if _YEAR_FIRST in fits and style != _PLAIN:  # The end that takes a month of values is the day.
@@ -97,8 +107,11 @@ def _settle(column: Column, readings: np.ndarray, style: str) -> np.ndarray:
         fits = {x: fits[x] for x, (years, days) in kinds.items() if not years >= 28 > days} or fits
     days, *others = fits.values()
     doubt = "its two-digit year" if _YEAR_FIRST in fits else "day or month"
+    choices = " or ".join(f"{DATE_ORDER}={ORDER_NAMES[order]}" for order in fits)
+    way_out = f" Or add {choices} to --columns (data.columns in a config)."
+    problem = f"is ambiguous: {doubt} may come first. {FIX}"
     for other in others:
-        column.require(days == other, f"is ambiguous: {doubt} may come first. {FIX}")
+        column.require(days == other, problem if column.date_order is None else problem + way_out)
     if style.endswith("yy"):
         column.require(
             ~np.isin(_parts(days)[0], _EITHER_CENTURY),
@@ -122,6 +135,8 @@ def _read_date(text: str) -> tuple[str, list[float]]:
     """The date's style, and its days since 1970 in each order; NaN where that gives no date."""
     text = re.sub(_FILLERS, " ", text)
     digits, words = re.findall(r"[0-9]+", text), re.findall(r"[^0-9\s,./-]+", text)
+    if words[:1] == ["mar"] and any(map(is_month, words[1:])):  # A Tuesday.
+        del words[0]
     months = [month for word in words if (month := _lookup(word, _MONTHS))]
     known = all(_lookup(word, _MONTHS) or _lookup(word, _WEEKDAYS) for word in words)
     if not known or len(months) + len(digits) != 3 or len(months) > 1:
@@ -134,6 +149,10 @@ def _read_date(text: str) -> tuple[str, list[float]]:
         return _PLAIN, [_day_number(*digits), np.nan, np.nan]
     style = re.split(r"[0-9]+", text)[1].strip() + ("yy" if len(digits[2]) <= 2 else "Y")
     return style, [_day_number(*(digits[place] for place in order)) for order in _ORDERS]
+
+
+def is_month(word: str) -> bool:
+    return bool(_lookup(word.lower(), _MONTHS))
 
 
 @functools.lru_cache(1024)

@@ -11,6 +11,7 @@ from etils import epath
 
 from cascade_jax.data import arrow, counting, ids, numbers, tables, times
 from cascade_jax.data.counting import Rows
+from cascade_jax.data.dates import DATE_ORDER, ORDER_NAMES
 from cascade_jax.data.events import ANONYMOUS
 from cascade_jax.data.recording import Recording
 from cascade_jax.data.sources import EMPTY, Column, quote
@@ -19,7 +20,8 @@ from cascade_jax.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
+_ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
+COLUMNS = (*_ROLES, DATE_ORDER)  # What `columns` may name.
 # Not assumed, since a column of ids under another name would then merge all cascades into one.
 _ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
 
@@ -41,6 +43,10 @@ def parse_columns(
                 f"Cannot use {quote(f'{ours}={theirs}')} in --columns (data.columns in a config). "
                 f"Write as in {example}, with one of {', '.join(known)} on the left."
             )
+    if columns.get(DATE_ORDER, ORDER_NAMES[0]) not in ORDER_NAMES:
+        raise UserError(
+            f"Unknown {DATE_ORDER} {quote(columns[DATE_ORDER])}. Use {', '.join(ORDER_NAMES)}."
+        )
     return dict(columns)
 
 
@@ -56,8 +62,9 @@ def read_event_table(
 
     Numbers of an unknown unit are refused if they look like dates, unless `expect_numbers`.
     """
-    required = ["cascade", "time", *(x for x in renamed if x != "start" or items is None)]
-    usual = {name: [name] for name in COLUMNS}
+    named = (x for x in renamed if x in _ROLES and (x != "start" or items is None))
+    required = ["cascade", "time", *named]
+    usual = {name: [name] for name in _ROLES}
     wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
     table = tables.read_table(source, wanted)
     table.require_rows("events")
@@ -126,7 +133,8 @@ def _read_items(
         "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
         "start": [renamed.get("start", "start")],
     }
-    table = tables.read_table(items, tables.Wanted(headers, list(headers)), "The table of items")
+    wanted = tables.Wanted(headers, list(headers), date_order=renamed.get(DATE_ORDER, ""))
+    table = tables.read_table(items, wanted, "The table of items")
     cascade = arrow.find(ids.as_text(table.columns["cascade"]), names)
     return _read_start(table.columns["start"], cascade, names, table.comma_locale)
 

@@ -12,9 +12,13 @@ from cascade_jax.data.sources import EMPTY, Column, quote
 from cascade_jax.errors import UserError
 
 TOTALS_PROBLEM = "looks like a row of totals. Remove it, or rename it if it is not."
-_TOTALS = r"((?i:(grand )?totals?|sum|summe|gesamt\w*|total g[eé]n[eé]ral)|All|合计|总计):?"
+_TOTALS = (
+    r"((?i:(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|total g[eé]n[eé]ral)|All|合计|总计):?"
+)
 _FORMULA_ERROR = r"#(NAME\?|NOM\?|REF!|VALUE!|DIV/0!)"
 _ROUNDED = rf"{numbers.ROUNDED}|\d(\.\d+)?[eE]\+(1[5-9]|2\d)|\d\.\d+E1[6-9]"
+_DAMAGED = f"{_FORMULA_ERROR}|{_ROUNDED}"
+_NAMES = "Na|Nan|Nat"  # People's, and no export's spelling of NA, NaN or NaT.
 _LOST_DIGITS = (
     "was taken for a number and has lost digits. Export the ids again as text, in pandas by "
     "reading them with dtype=str."
@@ -43,7 +47,7 @@ def as_text(column: Column) -> pa.Array | pa.ChunkedArray:
 def _refuse_damaged(column: Column) -> None:
     """Different ids that were saved as the same would be merged, and links to them lost."""
     text = column.values
-    if not arrow.matches(text, f"{_FORMULA_ERROR}|{_ROUNDED}").any():
+    if not (arrow.may_hold(text, "#+.") and arrow.matches(text, _DAMAGED).any()):
         return
     column.require(
         ~arrow.matches(text, _FORMULA_ERROR),
@@ -90,9 +94,11 @@ def without_null(columns: dict[str, Column], link: str) -> dict[str, Column]:
     text = columns[link].values
     if not (arrow.is_text(text) and arrow.is_filled(text).all()):
         return columns
-    if not (marked := arrow.matches(text, numbers.UNKNOWN)).any():
+    marked = arrow.take(text, np.flatnonzero(arrow.matches(text, numbers.UNKNOWN)))
+    words, (code,) = arrow.encode(arrow.without(marked, arrow.matches(marked, _NAMES)))
+    if len(words) == 0:
         return columns
-    word = text[int(marked.argmax())]
+    word = words[int(np.bincount(code[code >= 0]).argmax())]
     logger.info(f"No {link} is empty, so {quote(word.as_py())} is read as an empty cell.")
     return {
         name: x.without(arrow.to_numpy(pc.equal(x.values, word))) if arrow.is_text(x.values) else x

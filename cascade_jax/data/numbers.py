@@ -79,7 +79,7 @@ def _parse_styled(column: Column, whole: bool, problem: str) -> np.ndarray:
         column.require(
             readings[0] == readings[-1],
             "is ambiguous: its mark may be a decimal one or group thousands. Save the file "
-            "with commas between fields, decimal points and no grouping.",
+            "with commas between fields, no grouping, and a decimal point in all numbers or none.",
         )
     return np.where(np.abs(readings[0]) > np.abs(readings[-1]), readings[0], readings[-1])
 
@@ -93,7 +93,7 @@ def parse_counts(columns: Sequence[Column], comma_locale: bool) -> list[np.ndarr
 
 def without_unknown(column: Column) -> Column:
     """Empties the values that stand for an unknown number or time, such as `NA`."""
-    if not arrow.is_text(column.values):
+    if not (arrow.is_text(column.values) and arrow.may_hold(column.values, "nN-")):
         return column
     return column.without(arrow.matches(column.values, UNKNOWN))
 

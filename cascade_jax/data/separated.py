@@ -85,12 +85,12 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
     data = sources.read_text(path, suffix=f"\n{_last_row(layout)}\n")
     table = _parse(data, layout, found.values())
     quoted = data.find(b'"', layout.num_bytes) >= 0
-    if quoted and (table is None or data.count(b"\n", layout.num_bytes) > len(table) + 3):
+    if quoted and (table is None or _num_lines(data, layout) > len(table)):
         # If every line is a whole row, a quote in some text has swallowed those that follow it.
         bare = dataclasses.replace(layout, quoting=False)
         rows = _parse(data, bare, found.values())
-        if rows is not None and (table is None or len(rows) > len(table)):
-            if layout.separator != "\t" or any(arrow.matches(x, '".*').any() for x in rows):
+        if rows is not None and (table is None or _has_more_alike(rows, table)):
+            if layout.separator != "\t" or any(arrow.matches(x, '".*').any() for x in rows.columns):
                 raise _malformed(path, layout, swallowed=True)
             table, layout = rows, bare  # Dumps between tabs quote nothing.
     if table is None:
@@ -102,17 +102,32 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
         return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
 
     columns = {
-        name: Column(name, _trimmed(table[str(position)], quoted), where)
+        name: Column(name, _trimmed(table[str(position)]), where)
         for name, position in found.items()
     }
-    for column in columns.values() if quoted else ():
-        column.require(~arrow.to_numpy(pc.match_substring(column.values, "\n")), _STRAY_QUOTE)
+    for column in columns.values():
+        if arrow.may_hold(column.values, "\n"):
+            column.require(~arrow.matches(column.values, r"(?s).*\n.*"), _STRAY_QUOTE)
     return _without_headers(columns, [layout.header[position] for position in found.values()])
 
 
-def _trimmed(text: pa.ChunkedArray, quoted: bool) -> pa.ChunkedArray:
+def _num_lines(data: bytearray, layout: Layout) -> int:
+    """How many lie between the header and the end mark."""
+    end = data.rfind(f"\n{_END_MARK}".encode())
+    return data.count(b"\n", layout.num_bytes, end - 1) + 1
+
+
+def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
+    """Whether there are more `rows`, with digits wherever the table has, as prose would not."""
+    digits = [[arrow.matches(x, r"|.*\d.*").all() for x in y.columns] for y in (rows, table)]
+    return len(rows) > len(table) and all(
+        more or not own for more, own in zip(*digits, strict=True)
+    )
+
+
+def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Also drops the quotes that follow a blank, which Arrow takes as part of the value."""
-    if quoted and arrow.to_numpy(pc.starts_with(text, ' "')).any():
+    if arrow.may_hold(text, '"'):
         text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
     return pc.utf8_trim_whitespace(text)
 
@@ -163,7 +178,7 @@ def _without_headers(columns: dict[str, Column], names: list[str]) -> dict[str, 
     again = np.ones(len(texts[0]), bool)
     for text, name in zip(texts, names, strict=True):
         if again.any():  # A joined file may bring its byte-order mark along.
-            again &= arrow.to_numpy(pc.ends_with(text, name))
+            again &= arrow.find(text, arrow.from_texts([name, f"\ufeff{name}"])) >= 0
     if all(arrow.matches(text[:1], _RULE).all() for text in texts):
         again[:1] = True
     if not again.any():
@@ -202,5 +217,10 @@ def _malformed(path: epath.Path, layout: Layout, *, swallowed: bool = False) -> 
                 f"fields where the header has {width}. Mend or remove the line; "
                 f"a value that contains {layout.separator!r} needs quotes."
             )
+    if swallowed:
+        return UserError(
+            f'{path}, line {line}: a quote (") joins rows into one value. Remove it, or save the '
+            "file with its text quoted."
+        )
     too_long = f", or the row is over {_MAX_ROW_BYTES // 2**20} MiB long" if not fields else ""
     return UserError(f'{path}, line {line}: a quote (") is opened and not closed{too_long}.')

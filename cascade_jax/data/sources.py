@@ -24,11 +24,16 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """Values [rows] that can say where each came from, as in `events.csv, line 4`."""
+    """Values [rows] that can say where each came from, as in `events.csv, line 4`.
+
+    Attributes:
+        date_order: The user's word on dates like `01/02/2024`; None where they can give none.
+    """
 
     name: str
     values: pa.Array | pa.ChunkedArray
     where: Callable[[int], str]
+    date_order: str | None = None
 
     def error(self, row: int, problem: str) -> UserError:
         """An error that reads `<where>: the <name> <value> <problem>`."""
@@ -44,7 +49,8 @@ class Column:
     def take(self, rows: np.ndarray) -> "Column":
         """Selects rows [rows], which still know their places."""
         where = self.where  # So that the values left behind can be freed.
-        return Column(self.name, arrow.take(self.values, rows), lambda row: where(rows[row]))
+        values = arrow.take(self.values, rows)
+        return dataclasses.replace(self, values=values, where=lambda row: where(rows[row]))
 
     def without(self, blank: np.ndarray) -> "Column":
         """Empties the values where `blank` [rows] is True."""

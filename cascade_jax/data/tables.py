@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
-from cascade_jax.data import arrow, separated, sources
+from cascade_jax.data import arrow, dates, separated, sources
 from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
 
@@ -42,11 +42,13 @@ class Wanted:
         names: Our name for each, to the names it may have in the table, best first.
         required: Our names of those that must be there.
         advice: By our name, more to say when that column is missing.
+        date_order: As in `Column`.
     """
 
     names: Mapping[str, Sequence[str]]
     required: Sequence[str]
     advice: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    date_order: str | None = None
 
     @classmethod
     def renaming(
@@ -63,8 +65,8 @@ class Wanted:
         A column that was given another role does not keep the role of its own name. Unless
         `strictly`, the usual name serves where the user's is absent.
         """
-        taken = set(renamed.values())
-        names = {ours: [x for x in theirs if x not in taken] for ours, theirs in usual.items()}
+        taken = set(map(_plain, renamed.values()))
+        names = {ours: [x for x in xs if _plain(x) not in taken] for ours, xs in usual.items()}
         for ours in renamed.keys() & names.keys():
             names[ours] = [renamed[ours], *([] if strictly else names[ours])]
         for ours in required:
@@ -74,11 +76,13 @@ class Wanted:
                     f"config), so add {ours}=NAME there.",
                     ours,
                 )
-        return cls({ours: theirs for ours, theirs in names.items() if theirs}, required, advice)
+        names = {ours: theirs for ours, theirs in names.items() if theirs}
+        return cls(names, required, advice, renamed.get(dates.DATE_ORDER, ""))
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Positions in the header by our name. Letter case and spacing do not matter."""
-        plain = [_plain(name) for name in header]
+        exact = {name for theirs in self.names.values() for name in theirs}
+        plain = [None if name in exact else _plain(name) for name in header]
         found = {}
         for ours, theirs in self.names.items():
             positions = [header.index(name) for name in theirs if name in header]
@@ -164,11 +168,13 @@ def read_table(
         table = _read_separated(source, sources.decode(head, source), wanted)
     for column in table.columns.values():
         sources.check_size(column, table.label)
-    filled = np.logical_or.reduce([arrow.is_filled(x.values) for x in table.columns.values()])
-    if keep_empty_rows or filled.all():
-        return table
-    rows = np.flatnonzero(filled)
-    return dataclasses.replace(table, columns={k: x.take(rows) for k, x in table.columns.items()})
+    order = wanted.date_order
+    columns = {k: dataclasses.replace(x, date_order=order) for k, x in table.columns.items()}
+    filled = np.logical_or.reduce([arrow.is_filled(x.values) for x in columns.values()])
+    if not (keep_empty_rows or filled.all()):
+        rows = np.flatnonzero(filled)
+        columns = {name: x.take(rows) for name, x in columns.items()}
+    return dataclasses.replace(table, columns=columns)
 
 
 def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
