@@ -3,14 +3,12 @@
 import contextlib
 import dataclasses
 import logging
-import os
-import pathlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from cascade_jax import provenance
+from cascade_jax import fitted, provenance
 from cascade_jax.cascades import forecasting, inputs
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data import arrow, dataset, reading, recording
@@ -53,12 +51,10 @@ def assess(
         if stray := [name for name, x in fields.items() if not isinstance(x, str) or x]:
             raise UserError(f"--{stray[0]} says how to read --input. Give both, or neither.")
         own = provenance.read_training(trained.config, fingerprint, workdir, dataset.load_dataset)
-        events, rows, label = own.events, own.test_rows, "the run's own test set"
+        events, rows = own.events, own.test_rows
     else:
         events = recording.in_unit(inputs.read_new(trained, source, **fields), trained.unit_seconds)
         rows = _complete_rows(trained, events)
-        is_path = isinstance(source, str | os.PathLike)
-        label = pathlib.PurePath(str(source)).name if is_path else "a DataFrame"
     cascades = observe(events, trained.window, trained.horizon, rows)
     estimate, reaching = trained.model.predict(cascades), None
     if goal is not None and observed:
@@ -68,7 +64,7 @@ def assess(
         reaching["observed"] = None
     return Scored(
         name=trained.config.model.name,
-        source=label,
+        source=fitted.name_of(source, "the run's own test set"),
         events=events,
         rows=rows,
         cascades=cascades,
