@@ -36,12 +36,6 @@ def links(page):
     return [((page.parent / file).resolve() if file else page, x) for file, x in targets]
 
 
-def quoted_flags(*paths):
-    """Those that scripts hand to argparse or absl."""
-    defined = re.compile(r'(?:"--|DEFINE_\w+\(\s*")([\w-]+)"')
-    return {"help", *(x for path in paths for x in defined.findall(read(path)))}
-
-
 @pytest.fixture(scope="module")
 def flags():
     """The names of each command's flags."""
@@ -69,12 +63,14 @@ def test_flags_exist(page, flags):
     called = rf"(?:cascade-jax |cascade_jax\.|`)({'|'.join(COMMANDS)}) ([^`#\n]*)"
     for name, rest in re.findall(called, text):
         assert set(FLAG.findall(rest)) <= flags[name], f"{name} {rest}"
-    for name, rest in re.findall(r"python -m (benchmarks\.\w+|launch\.\w+)([^`#\n]*)", text):
-        known = quoted_flags(ROOT / f"{name.replace('.', '/')}.py")
-        assert set(FLAG.findall(rest.partition(" -- ")[0])) <= known, f"{name}{rest}"
-    scripts = quoted_flags(ROOT / "launch/tpu.py", *ROOT.glob("benchmarks/*.py"))
-    ours = re.sub(r"(sbatch|pip|pytest) [^`\n]*", "", text)
-    assert set(FLAG.findall(ours)) <= scripts.union(*flags.values())
+    for name, rest in re.findall(r"python -m ((?:benchmarks|launch)\.\w+)([^`\n]*)", text):
+        source = read(ROOT / f"{name.replace('.', '/')}.py")  # Too slow to import.
+        for flag in FLAG.findall(rest.partition(" -- ")[0]):
+            assert f'"--{flag}"' in source or f'"{flag}"' in source, f"{name} --{flag}"
+    scripts = "".join(map(read, [ROOT / "launch/tpu.py", *ROOT.glob("benchmarks/*.py")]))
+    known = set(re.findall(r'"--([\w-]+)"', scripts)).union(*flags.values())
+    elsewhere = re.sub(r"(sbatch |pip |pytest |python -m benchmarks)[^`\n]*", "", text)
+    assert set(FLAG.findall(elsewhere)) <= known
 
 
 @each_page
