@@ -11,7 +11,8 @@ FOLDER = "cascade_jax"  # In a worker's home. Training runs there.
 _ROOT = pathlib.Path(__file__).resolve().parents[1]
 _CODE = ("cascade_jax", "configs", "pyproject.toml", "requirements.txt", "README.md", "LICENSE")
 _SCRIPTS = ("launch/install.sh", "launch/attach.sh")
-_PATH_FLAGS = ("--config", "--config.data.path", "--config.data.items")
+_PATH_FIELDS = ("data.path", "data.items", "data.tweets", "data.global_graph", "model.pretrained")
+_PATH_FLAGS = ("--config", *(f"--config.{field}" for field in _PATH_FIELDS))
 _OWN_FLAGS = ("--workdir", "--coordinator", "--num_processes", "--process_id")
 
 

@@ -81,13 +81,16 @@ def test_copies_code_and_data_and_nothing_else(cloud):
         (cloud.checkout / name).write_text(f"local {name}")
     (cloud.checkout / "link.csv").symlink_to("items.csv")
     cloud.environment["CASCADE_JAX_DATA"] = "sets"
-    status, output = cloud.launch(train=["--config", "mine.py", "--config.data.items=link.csv"])
+    named = [f"--config.data.{field}" for field in ("items", "tweets", "global_graph")]
+    given = [*(f"{flag}=link.csv" for flag in named), "--config.model.pretrained=sets"]
+    status, output = cloud.launch(train=["--config", "mine.py", *given])
     assert status == 0 and "does not track them: configs/key.json" in output
 
     [call] = cloud.calls("train")
     project, flags = project_on_worker(call), train_flags(call)
     assert (project / flags["--config"]).read_text() == "local mine.py"
-    assert (project / flags["--config.data.items"]).read_text() == "local items.csv"
+    assert all((project / flags[flag]).read_text() == "local items.csv" for flag in named)
+    assert (project / flags["--config.model.pretrained"] / "hepph/dates.txt").is_file()
     assert pathlib.Path(call["data"], "hepph/dates.txt").is_file()
     assert (project / "configs/demo.py").is_file() and not (project / ".git").exists()
     copied = {path.read_text() for path in project.rglob("*") if path.is_file()}

@@ -164,7 +164,9 @@ class Trainer:
             arrays, self.history = found
             self.state, self.best = arrays["state"], arrays["best"]
             self._saved_step = self.history.step
-            logger.info(f"Resuming at epoch {self.history.step / self.steps_per_epoch:.2f}.")
+            prefix = f"[{self.run.label}] " if self.run.label else ""
+            epoch = self.history.step / self.steps_per_epoch
+            logger.info(f"{prefix}Resuming at epoch {epoch:.2f}.")
 
     def _save_if_due(self) -> None:
         if self.run.checkpoints is None:
