@@ -1,7 +1,8 @@
 """Every config field and its default. A file in configs/ states only what differs."""
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 
 from ml_collections import ConfigDict
 
@@ -81,32 +82,25 @@ BY_MODEL: dict[str, dict[str, object]] = {
         "train.validations_per_epoch": 1,
     },
 }
+_MODEL = contextvars.ContextVar("model", default="")
 
 
-class Section(ConfigDict):
-    """Remembers which fields were set, since a value alone cannot tell that from a default."""
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        if name in self:  # Otherwise it is being declared.
-            object.__setattr__(self, "_stated", {name, *vars(self).get("_stated", ())})
-        super().__setitem__(name, value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        object.__setattr__(self, "_stated", state.get("_stated", ()))
-
-    def set_default(self, name: str, value: Any) -> None:
-        """Changes a field unless it has been set."""
-        if name not in vars(self).get("_stated", ()):
-            super().__setitem__(name, value)
+@contextlib.contextmanager
+def of_model(name: str) -> Iterator[None]:
+    """Makes `get_config` give this model's own defaults, as while a config file is run."""
+    token = _MODEL.set(name)
+    try:
+        yield
+    finally:
+        _MODEL.reset(token)
 
 
 def get_config() -> ConfigDict:
-    """Returns the common defaults, locked so that a misspelt field is an error."""
-    config = Section()
+    """Returns the defaults, locked so that a misspelt field is an error."""
+    config = ConfigDict()
     config.seed = 0  # Initial weights, data order and random splits.
 
-    data = config.data = Section()
+    data = config.data = ConfigDict()
     data.name = ""  # A named data set, such as "hepph". Empty: what is at `path`.
     data.path = ""  # A file or folder of events, or the folder that holds the named data set.
     data.window = ""
@@ -129,19 +123,19 @@ def get_config() -> ConfigDict:
     data.tweets = ""  # A table of the tweets about daily items.
     data.fold = -1  # 0 to 4: test on every fifth daily item from that one. -1: use `split`.
 
-    videos = data.videos = Section()  # Simulated daily series.
+    videos = data.videos = ConfigDict()  # Simulated daily series.
     videos.count = 400
     videos.channels = 12
     videos.days = 120
     videos.seed = 0
 
-    simulation = data.simulation = Section()
+    simulation = data.simulation = ConfigDict()
     simulation.cascades = 3000
     simulation.users = 20000
     simulation.reach = 12.0  # Direct reposts of a typical post.
     simulation.seed = 0
 
-    model = config.model = Section()
+    model = config.model = ConfigDict()
     model.name = "sage_lstm"
     model.embedding_size = 32
     model.graph_width = 32
@@ -182,7 +176,7 @@ def get_config() -> ConfigDict:
     model.hip_forecast = "conditioned"  # On the observed views. "free": on the model's own.
     model.tweet_loss = 0.1  # Weight of the tweets' likelihood in the loss of rnn_mas.
 
-    train = config.train = Section()
+    train = config.train = ConfigDict()
     train.batch_size = 16  # Over all devices.
     train.learning_rate = 5e-3
     train.embedding_learning_rate = 0.0  # 0.0: the same.
@@ -195,4 +189,5 @@ def get_config() -> ConfigDict:
     train.patience = 4  # Epochs without a better validation score.
     train.validations_per_epoch = 4
     train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
+    config.update_from_flattened_dict(BY_MODEL.get(_MODEL.get(), {}))
     return config.lock()

@@ -1,6 +1,6 @@
 """Finding, changing and checking configs."""
 
-import copy
+import contextvars
 import difflib
 import math
 import pathlib
@@ -21,6 +21,10 @@ _READERS: dict[type, tuple[Callable[[str], Any], str]] = {
     float: (float, "a number"),
     bool: (lambda text: {"true": True, "false": False}[text.lower()], "true or false"),
 }
+_IN_A_FILE = contextvars.ContextVar("in_a_file", default=False)
+# A config carries, beside its fields, what they would be for other models. Its values alone cannot
+# tell a default from a field that was set to the same, and a file may compute from a default.
+_BY_MODEL = "_by_model"
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -33,13 +37,18 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
                 f"No config file {name!r}. Give a path, or one of {', '.join(packaged)}."
             )
         path = packaged[name]
+    overrides = overrides or {}
     try:
-        config = runpy.run_path(str(path))["get_config"]()
+        build = runpy.run_path(str(path))["get_config"]
+        config = build()
+        model = overrides.get("model.name", config.model.name)
+        if not _IN_A_FILE.get():  # Else the outer file's model decides the defaults.
+            by_model, config = _for_each_model(build), _run(build, model)
+            vars(config)[_BY_MODEL] = by_model
+        config.model.name = model
     except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
         raise UserError(f"Cannot run get_config() of {path}: {error}") from error
-    if not isinstance(config, ConfigDict):
-        raise UserError(f"get_config() of {path} must return the config, not {config!r}.")
-    return override(config, overrides or {})
+    return override(config, overrides)
 
 
 def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
@@ -54,9 +63,14 @@ def flatten(fields: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[st
 def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     """Returns a checked copy with dotted fields replaced; text is read as the field's type.
 
-    Fields that no file or override has set take the defaults of `model.name`.
+    Another `model.name` brings that model's own defaults with it, for the fields that no file or
+    override has set.
     """
     flat = flatten(config)
+    by_model = vars(config).get(_BY_MODEL) or _for_each_model(defaults.get_config)
+    models = flat["model.name"], overrides.get("model.name", flat["model.name"])
+    before, after = (by_model.get(model, by_model[""]) for model in models)
+    flat |= {x: after[x] for x in flat if x in after and flat[x] == before.get(x) != after[x]}
     for name, value in overrides.items():
         if name not in flat:
             close = difflib.get_close_matches(name, flat, n=1)
@@ -68,12 +82,10 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
         except (KeyError, ValueError):
             raise UserError(f"{name} must be {wanted}, not {value!r}.") from None
     _check(flat)
-    changed = copy.deepcopy(config)
-    changed.update_from_flattened_dict({name: flat[name] for name in overrides})
-    for name, value in _own_defaults(changed.model.name).items():
-        section, field = name.split(".")
-        if isinstance(changed[section], defaults.Section):
-            changed[section].set_default(field, value)
+    changed = config.copy_and_resolve_references()
+    changed.update_from_flattened_dict(flat)
+    stated = {name: flat[name] for name in overrides}
+    vars(changed)[_BY_MODEL] = {model: fields | stated for model, fields in by_model.items()}
     return changed
 
 
@@ -82,11 +94,19 @@ def from_stored(fields: Mapping[str, Any]) -> ConfigDict:
     return override(defaults.get_config(), flatten(fields))
 
 
-def _own_defaults(model: str) -> dict[str, Any]:
-    """A model's defaults for the fields in which models differ."""
-    common = defaults.get_config()
-    varying = {name: common[name] for fields in defaults.BY_MODEL.values() for name in fields}
-    return varying | defaults.BY_MODEL.get(model, {})
+def _run(build: Callable[[], ConfigDict], model: str) -> ConfigDict:
+    """Runs a file's `get_config` on a model's own defaults, and so any file that it builds on."""
+    token = _IN_A_FILE.set(True)
+    try:
+        with defaults.of_model(model):
+            return build()
+    finally:
+        _IN_A_FILE.reset(token)
+
+
+def _for_each_model(build: Callable[[], ConfigDict]) -> dict[str, dict[str, Any]]:
+    """The fields that `build` gives each model with defaults of its own, and under "" the rest."""
+    return {model: flatten(_run(build, model)) for model in ("", *defaults.BY_MODEL)}
 
 
 def _check(flat: dict[str, Any]) -> None:

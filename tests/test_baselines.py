@@ -300,6 +300,15 @@ def test_a_config_file_overrides_a_models_own_defaults(tmp_path):
     assert (switched.model.embedding_size, switched.model.lstm_width) == (32, 32)
 
 
+def test_a_config_file_computes_from_its_models_own_defaults(tmp_path):
+    (file := tmp_path / "c.py").write_text(
+        "from cascade_jax import settings\ndef get_config():\n"
+        "    c = settings.load_config('views')\n    c.train.learning_rate /= 2\n    return c\n"
+    )
+    assert settings.load_config(str(file)).train.learning_rate == 1e-3
+    assert settings.load_config(str(file), {"model.name": "rpp"}).train.learning_rate == 5e-3
+
+
 @pytest.mark.parametrize("file", ["casflow_weibo", "deephawkes_weibo", "hepph_pod"])
 def test_a_file_that_builds_on_another_keeps_a_models_own_defaults(file):
     config = settings.load_config(file, {"model.name": "deepcas"})
