@@ -8,12 +8,13 @@ import pathlib
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pyarrow import csv
 
 from cascade_jax.data import daily_simulator, simulator
 
-CASCADES = {"tiny": 60, "usual": 1500, "large": 15_000}
-VIDEOS = {"tiny": 30, "usual": 200, "large": 2000}
+CASCADES = {"tiny": 60, "usual": 1000, "large": 10_000}
+VIDEOS = {"tiny": 30, "usual": 150, "large": 1500}
 GIANT_EVENTS = 100_000
 _PARTS = {"train": (4177, 1.0), "new": (5281, 1.0), "next": (6397, 0.7)}  # Seed, share of the size.
 
@@ -38,7 +39,8 @@ def _giant(name: str, fan_out: int, start: pd.Timestamp) -> pd.DataFrame:
 
 
 def _write_events(table: pd.DataFrame, path: pathlib.Path) -> None:
-    table.sort_values("time", kind="stable").to_csv(path, index=False)
+    ordered = table.sort_values("time", kind="stable")
+    csv.write_csv(pa.Table.from_pandas(ordered, preserve_index=False), path)
 
 
 def write(size: str, folder: pathlib.Path) -> None:

@@ -49,6 +49,14 @@ def test_dispatches_cover_the_plan_in_shapes_that_fit(sizes, budget):
     assert len({(length, nodes) for _, length, nodes in runs}) == len(set(capacity))
 
 
+def test_little_data_is_compiled_for_once():
+    sizes = np.minimum(3 * (1 + np.random.default_rng(0).pareto(1.1, 300)), 600).astype(int)
+    plans = [batching.plan_epoch(sizes, batch_size=16, seed=0, epoch=n) for n in range(30)]
+    needed = [batching.nodes_needed(plan[:, None], sizes) for plan in plans]
+    usual = batching.usual_capacity(needed[0])
+    assert set(batching.capacities(np.concatenate(needed), usual)) == {usual}
+
+
 def test_heavy_tailed_sizes_pad_little_and_stay_mixed():
     sizes = np.minimum(10 * (1 + np.random.default_rng(0).pareto(1.1, 8000)), 1000).astype(int)
     plan = batching.plan_epoch(sizes, batch_size=16, seed=0, epoch=0)

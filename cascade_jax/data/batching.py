@@ -17,6 +17,8 @@ from cascade_jax.data.events import offsets_of, ranges
 EMPTY = -1
 _BALANCING_ROUNDS = 24
 _CAPACITY_GROWTH = 4
+_SMALL_EPOCH = 2**16  # Nodes, padding included. Many such epochs cost less than one compilation.
+_SPARE_ROOM = 1.15  # For later epochs, whose batches differ.
 
 
 def slot_sizes(plan: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -100,7 +102,13 @@ def round_up(count: int) -> int:
 
 
 def usual_capacity(needed: np.ndarray) -> int:
-    """Picks the capacity that costs least over batches [steps], the outsize ones included."""
+    """Picks the capacity that costs least over batches [steps], the outsize ones included.
+
+    Little data gets one that holds every batch, since a second would have to be compiled.
+    """
+    roomy = max(2 ** math.ceil(math.log2(_SPARE_ROOM * needed.max())), round_up(1))
+    if roomy * len(needed) <= _SMALL_EPOCH:
+        return roomy
     candidates = sorted({round_up(count) for count in np.unique(needed)})
     return min(candidates, key=lambda usual: capacities(needed, usual).sum())
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cascade_jax import threads
 from cascade_jax.data import arrow
@@ -38,9 +37,7 @@ def embedding_rows(events: Events, vocabulary: pa.Array) -> np.ndarray:
 
     def match(users: np.ndarray, entries: np.ndarray) -> None:
         # Hash the users at hand and scan the vocabulary, which may be far larger.
-        names = arrow.take(events.users, users)
-        found = pc.index_in(arrow.take(vocabulary, entries).cast(names.type), value_set=names)
-        position = arrow.to_numpy(found, -1)
+        position = arrow.find(arrow.take(vocabulary, entries), arrow.take(events.users, users))
         rows[users[position[position >= 0]]] = entries[position >= 0] + 1
 
     # Equal names end in the same byte. Split by it, the hash tables stay in the cache.

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
@@ -119,8 +120,13 @@ class NeuralModel(abc.ABC):
         """Estimates growth from the trained window."""
         return self._estimate(self.encode(cascades))
 
+    @functools.cached_property
+    def _on_device(self) -> Weights:
+        """Copying a million users' embeddings takes longer than a small forecast."""
+        return dispatch.placed(self.weights)
+
     def _estimate(self, examples: Any) -> Estimate:
-        return Estimate.of(dispatch.predict(self.network, self.weights, examples))
+        return Estimate.of(dispatch.predict(self.network, self._on_device, examples))
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""

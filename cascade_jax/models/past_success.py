@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cascade_jax.data import arrow
 from cascade_jax.data.dataset import Dataset
@@ -54,8 +53,7 @@ class PastSuccess:
         It is NaN where the user or the moment is unknown.
         """
         events = cascades.events
-        found = pc.index_in(events.users.cast(self.users.type), self.users)
-        user = np.append(arrow.to_numpy(found, -1), np.int64(-1))[events.user]
+        user = np.append(arrow.find(events.users, self.users), np.int64(-1))[events.user]
         # Strictly earlier, so that a cascade at its horizon does not count itself.
         known = np.searchsorted(self.moments, events.start + cascades.window)
         key = user * (len(self.keys) + 1)

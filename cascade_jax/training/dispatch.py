@@ -69,11 +69,20 @@ class Schedule:
         return (run.collate(examples) for run in self.runs(devices, _TRAINING_DISPATCH_NODES))
 
 
+def _first_device() -> Devices:
+    return (jax.local_devices()[0],)
+
+
+def placed(weights: Weights) -> Weights:
+    """A copy where `predict` works by default, which it then need not make."""
+    return replicate(weights, _first_device())
+
+
 def predict(
     network: Network, weights: Weights, examples: Examples, devices: Devices | None = None
 ) -> np.ndarray:
     """The network's outputs [examples, ...], on this process's first device by default."""
-    devices = devices or (jax.local_devices()[0],)
+    devices = devices or _first_device()
     max_nodes, slots = _CPU_BUDGET if devices[0].platform == "cpu" else _ACCELERATOR_BUDGET
     sizes = examples.sizes
     plan = batching.plan_by_budget(sizes, max_nodes=max_nodes, slots=slots, devices=len(devices))

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from ml_collections import ConfigDict
 
 from cascade_jax.data import arrow
@@ -48,7 +47,7 @@ class Groups:
         """[3, items] the group of all, of the category and of the channel; -1 for none."""
         found, first = [np.full(len(items), ALL)], 1
         for text, names in ((items.category, self.categories), (items.channel, self.channels)):
-            index = arrow.to_numpy(pc.index_in(text.cast(pa.string()), names.cast(pa.string())), -1)
+            index = arrow.find(text, names)
             found.append(np.where(index < 0, -1, first + index))
             first += len(names)
         return np.stack(found)
