@@ -17,12 +17,12 @@ from benchmarks import everything_calls as calls
 from benchmarks import everything_inputs as inputs
 from benchmarks import timing
 from benchmarks.timing import Finished
+from cascade_jax.__main__ import COMMANDS
 from cascade_jax.daily.whatif import MEASURES
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
 
 SIZES = (*inputs.CASCADES, "giant")
 INTERFACES = ("command", "python")
-COMMANDS = ("train", "predict", "evaluate", "whatif", "describe", "simulate", "reproduce", "parity")
 NO_MODEL = "none"  # Stands for the commands and calls that need no model.
 _MEASURES = {"rnn_mas": MEASURES, "hip": ("unseen", "promotion")}
 _NOISE = Finished(0.5, 0.5, 0.1)  # A smaller figure than this is not flagged, however it grew.
