@@ -18,6 +18,8 @@ def cores() -> int:
 
 def each(work: Callable[[Item], Result], items: Iterable[Item], *, most: int = 8) -> list[Result]:
     """Does `work` on every item, in a thread for each core up to `most`, and keeps the order."""
+    if len(items := list(items)) == 1:  # In this thread, where Ctrl-C can interrupt it.
+        return [work(items[0])]
     with concurrent.futures.ThreadPoolExecutor(min(cores(), most)) as pool:
         return list(pool.map(work, items))
 

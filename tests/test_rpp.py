@@ -18,7 +18,7 @@ from cascade_jax.errors import UserError
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.layers import temporal
 from cascade_jax.models.rpp import RppModel
-from cascade_jax.processes import rpp_network
+from cascade_jax.processes import rpp_network, rpp_simulation
 from cascade_jax.processes.rpp import Rpp
 from cascade_jax.processes.rpp_inputs import Runs, Streams, memories
 from cascade_jax.processes.rpp_network import CLOCKS, PIECE, Clocks
@@ -169,6 +169,17 @@ def test_other_streams_change_nothing(sizes):
     plan, last = Plan(horizon=70.0, max_events=200, samples=64), np.array([len(sizes) - 1])
     together, alone = (process.growth(x, plan)[0][-1] for x in (streams, streams.take(last)))
     np.testing.assert_array_equal(together, alone)
+
+
+def test_sharing_runs_among_threads_changes_nothing(monkeypatch):
+    process, streams = trained().process, streams_of([3, 40, 1, 9, 200])
+    plan = Plan(horizon=70.0, max_events=5, samples=64)
+    counts, capped = process.growth(streams, plan)
+    assert counts.any() and capped.any()
+    monkeypatch.setattr(rpp_simulation, "_RUNS_AT_ONCE", 50)
+    np.testing.assert_array_equal(process.growth(streams, plan), (counts, capped))
+    simulated = process.simulate(streams, plan).streams.sizes.reshape(counts.shape)
+    np.testing.assert_array_equal(simulated - streams.sizes[:, None], counts)
 
 
 @pytest.mark.parametrize("one_lane", [True, False])

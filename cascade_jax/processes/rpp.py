@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from cascade_jax import threads
 from cascade_jax.data import batching
 from cascade_jax.data.events import offsets_of
 from cascade_jax.layers import temporal
@@ -105,16 +107,20 @@ class Rpp:
         """
         counts = np.zeros(len(streams) * plan.runs_each, np.int64)
         capped = np.zeros(len(counts), bool)
-        for block in self._blocks(streams, plan):
-            counts[block.runs] += block.happened.sum(axis=0)
-            capped[block.runs] = block.capped
+
+        def count(group: Iterator[simulation.Block]) -> None:
+            for block in group:
+                counts[block.runs] += block.happened.sum(axis=0)
+                capped[block.runs] = block.capped
+
+        threads.each(count, self._blocks(streams, plan))
         return counts.reshape(len(streams), -1), capped.reshape(len(streams), -1)
 
     def simulate(self, streams: Streams, plan: Plan) -> Simulated:
         """Continues streams, each of at least one event, from their ends."""
         stream = np.repeat(np.arange(len(streams)), plan.runs_each)
         capped, parts = np.zeros(len(stream), bool), []
-        for block in self._blocks(streams, plan):
+        for block in itertools.chain(*self._blocks(streams, plan)):
             step, lane = np.nonzero(block.happened)
             parts.append((block.runs[lane], block.time[step, lane], block.followers[step, lane]))
             capped[block.runs] = block.capped
@@ -128,7 +134,7 @@ class Rpp:
         )
         return Simulated(new.after(streams.take(stream)), capped)
 
-    def _blocks(self, streams: Streams, plan: Plan) -> Iterator[simulation.Block]:
+    def _blocks(self, streams: Streams, plan: Plan) -> list[Iterator[simulation.Block]]:
         pieces, last = Runs.pieces(streams, self.scales), streams.offsets[1:] - 1
         latest = pieces.take(np.searchsorted(pieces.starts, last, side="right") - 1)
         cell, hidden = self._read(latest, clocks=False)

@@ -158,8 +158,12 @@ def _draw(scales: Scales, samples: int, steps: int, seed: list[int]) -> tuple[np
 
 def blocks(
     params: Any, scales: Scales, start: State, end: np.ndarray, plan: Plan
-) -> Iterator[Block]:
-    """Continues streams that stand at `start` at the times `end` [streams]."""
+) -> list[Iterator[Block]]:
+    """Continues streams that stand at `start` at the times `end` [streams].
+
+    Returns:
+        The blocks of each group of runs. Groups share nothing, so threads may take one each.
+    """
     params, total = jax.device_put(params), len(end) * plan.runs_each
     stream, sample = np.divmod(np.arange(total), plan.runs_each)
     sample = sample if plan.draws is None else plan.draws
@@ -183,7 +187,7 @@ def blocks(
         state = jax.tree.map(lambda *x: np.concatenate(x)[:count], *(x[0] for x in results))
         return state, np.hstack([np.asarray(x[1])[:steps] for x in results])[:, :count]
 
-    for first in range(0, total, _RUNS_AT_ONCE):
+    def group(first: int) -> Iterator[Block]:
         runs = np.arange(first, min(first + _RUNS_AT_ONCE, total))
         state = State(*(x[stream[runs]] for x in start))
         now, room = np.zeros(len(runs)), max_events[stream[runs]]
@@ -204,3 +208,5 @@ def blocks(
                 break
             runs, now, room = runs[live], time[-1, live], (room - count[-1])[live]
             state = State(*(x[live] for x in state))
+
+    return [group(first) for first in range(0, total, _RUNS_AT_ONCE)]
