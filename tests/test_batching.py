@@ -57,6 +57,11 @@ def test_little_data_is_compiled_for_once():
     assert set(batching.capacities(np.concatenate(needed), usual)) == {usual}
 
 
+def test_a_short_last_batch_gets_no_program_of_its_own():
+    needed = np.array([*[400] * 460, *[500] * 8, 100])
+    assert set(batching.capacities(needed, batching.usual_capacity(needed))) == {512}
+
+
 def test_heavy_tailed_sizes_pad_little_and_stay_mixed():
     sizes = np.minimum(10 * (1 + np.random.default_rng(0).pareto(1.1, 8000)), 1000).astype(int)
     plan = batching.plan_epoch(sizes, batch_size=16, seed=0, epoch=0)

@@ -104,13 +104,18 @@ def round_up(count: int) -> int:
 def usual_capacity(needed: np.ndarray) -> int:
     """Picks the capacity that costs least over batches [steps], the outsize ones included.
 
-    Little data gets one that holds every batch, since a second would have to be compiled.
+    Each further capacity has to be compiled, which counts as a small epoch's work. Little data
+    gets one that holds every batch.
     """
     roomy = max(2 ** math.ceil(math.log2(_SPARE_ROOM * needed.max())), round_up(1))
     if roomy * len(needed) <= _SMALL_EPOCH:
         return roomy
-    candidates = sorted({round_up(count) for count in np.unique(needed)})
-    return min(candidates, key=lambda usual: capacities(needed, usual).sum())
+
+    def cost(usual: int) -> int:
+        each = capacities(needed, usual)
+        return each.sum() + _SMALL_EPOCH * len(np.unique(each))
+
+    return min(sorted({round_up(count) for count in np.unique(needed)}), key=cost)
 
 
 def capacities(needed: np.ndarray, usual: int) -> np.ndarray:
