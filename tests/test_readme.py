@@ -42,7 +42,8 @@ SMALL_FLAGS = {  # For the commands that hold the key. The last of two equal fla
 
 def write_citations(folder, papers=120):
     """Stands in for HEP-PH: a paper a month, which cites about a third of the last 48."""
-    random, months = np.random.default_rng(0), np.datetime64("1993-01") + np.arange(papers)
+    random = np.random.default_rng(0)
+    months = np.datetime64("1993-01") + np.arange(papers, dtype="timedelta64[M]")
     pairs = [(x, y) for x in range(papers) for y in range(max(x - 48, 0), x)]
     tables = {
         hepph.CITATIONS: [pair for pair in pairs if random.random() < 0.35],
