@@ -63,7 +63,7 @@ def test_a_short_last_batch_gets_no_program_of_its_own():
 
 
 def test_heavy_tailed_sizes_pad_little_and_stay_mixed():
-    sizes = np.minimum(10 * (1 + np.random.default_rng(0).pareto(1.1, 8000)), 1000).astype(int)
+    sizes = np.minimum(10 * (1 + np.random.default_rng(0).pareto(1.1, 16000)), 1000).astype(int)
     plan = batching.plan_epoch(sizes, batch_size=16, seed=0, epoch=0)
     needed = batching.nodes_needed(plan[:, None], sizes)
     capacity = batching.capacities(needed, batching.usual_capacity(needed))

@@ -18,6 +18,7 @@ EMPTY = -1
 _BALANCING_ROUNDS = 24
 _CAPACITY_GROWTH = 4
 _SMALL_EPOCH = 2**16  # Nodes, padding included. Many such epochs cost less than one compilation.
+_PROGRAM_COST = 2**17  # Padding an epoch by this many nodes costs a run about one compilation.
 _SPARE_ROOM = 1.15  # For later epochs, whose batches differ.
 
 
@@ -104,8 +105,7 @@ def round_up(count: int) -> int:
 def usual_capacity(needed: np.ndarray) -> int:
     """Picks the capacity that costs least over batches [steps], the outsize ones included.
 
-    Each further capacity has to be compiled, which counts as a small epoch's work. Little data
-    gets one that holds every batch.
+    Each capacity has to be compiled, so little data gets one with room for every epoch's batches.
     """
     roomy = max(2 ** math.ceil(math.log2(_SPARE_ROOM * needed.max())), round_up(1))
     if roomy * len(needed) <= _SMALL_EPOCH:
@@ -113,7 +113,7 @@ def usual_capacity(needed: np.ndarray) -> int:
 
     def cost(usual: int) -> int:
         each = capacities(needed, usual)
-        return each.sum() + _SMALL_EPOCH * len(np.unique(each))
+        return each.sum() + _PROGRAM_COST * len(np.unique(each))
 
     return min(sorted({round_up(count) for count in np.unique(needed)}), key=cost)
 
