@@ -1,8 +1,7 @@
-# Every target makes .venv first. To choose the interpreter: make test PYTHON=python3.13
-PYTHON ?= python3
+# Every target makes .venv first. To choose the interpreter: make test PYTHON=/path/to/python
+PYTHON ?= python3.15
 BIN := .venv/bin
-# The pins were resolved for Python 3.11. Later ones get the newest releases.
-PINS := $(shell $(PYTHON) -c "import sys; print('-c requirements.txt' * (sys.version_info < (3, 12)))")
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt
 
 .PHONY: demo test lint
 
@@ -24,10 +23,9 @@ lint: .venv/.tests
 
 .venv/.product: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet $(PINS) -e .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/.tests: .venv/.product
-	$(BIN)/python -m pip install --quiet torch==2.13.0 torch_geometric==2.8.1
-	$(BIN)/python -m pip install --quiet $(PINS) -e ".[parity,test]"
+	$(INSTALL) --editable ".[parity,test]"
 	touch $@

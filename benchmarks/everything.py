@@ -27,8 +27,8 @@ NO_MODEL = "none"  # Stands for the commands and calls that need no model.
 _MEASURES = {"rnn_mas": MEASURES, "hip": ("unseen", "promotion")}
 _NOISE = Finished(0.5, 0.5, 0.1)  # A smaller figure than this is not flagged, however it grew.
 
-Key = tuple[str, str, str, str]  # The interface, model, size and step.
-Steps = dict[str, Finished]
+type Key = tuple[str, str, str, str]  # The interface, model, size and step.
+type Steps = dict[str, Finished]
 
 
 def _flags(options: dict[str, object], prefix: str = "") -> list[str]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 import cascade_jax
 from benchmarks import timing
 
-Calls = Iterator[tuple[str, Callable[[], object]]]
+type Calls = Iterator[tuple[str, Callable[[], object]]]
 SPANS = {False: {"window": "1h", "horizon": "24h"}, True: {"window": "90", "horizon": "120"}}
 _REPEATS = {"": "new", " again": "next"}
 

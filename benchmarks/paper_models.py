@@ -11,6 +11,7 @@ from absl import app, flags
 
 from benchmarks import honest
 from cascade_jax import runtime
+lazy from cascade_jax.reproduction import plan, study
 
 _WORKDIR = flags.DEFINE_string("workdir", "runs/honest", "Where the runs go.")
 _DATA = flags.DEFINE_list("data", list(honest.NAMES), "Data sets.")
@@ -21,8 +22,6 @@ _RATIOS = flags.DEFINE_list("ratios", ["0.1", "0.5", "0.9", "1"], "Pooling ratio
 def main(_: list[str]) -> None:
     runtime.configure()
     logging.getLogger("absl").setLevel(logging.ERROR)
-    from cascade_jax.reproduction import plan, study
-
     for name in _DATA.value:
         runs = plan.Plan.of(honest.config_for(name), seeds=_SEEDS.value, ratios=_RATIOS.value)
         study.reproduce(runs, f"{_WORKDIR.value}/{name}")

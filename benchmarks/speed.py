@@ -27,7 +27,7 @@ from cascade_jax.reference.training import Tuning, TwinTrainer
 from cascade_jax.threads import cores
 from cascade_jax.training import loop
 
-Row = tuple[str, float, float, str]  # What was timed, our seconds, the other side's, a remark.
+type Row = tuple[str, float, float, str]  # What was timed, our seconds, the other side's, a remark.
 TEN_EPOCHS = {"train.max_epochs": 10, "train.patience": 10}
 
 

@@ -3,10 +3,11 @@
 import contextlib
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
+lazy import pandas as pd
 
 from cascade_jax import settings
 from cascade_jax.cascades import inputs
@@ -28,9 +29,10 @@ from cascade_jax.errors import UserError
 from cascade_jax.fitted import as_text, given
 from cascade_jax.models.registry import DAILY_MODELS, model_class
 from cascade_jax.workdir import Workdir
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from cascade_jax import runtime
+lazy from cascade_jax.cascades import experiment
+lazy from cascade_jax.daily import experiment as daily_experiment
+lazy from cascade_jax.training.loop import Run
 
 
 def fit(
@@ -41,8 +43,8 @@ def fit(
     model: str | None = None,
     seed: int = 0,
     columns: str | Mapping[str, str] = "",
-    items: "reading.Source | None" = None,
-    tweets: "reading.Source | None" = None,
+    items: reading.Source | None = None,
+    tweets: reading.Source | None = None,
     time_unit: str | None = None,
     end: Any = None,
     config: Mapping[str, Any] | None = None,
@@ -64,8 +66,6 @@ def fit(
         end: When collection stopped. By default, where the events stop.
         config: Other fields by their dotted names, as in `{"data.test_share": 0.05}`.
     """
-    from cascade_jax import runtime
-
     tables = {"path": events, "items": items, "tweets": tweets}
     own = {"window": window, "horizon": horizon, "time_unit": time_unit, "end": end}
     if all(isinstance(x, str | os.PathLike | None) for x in tables.values()):
@@ -101,9 +101,6 @@ def _resolved(name: str, renamed: Mapping[str, str], fields: Mapping[str, Any]) 
 def _fit_cascades(
     tables: Mapping[str, Any], columns: str | Mapping[str, str], fields: Mapping[str, Any]
 ) -> FittedModel:
-    from cascade_jax.cascades import experiment
-    from cascade_jax.training.loop import Run
-
     inputs.refuse_daily(given(tables))
     renamed = event_table.parse_columns(columns)
     config = _resolved("events.py", renamed, fields)
@@ -125,12 +122,9 @@ def _fit_cascades(
 def _fit_daily(
     tables: Mapping[str, Any], columns: str | Mapping[str, str], fields: Mapping[str, Any]
 ) -> FittedDailyModel:
-    from cascade_jax.daily import experiment
-    from cascade_jax.training.loop import Run
-
     renamed = daily_reading.parse_columns(columns)
     config = _resolved("views.py", renamed, fields)
-    data, start = config.data, experiment.load_start(config)
+    data, start = config.data, daily_experiment.load_start(config)
     daily_dataset.check_settings(data)
     daily_reading.refuse_end(data.end)
     sides = {
@@ -141,14 +135,12 @@ def _fit_daily(
     )
     parts = daily_dataset.make_dataset(series, config)
     return FittedDailyModel(
-        *experiment.fit_and_score(config, parts, Run(), start), parts.fingerprint
+        *daily_experiment.fit_and_score(config, parts, Run(), start), parts.fingerprint
     )
 
 
 def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
     """Opens a workdir that `save` or the train command wrote."""
-    from cascade_jax import runtime
-
     runtime.configure()
     workdir = Workdir(path)
     config, fingerprint = workdir.read_config()
@@ -160,7 +152,7 @@ def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
 
 def describe_events(
     events: reading.Source, window: Any, horizon: Any = None, **fields: Any
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Returns `cascade,status,start,observed,growth`; the arguments are those of `fit`."""
     found = reading.read_events(events, **given(fields))
     span = units.parse_span(as_text(window), as_text(horizon), found.unit_seconds)

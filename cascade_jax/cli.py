@@ -6,15 +6,14 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from absl import flags
+lazy from ml_collections import ConfigDict
 
 from cascade_jax import terminal
 from cascade_jax.errors import Interrupted, UserError, is_out_of_memory
-
-if TYPE_CHECKING:
-    from ml_collections import ConfigDict
+lazy from cascade_jax import files, settings
 
 _OVERRIDE = "--config."
 _CONFIG = (
@@ -39,8 +38,8 @@ _READING_FLAGS = {
 class Command:
     """A command's own absl flags, kept apart from those that libraries define.
 
-    Pass `flag_values=command.flags` when defining one. Heavy imports belong inside the function
-    given to `run`, so that --help and a bad flag answer at once.
+    Pass `flag_values=command.flags` when defining one. A command's heavy imports are `lazy`,
+    so that --help and a bad flag answer at once.
     """
 
     def __init__(self, description: str | None, *, takes_config: bool = False) -> None:
@@ -62,10 +61,8 @@ class Command:
         for name, meaning in (_READING_FLAGS | tweets).items():
             flags.DEFINE_string(name, "", meaning, flag_values=self.flags)
 
-    def config(self) -> "ConfigDict":
+    def config(self) -> ConfigDict:
         """The config that the flags describe."""
-        from cascade_jax import settings
-
         return settings.load_config(self.flags.config, self.overrides)
 
     def run(self, main: Callable[[Any], int | None]) -> NoReturn:
@@ -117,8 +114,6 @@ class Command:
 
 def require_files(*paths: str) -> None:
     """Refuses a local file that is named but missing, without the imports that reading needs."""
-    from cascade_jax import files
-
     for path in paths:
         if path and files.is_local(path) and not os.path.exists(os.path.expanduser(path)):
             raise UserError(f"There is no file {path}.")

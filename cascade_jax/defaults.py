@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from ml_collections import ConfigDict
 
-Range = tuple[Callable[[float], bool], str]
+type Range = tuple[Callable[[float], bool], str]
 POSITIVE: Range = (lambda value: value > 0, "above 0")  # Numbers that RANGES does not list.
 _FRACTION: Range = (lambda value: 0 <= value < 1, "at least 0 and below 1")
 _NOT_NEGATIVE: Range = (lambda value: value >= 0, "at least 0")

@@ -9,14 +9,13 @@ from typing import Any
 from absl import flags
 
 from cascade_jax import cli
+lazy from cascade_jax import outputs
+lazy from cascade_jax.data import reading, summary, units
 
 
 def main(options: Any) -> None:
     """Describes as the flags say."""
     cli.require_files(options.input, options["items"].value)
-
-    from cascade_jax import outputs
-    from cascade_jax.data import reading, summary, units
 
     units.check_span(options.window, options.horizon)
     if options.output:

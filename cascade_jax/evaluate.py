@@ -9,22 +9,20 @@ from typing import Any
 from absl import flags
 
 from cascade_jax import cli
+lazy from cascade_jax import api, files
+lazy from cascade_jax.daily import scores as daily
+lazy from cascade_jax.evaluation import tables
+lazy from cascade_jax.workdir import Workdir
 
 
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Evaluates as the flags say."""
-    from cascade_jax.workdir import Workdir
-
     workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
     workdir.read_config()
     cli.require_files(options.input, fields["items"], options.tweets)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
     with workdir.locked():  # Else training could replace the model that the report is about.
-        from cascade_jax import api, files
-        from cascade_jax.daily import scores as daily
-        from cascade_jax.evaluation import tables
-
         model, report = api.load(workdir.path), workdir.report_file
         scores = model.evaluate(options.input or None, report=report, **fields)
         files.write_json(workdir.evaluation_file, scores)

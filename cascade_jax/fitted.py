@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -24,11 +24,8 @@ class Storable(Protocol):
         """Everything to store in model.npz."""
 
 
-Kind = TypeVar("Kind", bound=Storable)
-
-
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Fitted(Generic[Kind]):
+class Fitted[Kind: Storable]:
     """A trained model with its run's results.
 
     Attributes:

@@ -6,19 +6,19 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
+lazy import pandas as pd
+lazy import xlsxwriter
+lazy from pyarrow import parquet
 
 from cascade_jax import files
 from cascade_jax.data import arrow, times
 from cascade_jax.data.sources import quote
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 _MAX_SHEET_ROWS = 2**20 - 1
@@ -53,14 +53,14 @@ def destination(path: epath.PathLike) -> epath.Path:
     return epath.Path(os.path.realpath(target)) if os.path.islink(target) else target
 
 
-def write_table(table: "pa.Table | pd.DataFrame", path: epath.PathLike) -> None:
+def write_table(table: pa.Table | pd.DataFrame, path: epath.PathLike) -> None:
     """Writes the kind of file that the suffix names. Null and NaN become empty cells."""
     check_output(path)
     with files.writing(destination(path)) as temporary:
         dump_table(table, temporary, epath.Path(path).suffix.lower())
 
 
-def dump_table(table: "pa.Table | pd.DataFrame", path: epath.Path, suffix: str) -> None:
+def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) -> None:
     """Writes one of `SUFFIXES` straight to a file."""
     if not isinstance(table, pa.Table):
         table = pa.Table.from_pandas(table, preserve_index=False)
@@ -106,16 +106,12 @@ def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
 
 
 def _to_parquet(table: pa.Table) -> bytes:
-    from pyarrow import parquet
-
     data = io.BytesIO()
     parquet.write_table(table, data)
     return data.getvalue()
 
 
 def _to_workbook(table: pa.Table) -> bytes:
-    import xlsxwriter
-
     if len(table) > _MAX_SHEET_ROWS:
         raise UserError(
             f"A worksheet holds {_MAX_SHEET_ROWS:,} rows, not {len(table):,}. Write CSV or Parquet."

@@ -3,6 +3,8 @@
 python -m cascade_jax.parity --config=hepph [--state_dict=twin.pt] [--seeds=5]
 """
 
+import atexit
+import gc
 import importlib.util
 import os
 from typing import Any
@@ -11,6 +13,10 @@ from absl import flags
 
 from cascade_jax import cli
 from cascade_jax.errors import UserError
+lazy from cascade_jax import runtime
+lazy from cascade_jax.data.dataset import load_dataset
+lazy from cascade_jax.evaluation.tables import format_table
+lazy from cascade_jax.reference import compare, full_runs
 
 
 def main(options: Any, command: cli.Command) -> int:
@@ -19,12 +25,7 @@ def main(options: Any, command: cli.Command) -> int:
     if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
         raise UserError("parity needs PyTorch and PyG: pip install torch torch_geometric")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Leave PyTorch some GPU.
-
-    from cascade_jax import runtime
-    from cascade_jax.data.dataset import load_dataset
-    from cascade_jax.evaluation.tables import format_table
-    from cascade_jax.reference import compare, full_runs
-
+    atexit.unregister(gc.freeze)  # Triton reports what is never collected as a leak.
     runtime.configure()
     found = compare.compare(config, load_dataset(config), state_dict=options.state_dict)
     if options.seeds:

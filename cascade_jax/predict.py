@@ -7,32 +7,29 @@ python -m cascade_jax.predict --workdir=runs/views --input=new.csv --output=view
 """
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
+lazy import pyarrow as pa
 
 from cascade_jax import cli
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cascade_jax.question import Question
-    from cascade_jax.workdir import Workdir
+lazy from cascade_jax import outputs, provenance, runtime
+lazy from cascade_jax.cascades import forecasting, inputs, watchlist
+lazy from cascade_jax.cascades.trained import Trained
+lazy from cascade_jax.daily import forecasting as daily
+lazy from cascade_jax.daily.trained import TrainedDaily
+lazy from cascade_jax.models.registry import DAILY_MODELS
+lazy from cascade_jax.question import Question
+lazy from cascade_jax.workdir import Workdir
 
 
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
-    from cascade_jax.workdir import Workdir
-
     workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
     config, _ = workdir.read_config()
     sources = [options.input, fields["items"], options.tweets, *options.promotion]
     cli.require_files(*sources)
-
-    from cascade_jax import outputs, provenance, runtime
-    from cascade_jax.models.registry import DAILY_MODELS
-    from cascade_jax.question import Question
 
     question = Question(
         horizon=options.horizon,
@@ -55,25 +52,19 @@ def main(options: Any) -> None:
 
 
 def _cascades(
-    options: Any, workdir: "Workdir", question: "Question", fields: dict[str, Any]
-) -> "tuple[pa.Table, str]":
-    from cascade_jax.cascades import forecasting, inputs, watchlist
-    from cascade_jax.cascades.trained import Trained
-
+    options: Any, workdir: Workdir, question: Question, fields: dict[str, Any]
+) -> tuple[pa.Table, str]:
     inputs.refuse_daily(fields | ({"promotion": options.promotion} if options.promotion else {}))
     forecast = forecasting.forecast(Trained.read(workdir), options.input, question, **fields)
     return forecast.table, watchlist.summarise(forecast, question, options.top)
 
 
 def _daily(
-    options: Any, workdir: "Workdir", question: "Question", fields: dict[str, Any]
-) -> "tuple[pa.Table, str]":
-    from cascade_jax.daily import forecasting
-    from cascade_jax.daily.trained import TrainedDaily
-
+    options: Any, workdir: Workdir, question: Question, fields: dict[str, Any]
+) -> tuple[pa.Table, str]:
     trained = TrainedDaily.read(workdir)
-    table = forecasting.forecast(trained, options.input, question, options.promotion, **fields)
-    return table, forecasting.summarise(trained, table, question, options.top)
+    table = daily.forecast(trained, options.input, question, options.promotion, **fields)
+    return table, daily.summarise(trained, table, question, options.top)
 
 
 if __name__ == "__main__":

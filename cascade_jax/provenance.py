@@ -40,9 +40,9 @@ def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str
 def protected(config: ConfigDict, workdir: Workdir, *sources: str) -> list[Any]:
     """The files that an output must not replace: `sources`, the run's own, and its data."""
     paths: list[Any] = [x for x in sources if x]
-    paths += [x for place in training_files(config, workdir) for x in place.values()]
+    paths += [*place.values() for place in training_files(config, workdir)]
     folders = [x for path in paths if (x := epath.Path(path).expanduser()).is_dir()]
-    paths += [x for folder in folders for x in daily_reading.tables_in(folder).values()]
+    paths += [*daily_reading.tables_in(folder).values() for folder in folders]
     return [*paths, workdir.config_file, workdir.metrics_file, workdir.model_file]
 
 

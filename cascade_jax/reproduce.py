@@ -12,6 +12,8 @@ from typing import Any
 from absl import flags
 
 from cascade_jax import cli
+lazy from cascade_jax import runtime
+lazy from cascade_jax.reproduction import plan, study
 
 _CHOICES = {
     "windows": "As in 3y,5y. By default the paper's for its protocols, else the config's.",
@@ -29,11 +31,7 @@ def main(options: Any, command: cli.Command) -> None:
     if not config.data.name:
         cli.require_files(config.data.path, config.data["items"])
 
-    from cascade_jax import runtime
-
     runtime.configure()
-
-    from cascade_jax.reproduction import plan, study
 
     choices = {name: options[name].value for name in _CHOICES}
     runs = plan.Plan.of(config, quick=options.quick, overrides=command.overrides, **choices)

@@ -5,6 +5,7 @@ import os
 import sys
 
 import platformdirs
+lazy import jax
 
 from cascade_jax.errors import UserError
 
@@ -35,8 +36,6 @@ def configure() -> None:
 
 def join_cluster(coordinator: str, num_processes: int | None, process_id: int | None) -> None:
     """Connects to the other processes of a run; "auto" asks Cloud TPU or Slurm who they are."""
-    import jax
-
     if coordinator == "auto":
         jax.distributed.initialize()
     elif num_processes is None or process_id is None or process_id >= num_processes:

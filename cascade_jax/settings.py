@@ -79,7 +79,7 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
         read, wanted = _READERS.get(type(flat[name]), (str, "text"))
         try:
             flat[name] = read(str(value))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise UserError(f"{name} must be {wanted}, not {value!r}.") from None
     _check(flat)
     changed = config.copy_and_resolve_references()

@@ -15,13 +15,12 @@ from absl import flags
 
 from cascade_jax import cli
 from cascade_jax.errors import UserError
+lazy from cascade_jax import outputs
+lazy from cascade_jax.data import daily_simulator, simulator, units
 
 
 def main(options: Any) -> None:
     """Simulates as the flags say."""
-    from cascade_jax import outputs
-    from cascade_jax.data import simulator, units
-
     outputs.check_output(options.output)
     if options.videos:
         return _videos(options)
@@ -38,9 +37,6 @@ def main(options: Any) -> None:
 
 
 def _videos(options: Any) -> None:
-    from cascade_jax import outputs
-    from cascade_jax.data import daily_simulator
-
     if options.tweets:
         outputs.check_output(options.tweets, inputs=[options.output])
     series = daily_simulator.simulate(items=options.videos, days=options.days, seed=options.seed)

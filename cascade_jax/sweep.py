@@ -10,7 +10,7 @@ import itertools
 import queue
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from etils import epath
@@ -19,8 +19,6 @@ from ml_collections import ConfigDict
 from cascade_jax import experiment, settings, threads
 from cascade_jax.errors import Interrupted, UserError
 from cascade_jax.training.preemption import Stop
-
-Result = TypeVar("Result")
 
 
 def expand(config: ConfigDict, sweeps: Sequence[str]) -> dict[str, ConfigDict]:
@@ -56,7 +54,7 @@ def folder_name(text: str) -> str:
     return urllib.parse.quote(text, safe="=,")
 
 
-def run_all(runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
+def run_all[Result](runs: Mapping[str, Callable[..., Result]]) -> dict[str, Result]:
     """Starts runs in their order as cores or devices come free, and returns results by name.
 
     Each is called with the `devices`, `stop` and `label` of a `Run`. One that fails does not hold

@@ -15,6 +15,8 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
+lazy from cascade_jax import files
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 logger = logging.getLogger("cascade_jax")
@@ -93,7 +95,6 @@ def stopping_on_signals() -> contextlib.AbstractContextManager[None]:
 
     An exception would not do: imports turn it into others, and JAX's callbacks swallow it.
     """
-    from cascade_jax import files
 
     def stop(number: int, _frame: object) -> None:
         files.abandon()

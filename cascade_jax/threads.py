@@ -3,20 +3,17 @@
 import concurrent.futures
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 def cores() -> int:
     """How many this process may use; under Slurm or `taskset`, fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item], *, most: int = 8) -> list[Result]:
+def each[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], *, most: int = 8
+) -> list[Result]:
     """Does `work` on every item, in a thread for each core up to `most`, and keeps the order."""
     if len(items := list(items)) == 1:  # In this thread, where Ctrl-C can interrupt it.
         return [work(items[0])]
@@ -24,7 +21,7 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], *, most: int = 8
         return list(pool.map(work, items))
 
 
-def in_background(
+def in_background[Result](
     work: Callable[..., Result], *arguments: Any
 ) -> concurrent.futures.Future[Result]:
     """Starts `work` in a thread, which an error or an interrupt in this one does not wait for."""

@@ -15,6 +15,13 @@ from absl import flags
 
 from cascade_jax import cli
 from cascade_jax.errors import UserError
+lazy from cascade_jax import experiment, runtime, sweep
+lazy from cascade_jax.daily import scores as daily
+lazy from cascade_jax.data.tables import MissingColumn
+lazy from cascade_jax.evaluation import tables as cascades
+lazy from cascade_jax.models.registry import DAILY_MODELS
+lazy from cascade_jax.training.preemption import Stop
+lazy from cascade_jax.workdir import Workdir
 
 _KINDS = {
     False: "This model is for events; daily views take --config=views and its models.",
@@ -25,16 +32,11 @@ _KINDS = {
 @cli.without_sklearn()
 def main(options: Any, config: Any) -> None:
     """Trains as the flags say."""
-    from cascade_jax.workdir import Workdir
-
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}"
     if not options.sweep:
         Workdir(workdir).check_owner(config)
         if not config.data.name:
             cli.require_files(config.data.path, config.data["items"], config.data.tweets)
-
-    from cascade_jax import runtime
-    from cascade_jax.training.preemption import Stop
 
     runtime.configure()
     if options.coordinator:
@@ -46,12 +48,6 @@ def main(options: Any, config: Any) -> None:
 
 
 def _train(config: Any, workdir: str, sweeps: list[str], stop: Any) -> None:
-    from cascade_jax import experiment, sweep
-    from cascade_jax.daily import scores as daily
-    from cascade_jax.data.tables import MissingColumn
-    from cascade_jax.evaluation import tables as cascades
-    from cascade_jax.models.registry import DAILY_MODELS
-
     tables = daily if config.model.name in DAILY_MODELS else cascades
     logger = logging.getLogger("cascade_jax")
     if sweeps:

@@ -12,22 +12,20 @@ from absl import flags
 
 from cascade_jax import cli
 from cascade_jax.errors import UserError
+lazy from cascade_jax import outputs, provenance, runtime
+lazy from cascade_jax.daily import whatif
+lazy from cascade_jax.daily.trained import TrainedDaily
+lazy from cascade_jax.models.registry import DAILY_MODELS
+lazy from cascade_jax.workdir import Workdir
 
 
 @cli.without_sklearn()
 def main(options: Any) -> None:
     """Answers as the flags say."""
-    from cascade_jax.workdir import Workdir
-
     workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
     config, _ = workdir.read_config()
     sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
     cli.require_files(*sources)
-
-    from cascade_jax import outputs, provenance, runtime
-    from cascade_jax.daily import whatif
-    from cascade_jax.daily.trained import TrainedDaily
-    from cascade_jax.models.registry import DAILY_MODELS
 
     names = ("measure", "days", "dose", "day", "baseline", "simulations")
     question = whatif.WhatIf(**{name: options[name].value for name in names})

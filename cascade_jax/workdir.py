@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from cascade_jax import defaults, files, settings
 from cascade_jax.errors import UserError, is_out_of_memory
+lazy from cascade_jax import archive
 
 FORMAT_VERSION = 1
 # Fields that may change between the sittings of one run. Data is compared by content instead.
@@ -82,8 +83,6 @@ class Workdir:
     @contextlib.contextmanager
     def stored_model(self) -> Iterator[tuple[ConfigDict, dict[str, Any]]]:
         """Yields the config and the tree in model.npz. A failure to rebuild it counts as damage."""
-        from cascade_jax import archive
-
         config, fingerprint = self.read_config()
         if not self.model_file.exists():
             raise UserError(
@@ -100,7 +99,7 @@ class Workdir:
                     "Restore the two files of one run, or train in another --workdir."
                 )
             yield config, tree
-        except (UserError, OSError, ImportError):
+        except UserError, OSError, ImportError:
             raise
         except Exception as error:  # Every model and library fails in its own way.
             if is_out_of_memory(error):
@@ -147,8 +146,6 @@ class Workdir:
         Both are complete before either replaces an earlier one, and what described an earlier
         model goes first. So no failure leaves one model beside the scores of another.
         """
-        from cascade_jax import archive
-
         scores = files.as_json(metrics)
         with files.writing(self.metrics_file) as new_metrics:
             new_metrics.write_bytes(scores)
@@ -190,7 +187,7 @@ def _read_object(path: epath.Path) -> dict[str, Any] | None:
     """None unless the file holds a JSON object."""
     try:
         value = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return value if isinstance(value, dict) else None
 

@@ -10,7 +10,7 @@ if ! python3 -m pip --version >/dev/null 2>&1; then
 fi
 # The images' own Python is too old for JAX, and uv fetches a newer one.
 python3 -m pip install --quiet --upgrade --target .tools uv
-.tools/bin/uv venv --quiet --allow-existing --python 3.11 .venv
+.tools/bin/uv venv --quiet --allow-existing --python 3.15 .venv
 
 packages=(--editable . 'jax[tpu]' gcsfs)
 if [[ -e requirements.txt ]]; then

@@ -8,6 +8,7 @@ import hypothesis
 import pytest
 
 import cascade_jax
+from cascade_jax import runtime
 
 # Set through the environment, so that the commands that tests start inherit them.
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -20,8 +21,6 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_configure():
-    from cascade_jax import runtime
-
     runtime.configure()
 
 

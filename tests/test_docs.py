@@ -102,11 +102,10 @@ def test_the_declared_dependencies_are_those_imported():
         return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
 
     source = "".join(read(x) for x in ROOT.glob("cascade_jax/**/*.py"))
-    statement = r"^ *(?:import (\w+)|from (\w+)[\w.]* import )"
+    statement = r"^ *(?:lazy )?(?:import (\w+)|from (\w+)[\w.]* import )"
     modules = {"".join(x) for x in re.findall(statement, source, re.MULTILINE)}
     modules -= {"cascade_jax", "torch", "torch_geometric"}  # The last two are an extra.
     providers = importlib.metadata.packages_distributions()
     imported = {plain(x) for module in modules for x in providers.get(module, [])}
     project = tomllib.loads(read(ROOT / "pyproject.toml"))["project"]
-    wanted = [x for x in project["dependencies"] if ">=" in x]  # Others only rule out a release.
-    assert imported == set(map(plain, wanted))
+    assert imported == set(map(plain, project["dependencies"]))

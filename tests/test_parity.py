@@ -1,18 +1,21 @@
+import importlib.util
+
 import jax
 import numpy as np
 import pytest
-from builders import tiny_config, tiny_flags
+from builders import run, tiny_config, tiny_flags
+lazy import torch
 
 from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.paper import PaperModel
+lazy from cascade_jax.reference import compare, convert, twin
+lazy from cascade_jax.reference.training import TwinTrainer
 
-torch = pytest.importorskip("torch")
-pytest.importorskip("torch_geometric")
-
-from cascade_jax.reference import compare, convert, twin  # noqa: E402
-from cascade_jax.reference.training import TwinTrainer  # noqa: E402
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("torch_geometric"), reason="needs the extra `parity`"
+)
 
 
 def failures(config, **options):
@@ -79,8 +82,9 @@ def test_a_state_dict_that_does_not_fit_is_refused(tmp_path):
 def test_the_command_exits_with_1_on_a_mismatch(command):
     config = tiny_config()
     state = TwinTrainer(config, load_dataset(config)).twin.state_dict()
-    line = "parity " + " ".join(flag for flag in tiny_flags("") if "workdir" not in flag)
+    flags = [flag for flag in tiny_flags("") if "workdir" not in flag]
     torch.save(state, "good.pt")
-    assert "FAIL" not in command(f"{line} --state_dict=good.pt")
+    printed = run("parity", *flags, "--state_dict=good.pt")  # Leaks show as the process ends.
+    assert "FAIL" not in printed and printed.endswith(" ok\n")
     torch.save(state | {"alpha": state["alpha"] * np.nan}, "bad.pt")
-    assert "FAIL" in command(f"{line} --state_dict=bad.pt", status=1)
+    assert "FAIL" in command(f"parity {' '.join(flags)} --state_dict=bad.pt", status=1)

@@ -20,6 +20,7 @@ from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut, Rates
 from cascade_jax.models.features import five_points
 from cascade_jax.models.past_success import PastSuccess
+from cascade_jax.models.registry import model_class
 from cascade_jax.processes import clock
 from cascade_jax.processes.single import Hawkes
 
@@ -108,8 +109,6 @@ def test_the_report_shows_the_process(tmp_path):
 
 
 def test_a_daily_models_name_points_to_its_config():
-    from cascade_jax.models.registry import model_class
-
     with pytest.raises(UserError, match="--config=views"):
         model_class("hip")
 

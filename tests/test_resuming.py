@@ -78,7 +78,7 @@ def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(tmp_path, undis
     wait_for(tmp_path, "*[0-9]", process)
     wait_for(tmp_path, "*tmp*", process)  # The next save is under way.
     process.send_signal(number)
-    finish(process, -number if number == signal.SIGKILL else 128 + number)
+    assert "leaked" not in finish(process, -number if number == signal.SIGKILL else 128 + number)
     assert not (tmp_path / "metrics.json").exists()
     assert "Resuming" in run("train", *tiny_flags(tmp_path, **LONG))
     assert_same(tmp_path, undisturbed)
@@ -93,8 +93,7 @@ def test_a_moved_run_survives_a_full_disk_and_a_damaged_checkpoint(tmp_path, und
         return {x: x.is_file() and x.read_bytes() for x in found}
 
     if hasattr(resource, "prlimit"):  # Linux.
-        no_pyc = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python 3.11 would keep a truncated one.
-        before, process = results(), start("train", *tiny_flags(workdir, **LONG), env=no_pyc)
+        before, process = results(), start("train", *tiny_flags(workdir, **LONG))
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
         assert f"Cannot write {workdir}/checkpoints/" in finish(process, 1).splitlines()[-1]
         assert results() == before

@@ -10,7 +10,6 @@ import resource
 import shutil
 import subprocess
 import sys
-from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -60,8 +59,7 @@ def files_up_to(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        with mock.patch("sys.dont_write_bytecode", True):  # Python 3.11 keeps a truncated .pyc.
-            yield
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 

@@ -27,7 +27,7 @@ def assess(
     trained: Trained,
     fingerprint: str,
     workdir: Workdir | None,
-    source: "reading.Source | None" = None,
+    source: reading.Source | None = None,
     *,
     threshold: str | float | None = None,
     observed: int | None = None,

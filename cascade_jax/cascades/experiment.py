@@ -1,7 +1,7 @@
 """A run on cascades: data in, a trained model and its scores out."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -12,15 +12,13 @@ from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.models.registry import Model, model_class
-
-if TYPE_CHECKING:
-    from cascade_jax.training.loop import Run
+lazy from cascade_jax.training.loop import Run
 
 BASELINES = ("trees", "constant")
 
 
 def fit_and_score(
-    config: ConfigDict, dataset: Dataset, run: "Run", baselines: Mapping[str, Model] | None = None
+    config: ConfigDict, dataset: Dataset, run: Run, baselines: Mapping[str, Model] | None = None
 ) -> tuple[Trained, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
     name, test = config.model.name, dataset.test

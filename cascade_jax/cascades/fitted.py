@@ -1,9 +1,10 @@
 """The Python interface to a model of cascades. See docs/python.md."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from etils import epath
+lazy import pandas as pd
 
 from cascade_jax.cascades import assessment, forecasting
 from cascade_jax.cascades.trained import Trained
@@ -11,9 +12,7 @@ from cascade_jax.data import reading
 from cascade_jax.evaluation.metrics import COVERAGE
 from cascade_jax.fitted import Fitted, as_text, check_report, given, write_report
 from cascade_jax.question import Question
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from cascade_jax.evaluation.report import render
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -30,7 +29,7 @@ class FittedModel(Fitted[Trained]):
         age: Any = None,
         coverage: float = COVERAGE,
         **fields: Any,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Forecasts every cascade, in order of first appearance.
 
         Args:
@@ -58,7 +57,7 @@ class FittedModel(Fitted[Trained]):
 
     def evaluate(
         self,
-        events: "reading.Source | None" = None,
+        events: reading.Source | None = None,
         *,
         report: epath.PathLike | None = None,
         threshold: float | str | None = None,
@@ -81,7 +80,5 @@ class FittedModel(Fitted[Trained]):
             self.trained, self.fingerprint, self.workdir, events, **given(fields)
         )
         if report is not None:
-            from cascade_jax.evaluation.report import render  # Matplotlib is slow to import.
-
             write_report(report, render(scored, self.metrics.get("curve", [])))
         return scored.scores

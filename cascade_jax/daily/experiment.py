@@ -1,7 +1,7 @@
 """A run on daily series: data in, a trained model and its scores out."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow.compute as pc
 from ml_collections import ConfigDict
@@ -14,9 +14,7 @@ from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
 from cascade_jax.volume.interface import DailyModel, daily_class
 from cascade_jax.workdir import Workdir
-
-if TYPE_CHECKING:
-    from cascade_jax.training.loop import Run
+lazy from cascade_jax.training.loop import Run
 
 BASELINES = ("last_week", "ridge")
 _SHARING = ("rnn_mas", "hip")  # The models in which an item or a group can have parameters.
@@ -43,7 +41,7 @@ def load_start(config: ConfigDict) -> DailyModel | None:
 
 
 def fit_and_score(
-    config: ConfigDict, dataset: DailyDataset, run: "Run", start: DailyModel | None = None
+    config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None = None
 ) -> tuple[TrainedDaily, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
     if config.model.sharing not in ("auto", "all") and config.model.name not in _SHARING:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from etils import epath
+lazy import pandas as pd
 
 from cascade_jax import fitted, outputs, provenance
 from cascade_jax.daily import forecasting, scores
@@ -15,9 +16,9 @@ from cascade_jax.data.daily_windows import Windows
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import COVERAGE
 from cascade_jax.question import Question
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from cascade_jax.daily import whatif
+lazy from cascade_jax.daily.experiment import load_dataset
+lazy from cascade_jax.daily.report import render
 
 logger = logging.getLogger("cascade_jax")
 
@@ -40,7 +41,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         threshold: float | None = None,
         coverage: float = COVERAGE,
         **fields: Any,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Forecasts every item's views from the window to the horizon.
 
         Args:
@@ -65,7 +66,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
 
     def evaluate(
         self,
-        series: "reading.Source | None" = None,
+        series: reading.Source | None = None,
         *,
         report: epath.PathLike | None = None,
         **fields: Any,
@@ -91,14 +92,10 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
             "seen_in_training": int(self.trained.has_seen(windows).sum()),
         }
         if report is not None:
-            from cascade_jax.daily.report import render  # Matplotlib is slow to import.
-
             fitted.write_report(report, render(scored, found, self.metrics.get("curve", [])))
         return found
 
     def _test_set(self) -> Windows:
-        from cascade_jax.daily.experiment import load_dataset
-
         config = self.trained.config
         test = provenance.read_training(config, self.fingerprint, self.workdir, load_dataset).test
         if len(test) == 0:
@@ -117,13 +114,13 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
     def whatif(
         self,
         measure: str,
-        series: "reading.Source | None" = None,
+        series: reading.Source | None = None,
         *,
         promotion: Any = None,
-        users: "reading.Source | None" = None,
+        users: reading.Source | None = None,
         plot: epath.PathLike | None = None,
         **fields: Any,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Simulates the model from a fresh start. The results show correlation, not cause.
 
         Args:
@@ -134,8 +131,6 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
             plot: A .png, .svg or .pdf file to write.
             fields: Also `days`, `dose`, `day`, `baseline` and `simulations`.
         """
-        from cascade_jax.daily import whatif
-
         own = {
             x.name: fields.pop(x.name)
             for x in dataclasses.fields(whatif.WhatIf)

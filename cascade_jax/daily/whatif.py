@@ -4,11 +4,12 @@ import dataclasses
 import logging
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
+lazy from matplotlib.figure import Figure
 
 from cascade_jax import files, outputs
 from cascade_jax.daily import figures, forecasting, inputs, voices
@@ -23,9 +24,6 @@ from cascade_jax.evaluation.drawing import as_image
 from cascade_jax.evaluation.tables import format_table
 from cascade_jax.volume import effects
 from cascade_jax.volume.interface import Response, Responsive, Spreading
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MEASURES = ("unseen", "promotion", "loudness")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -79,7 +77,7 @@ class Answer:
 
     table: pa.Table
     summary: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[[], Figure]
 
     def plot(self, path: epath.PathLike) -> None:
         """Writes the kind of image that the suffix names."""
@@ -99,9 +97,9 @@ class _Subjects:
 def answer(
     trained: TrainedDaily,
     question: WhatIf,
-    source: "reading.Source | None" = None,
+    source: reading.Source | None = None,
     promotion: Any = None,
-    users: "reading.Source | None" = None,
+    users: reading.Source | None = None,
     **fields: Any,
 ) -> Answer:
     """Answers for the items of `source`, or else for those that the model keeps."""
@@ -134,7 +132,7 @@ def answer(
 
 
 def _subjects(
-    trained: TrainedDaily, source: "reading.Source | None", fields: dict[str, Any]
+    trained: TrainedDaily, source: reading.Source | None, fields: dict[str, Any]
 ) -> _Subjects:
     if not isinstance(model := trained.model, Responsive):
         raise UserError(

@@ -71,7 +71,7 @@ class Tweets:
 
     def take(
         self, rows: np.ndarray, first: float | np.ndarray = 0.0, days: float | np.ndarray = np.inf
-    ) -> "Tweets":
+    ) -> Tweets:
         """The tweets of rows [rows] in the `days` from `first` (whole; or [rows]), timed anew."""
         first = np.broadcast_to(first, len(rows))
         span = np.floor(self.time.max(initial=0)) + 2
@@ -89,7 +89,7 @@ class Tweets:
             users=self.users,
         )
 
-    def plus(self, other: "Tweets", delay: float = 0.0) -> "Tweets":
+    def plus(self, other: Tweets, delay: float = 0.0) -> Tweets:
         """Adds those of `other`, about the same rows, `delay` days later. Users are lost."""
         pairs = [(self.row, other.row), (self.time, other.time + delay)]
         row, time, followers = map(np.concatenate, [*pairs, (self.followers, other.followers)])
@@ -128,7 +128,7 @@ class Items:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: np.ndarray) -> "Items":
+    def take(self, rows: np.ndarray) -> Items:
         """Selects items [rows]; repeats are allowed."""
         texts = {x: arrow.take(getattr(self, x), rows) for x in ("ids", "channel", "category")}
         return Items(**texts, uploaded=self.uploaded[rows])

@@ -3,19 +3,16 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
+lazy import pandas as pd
 
 from cascade_jax.data import arrow, dates, ids, numbers, sources, tables, times, units
 from cascade_jax.data.sources import Column
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_DAYS = 20_000  # Of one item: 54 years.
 # Our name for each column of the daily, items and tweets tables, and the others that it goes by.
@@ -88,7 +85,7 @@ class _ByDay(tables.Wanted):
 
 
 def read_cells(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     renamed: Mapping[str, str],
     kind: str = "views",
     *,
@@ -141,7 +138,7 @@ def _all_differ(column: Column) -> bool:
 
 
 def _read_wide(
-    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], main: bool
+    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], main: bool
 ) -> tables.Table | None:
     """The table, if it has `item` and columns for at least two days."""
     own = wanted(["item", *FACTS * main], ["item"], renamed, main=main)
@@ -193,7 +190,7 @@ def _stack(by_day: Mapping[str, Column]) -> Column:
     kind = pa.string() if any(map(arrow.is_text, parts)) else pa.float64()
     try:
         chunks = [arrow.whole(part.cast(kind, safe=False)) for part in parts]
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise UserError("A column for a day holds something other than counts.") from None
 
     def where(cell: int) -> str:

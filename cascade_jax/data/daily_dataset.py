@@ -4,19 +4,16 @@ import dataclasses
 import functools
 import hashlib
 import logging
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
+lazy from ml_collections import ConfigDict
 
 from cascade_jax.data import arrow, dataset, splits, units
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily_windows import Windows, cut
 from cascade_jax.data.events import ranges
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from ml_collections import ConfigDict
 
 MAX_HORIZON = 1000
 FOLDS = 5
@@ -90,7 +87,7 @@ def parse_days(text: str, what: str) -> int:
     return int(days)
 
 
-def parse_span(data: "ConfigDict") -> tuple[int, int]:
+def parse_span(data: ConfigDict) -> tuple[int, int]:
     """The window and the horizon of a config's `data` block, in days."""
     if "" in (data.window, data.horizon):
         raise UserError(
@@ -138,7 +135,7 @@ def selection_summary(count: int, removed: dict[str, int]) -> str:
     return dataset.selection_summary(count, removed).replace(" cascades", " items", 1)
 
 
-def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
+def make_dataset(series: Series, config: ConfigDict) -> DailyDataset:
     """Cuts and splits series by `config.data` and `config.seed`."""
     data = config.data
     check_settings(data)
@@ -181,7 +178,7 @@ def make_dataset(series: Series, config: "ConfigDict") -> DailyDataset:
     )
 
 
-def check_settings(data: "ConfigDict") -> None:
+def check_settings(data: ConfigDict) -> None:
     """Refuses what is wrong with the `data` block of a config, whatever the series."""
     parse_span(data)
     if data.split not in _SPLITS:
@@ -192,7 +189,7 @@ def check_settings(data: "ConfigDict") -> None:
 
 
 def _split(
-    windows: Windows, item: np.ndarray, start: np.ndarray, data: "ConfigDict", seed: int
+    windows: Windows, item: np.ndarray, start: np.ndarray, data: ConfigDict, seed: int
 ) -> list[np.ndarray]:
     """Divides windows by their `item` [windows]; those of one or two items, by time.
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from etils import epath
+lazy from ml_collections import ConfigDict
 
 from cascade_jax.data import (
     arrow,
@@ -22,9 +22,6 @@ from cascade_jax.data import (
 )
 from cascade_jax.data.daily import Items, Series
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from ml_collections import ConfigDict
 
 # What the tables in a folder may be called.
 _STEMS = {
@@ -64,8 +61,8 @@ def read_series(
     source: reading.Source,
     *,
     columns: str | Mapping[str, str] = "",
-    items: "reading.Source | None" = None,
-    tweets: "reading.Source | None" = None,
+    items: reading.Source | None = None,
+    tweets: reading.Source | None = None,
     time_unit: str = "",
     unstarted: bool = False,
     ahead: int = 0,
@@ -138,7 +135,7 @@ def refuse_end(end: object) -> None:
         raise UserError("A daily series ends on its last day, so it takes no --end (data.end).")
 
 
-def load_series(data: "ConfigDict") -> Series:
+def load_series(data: ConfigDict) -> Series:
     """Reads the series that the `data` block of a config names."""
     refuse_end(data.end)
     if data.name == "simulated":

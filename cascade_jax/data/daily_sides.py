@@ -4,11 +4,12 @@ import dataclasses
 import logging
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
+lazy import pandas as pd
 
 from cascade_jax.data import (
     arrow,
@@ -23,9 +24,6 @@ from cascade_jax.data import (
 )
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _FOR_ALL = "The plan has no `item` column, so it is taken as every item's."
 _NOT_DAYS = re.compile(r"(?<![a-z])(h|hrs?|hours?|mins?|minutes?|s|secs?|seconds?|ms)(?![a-z])")
@@ -45,7 +43,7 @@ class Users(NamedTuple):
 
 
 def _read(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     kind: str,
     required: list[str],
     optional: tuple[str, ...],
@@ -58,7 +56,7 @@ def _read(
 
 
 def read_items(
-    source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], items: Items | None = None
+    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], items: Items | None = None
 ) -> Items:
     """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists."""
     table = _read(source, "items", ["item"], daily_cells.FACTS, renamed)
@@ -76,7 +74,7 @@ def read_items(
 
 
 def read_tweets(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     renamed: Mapping[str, str],
     series: Series,
     unit: str,
@@ -154,7 +152,7 @@ def _days_since_start(
     return days
 
 
-def read_users(source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str]) -> Users:
+def read_users(source: epath.Path | pd.DataFrame, renamed: Mapping[str, str]) -> Users:
     """Reads `user,followers` and perhaps `cohort`."""
     table = _read(source, "users", ["user", "followers"], ("cohort",), renamed)
     table.require_rows()
@@ -170,12 +168,12 @@ def read_users(source: "epath.Path | pd.DataFrame", renamed: Mapping[str, str]) 
 
 @sources.within_memory()
 def read_promotion(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     renamed: Mapping[str, str],
     series: Series,
     unit: str,
     ahead: int,
-) -> "daily_cells.Cells | Tweets":
+) -> daily_cells.Cells | Tweets:
     """Reads a plan: shares by day or else single tweets, for each item or for all."""
     try:
         cells = daily_cells.read_cells(source, renamed, "shares", needs_item=False)

@@ -88,7 +88,7 @@ class Windows:
         """[rows] log2(total + 1), the scale of an `Estimate`."""
         return np.log2(self.total + 1.0)
 
-    def limited(self, known: Known) -> "Windows":
+    def limited(self, known: Known) -> Windows:
         """Forgets the promotion beyond `known`."""
         tweet_days = min(known.tweet_days, self.tweet_days)
         return dataclasses.replace(
@@ -98,11 +98,11 @@ class Windows:
             tweet_days=tweet_days,
         )
 
-    def question(self, known: Known) -> "Windows":
+    def question(self, known: Known) -> Windows:
         """What `predict` is given: no labels, and no promotion beyond `known`."""
         return dataclasses.replace(self.limited(known), future_views=None)
 
-    def earlier(self, days: int) -> "Windows":
+    def earlier(self, days: int) -> Windows:
         """The same labelled rows, forecast as far ahead but `days` sooner: a shorter window."""
         window, horizon = self.window - days, self.horizon - days
         sooner = self.limited(Known(*(max(known - days, 0) for known in self.known)))
@@ -111,7 +111,7 @@ class Windows:
             sooner, horizon=horizon, views=views[:, :window], future_views=views[:, window:horizon]
         )
 
-    def take(self, rows: np.ndarray) -> "Windows":
+    def take(self, rows: np.ndarray) -> Windows:
         """Selects rows [rows]; repeats are allowed."""
         return dataclasses.replace(
             self,

@@ -6,10 +6,10 @@ import hashlib
 import logging
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
+lazy from ml_collections import ConfigDict
 
 from cascade_jax.data import (
     arrow,
@@ -26,9 +26,6 @@ from cascade_jax.data import (
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.data.global_graph import GlobalGraph
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from ml_collections import ConfigDict
 
 FEW_TO_VALIDATE = 30
 
@@ -95,13 +92,13 @@ class Dataset:
         return digest.hexdigest()[:16]
 
 
-def load_dataset(config: "ConfigDict") -> Dataset:
+def load_dataset(config: ConfigDict) -> Dataset:
     """Reads, filters and splits the data that `config.data` names."""
     check_settings(config.data)
     return make_dataset(load_events(config.data), config)
 
 
-def load_events(data: "ConfigDict") -> Events:
+def load_events(data: ConfigDict) -> Events:
     """Reads the events that the `data` block of a config names."""
     if data.name == "hepph":
         return _ended(hepph.load(data.path), data.end)
@@ -126,7 +123,7 @@ def _ended(events: Events, end: str) -> Events:
     return dataclasses.replace(events, followed=followed)
 
 
-def make_dataset(events: Events, config: "ConfigDict", graph: GlobalGraph | None = None) -> Dataset:
+def make_dataset(events: Events, config: ConfigDict, graph: GlobalGraph | None = None) -> Dataset:
     """Filters and splits events by `config.data` and `config.seed`.
 
     `graph` is what `data.global_graph` names, if that has been read already.
@@ -260,7 +257,7 @@ def check_window(events: Events, window: float) -> None:
         )
 
 
-def check_settings(data: "ConfigDict") -> None:
+def check_settings(data: ConfigDict) -> None:
     """Refuses what is wrong with the `data` block of a config, whatever the events."""
     units.check_span(data.window, data.horizon)
     splits.check(data)

@@ -3,11 +3,11 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
+lazy import pandas as pd
 
 from cascade_jax.data import arrow, counting, ids, numbers, tables, times
 from cascade_jax.data.counting import Rows
@@ -16,9 +16,6 @@ from cascade_jax.data.events import ANONYMOUS
 from cascade_jax.data.recording import Recording
 from cascade_jax.data.sources import EMPTY, Column, quote
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
 COLUMNS = (*_ROLES, DATE_ORDER)  # What `columns` may name.
@@ -51,9 +48,9 @@ def parse_columns(
 
 
 def read_event_table(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     renamed: Mapping[str, str],
-    items: "epath.Path | pd.DataFrame | None",
+    items: epath.Path | pd.DataFrame | None,
     unit: float | None,
     *,
     expect_numbers: bool = False,
@@ -127,7 +124,7 @@ def _read_start(
 
 
 def _read_items(
-    items: "epath.Path | pd.DataFrame", renamed: Mapping[str, str], names: pa.Array
+    items: epath.Path | pd.DataFrame, renamed: Mapping[str, str], names: pa.Array
 ) -> times.Times:
     headers = {
         "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 from pyarrow import csv
+lazy import pooch
 
 from cascade_jax import files
 from cascade_jax.data import arrow, citations, counting, named, sources, units
@@ -93,8 +94,6 @@ def _advice(folder: epath.Path) -> str:
 
 
 def _download(folder: epath.Path, name: str, manual_folder: epath.Path) -> None:
-    import pooch
-
     logger.info("Downloading %s%s to %s", URL, name, folder)
     try:
         with files.write_atomically(folder / name) as temporary:

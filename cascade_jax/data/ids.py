@@ -40,7 +40,7 @@ def as_text(column: Column) -> pa.Array | pa.ChunkedArray:
         values = pa.array(np.nan_to_num(number).astype(np.int64) if whole else number, mask=blank)
     try:
         return values.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise UserError(f"The {column.name} column holds {values.type}, not ids.") from None
 
 

@@ -5,20 +5,17 @@ import logging
 import os
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from etils import epath
+lazy import pandas as pd
 
 from cascade_jax.data import citations, event_table, lines, recording, sources, tables, units
 from cascade_jax.data.events import Events
 from cascade_jax.data.recording import Recording
 from cascade_jax.errors import UserError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "epath.PathLike | pd.DataFrame"
+type Source = epath.PathLike | pd.DataFrame
 
 _PARTS = ("train", "val", "validation", "test")
 _FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
@@ -46,7 +43,7 @@ def read_events(
     source: Source,
     *,
     columns: str | Mapping[str, str] = "",
-    items: "Source | None" = "",
+    items: Source | None = "",
     time_unit: str = "",
     end: str | float = "",
     counting: str = "users",
@@ -83,7 +80,7 @@ def read_events(
     return recording.to_events(found, end, repeats=counting == "paths")
 
 
-def resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":
+def resolve(source: Source | None) -> epath.Path | pd.DataFrame | None:
     """A path or a DataFrame; None for an empty name."""
     if isinstance(source, str | os.PathLike):
         return epath.Path(source).expanduser() if source else None
@@ -93,9 +90,9 @@ def resolve(source: "Source | None") -> "epath.Path | pd.DataFrame | None":
 
 
 def _read_table(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     renamed: Mapping[str, str],
-    items: "epath.Path | pd.DataFrame | None",
+    items: epath.Path | pd.DataFrame | None,
     unit: float | None,
     precedent: Precedent,
 ) -> Recording:
@@ -137,7 +134,7 @@ def _in_usual_unit(found: Recording, unit: float) -> Recording:
 def _read_file(
     path: epath.Path,
     renamed: Mapping[str, str],
-    items: "epath.Path | pd.DataFrame | None",
+    items: epath.Path | pd.DataFrame | None,
     unit: float | None,
     precedent: Precedent,
 ) -> Recording:

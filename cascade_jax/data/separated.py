@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
+lazy from pyarrow import csv as arrow_csv
 
 from cascade_jax.data import arrow, sources
 from cascade_jax.data.sources import Column, quote
@@ -138,8 +139,6 @@ def _last_row(layout: Layout) -> str:
 
 def _parse(data: bytearray, layout: Layout, positions: Collection[int]) -> pa.Table | None:
     """The rows below the header, or None if one is malformed."""
-    from pyarrow import csv as arrow_csv
-
     ended: list[bool] = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:

@@ -6,17 +6,14 @@ So the root's influence, the early timing and the time of day all bear on later 
 """
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+lazy import pandas as pd
 
 from cascade_jax.data import arrow, counting, times, units
 from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events, offsets_of
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FOLLOWED = units.DAY
 FIRST_START = 1_704_067_200  # 2024-01-01 00:00 UTC.
@@ -128,7 +125,7 @@ def _grow(
     )
 
 
-def to_table(events: Events) -> "pd.DataFrame":
+def to_table(events: Events) -> pd.DataFrame:
     """Lists events as `cascade,user,parent,time`, and `followers` if known; a row for each."""
     cascade = np.repeat(np.arange(len(events)), events.sizes)
     parent = events.user[events.parent_indices()]
@@ -147,7 +144,7 @@ def to_table(events: Events) -> "pd.DataFrame":
     return pa.table(columns).to_pandas()
 
 
-def export(events: Events, last: float = SPAN) -> "pd.DataFrame":
+def export(events: Events, last: float = SPAN) -> pd.DataFrame:
     """Lists, with date-times, what is known at the end of the four weeks.
 
     Only cascades that started in the `last` seconds are kept.

@@ -46,19 +46,19 @@ class Column:
         if not good.all():
             raise self.error(int(good.argmin()), problem)
 
-    def take(self, rows: np.ndarray) -> "Column":
+    def take(self, rows: np.ndarray) -> Column:
         """Selects rows [rows], which still know their places."""
         where = self.where  # So that the values left behind can be freed.
         values = arrow.take(self.values, rows)
         return dataclasses.replace(self, values=values, where=lambda row: where(rows[row]))
 
-    def without(self, blank: np.ndarray) -> "Column":
+    def without(self, blank: np.ndarray) -> Column:
         """Empties the values where `blank` [rows] is True."""
         if not blank.any():
             return self
         return dataclasses.replace(self, values=arrow.without(self.values, blank))
 
-    def distinct(self, text: pa.Array | pa.ChunkedArray) -> tuple["Column", pa.Array, np.ndarray]:
+    def distinct(self, text: pa.Array | pa.ChunkedArray) -> tuple[Column, pa.Array, np.ndarray]:
         """Selects the first row for each value of `text` [rows], which has no nulls.
 
         Returns:

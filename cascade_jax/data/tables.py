@@ -8,18 +8,17 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
+lazy import pandas as pd
+lazy from pyarrow import json as arrow_json
+lazy from pyarrow import parquet
 
 from cascade_jax.data import arrow, dates, separated, sources
 from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _PERIOD = "pandas.period"
 
@@ -59,7 +58,7 @@ class Wanted:
         advice: Mapping[str, str],
         *,
         strictly: bool,
-    ) -> "Wanted":
+    ) -> Wanted:
         """Columns under their `usual` names, or those that the user gave.
 
         A column that was given another role does not keep the role of its own name. Unless
@@ -147,7 +146,7 @@ def _plain(name: str) -> str:
 
 
 def read_table(
-    source: "epath.Path | pd.DataFrame",
+    source: epath.Path | pd.DataFrame,
     wanted: Wanted,
     label: str = "The table",
     *,
@@ -185,7 +184,7 @@ def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
     return Table(columns, str(path), layout.header, comma_locale=layout.separator == ";")
 
 
-def _read_frame(frame: "pd.DataFrame", wanted: Wanted, label: str) -> Table:
+def _read_frame(frame: pd.DataFrame, wanted: Wanted, label: str) -> Table:
     if frame.ndim == 1:  # As from groupby(...).sum().
         frame = frame.to_frame()
     if frame.columns.nlevels > 1:  # As from pivot.
@@ -198,9 +197,7 @@ def _read_frame(frame: "pd.DataFrame", wanted: Wanted, label: str) -> Table:
     return Table(columns, label, header)
 
 
-def _to_arrow(series: "pd.Series") -> pa.Array | pa.ChunkedArray:
-    import pandas as pd
-
+def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     with contextlib.suppress(pa.ArrowException, OverflowError):  # Mixed types.
@@ -222,13 +219,9 @@ def _decoded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def _read_parquet(path: epath.Path, wanted: Wanted) -> Table:
-    from pyarrow import parquet
-
     try:
         data = pa.BufferReader(sources.read_bytes(path))
         if _PERIOD.encode() in _extensions(parquet.read_schema(data)):
-            import pandas as pd
-
             pa.array(pd.PeriodIndex([], freq="D"))  # Teaches Arrow that these are no integers.
         file = parquet.ParquetFile(data)
         sources.check_num_rows(file.metadata.num_rows, path)
@@ -250,8 +243,6 @@ def _extensions(schema: pa.Schema) -> list[bytes | None]:
 
 
 def _read_json_lines(path: epath.Path, head: str, wanted: Wanted) -> Table:
-    from pyarrow import json as arrow_json
-
     def where(row: int) -> str:
         return sources.read_lines(path).where(row)
 
@@ -300,7 +291,7 @@ def _objects(lines: Iterable[str], where: Callable[[int], str], *, as_text: bool
     for row, line in enumerate(lines):
         try:
             record = decoder.decode(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             raise UserError(

@@ -4,6 +4,7 @@ import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
+lazy from scipy import special
 
 from cascade_jax.data.dataset import FEW_TO_VALIDATE
 
@@ -141,8 +142,6 @@ def _thinned_chance(
 
     The number passed over is about a gamma variable, which is integrated out over its log-odds.
     """
-    from scipy import special  # Slow to import, and often not needed.
-
     levels = special.expit(np.arange(-18.0, 7.0))
     weights = levels * (1 - levels)
     counts, which = np.unique(count, return_inverse=True)

@@ -17,7 +17,7 @@ from cascade_jax.layers.graphsage import take_rows
 # Counted from 1: 1 to 10, 20 to 100, 200 to 1000.
 POSITIONS = np.unique(np.outer([1, 10, 100], np.arange(1, 11)))
 
-Carry = tuple[jax.Array, jax.Array]
+type Carry = tuple[jax.Array, jax.Array]
 _GATES = "ifgo"
 
 

@@ -161,7 +161,9 @@ class CasCnExamples:
 
         padding = Rows(slots, 0, 0, count=0.0, link=0.0, spread=0.0, root_phi=1.0, gain=1.0)
         inputs = Inputs(
-            Rows(*map(place, rows, padding)), self.event_parent[plan], self.event_bin[plan]
+            Rows(*map(place, rows, padding, strict=True)),
+            self.event_parent[plan],
+            self.event_bin[plan],
         )
         return Batch(inputs, None, self.target[plan], plan != EMPTY)
 

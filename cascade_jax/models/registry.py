@@ -2,7 +2,7 @@
 
 import dataclasses
 import pkgutil
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -12,9 +12,7 @@ from cascade_jax.data.events import Cascades
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.training.history import History
-
-if TYPE_CHECKING:
-    from cascade_jax.training.loop import Run
+lazy from cascade_jax.training.loop import Run
 
 # Named, not imported, so that a command loads only the libraries that its model needs.
 MODELS = {
@@ -53,7 +51,7 @@ class Fit:
         other_ages: More such estimates to calibrate on, with their true log2(growth + 1).
     """
 
-    model: "Model"
+    model: Model
     validation: Estimate
     history: History = dataclasses.field(default_factory=History)
     other_ages: tuple[Estimate, np.ndarray] | None = None
@@ -70,7 +68,7 @@ class Model(Protocol):
         """
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: "Run") -> Fit:
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: Run) -> Fit:
         """Learns from the training cascades, and chooses on the validation ones."""
 
     def predict(self, cascades: Cascades) -> Estimate:

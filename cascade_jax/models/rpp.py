@@ -2,10 +2,11 @@
 
 import dataclasses
 import logging
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from ml_collections import ConfigDict
+lazy import pandas as pd
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
@@ -21,9 +22,6 @@ from cascade_jax.processes.rpp_inputs import Streams
 from cascade_jax.processes.rpp_network import Clocks
 from cascade_jax.processes.rpp_simulation import MAX_SAMPLES, Plan
 from cascade_jax.training import loop
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _LEAST_CAP = 1000
 _LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
@@ -125,7 +123,7 @@ class RppModel:
         max_events: int | None = None,
         method: str = "thinning",
         seed: int | None = 0,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Simulates cascades from one seed, whose `followers` are the usual number if None.
 
         Args:
@@ -136,8 +134,6 @@ class RppModel:
         Returns:
             An event table `cascade,time,followers,capped`, seeds included.
         """
-        import pandas as pd
-
         horizon = self.oldest_age if horizon is None else horizon
         max_events = self.usual_cap if max_events is None else max_events
         check_number("The horizon, in the training data's unit,", horizon, infinite=True)

@@ -9,6 +9,7 @@ import re
 from typing import Any, Self
 
 import numpy as np
+lazy import pandas as pd
 
 from cascade_jax.data import tables, units
 from cascade_jax.errors import UserError
@@ -150,8 +151,6 @@ def _seconds(times: Any) -> tuple[np.ndarray, float | None]:
     except ValueError:
         raise UserError("The times must be one flat list, of one cascade.") from None
     if array.dtype.kind in "OMmU" and array.ndim == 1:
-        import pandas as pd
-
         series = pd.Series(times).infer_objects()
         first = next(iter(series), None)
         if isinstance(first, str | datetime.date) and re.match(r"\d{4}-", str(first)):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-Derivatives = tuple[np.ndarray, ...]  # Values, gradients and Hessians.
-Objective = Callable[[np.ndarray, np.ndarray], Derivatives]
+type Derivatives = tuple[np.ndarray, ...]  # Values, gradients and Hessians.
+type Objective = Callable[[np.ndarray, np.ndarray], Derivatives]
 
 _TOLERANCE = 1e-6  # Of the gain that a step promises.
 _MAX_STEPS = 100

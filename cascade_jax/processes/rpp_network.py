@@ -61,7 +61,7 @@ class Clocks(NamedTuple):
     log_level: Any
     slope: Any
 
-    def later(self, wait: Any) -> "Clocks":
+    def later(self, wait: Any) -> Clocks:
         """The same intensity, counted from after a silence."""
         return Clocks(self.log_level + self.slope * wait[..., None], self.slope)
 

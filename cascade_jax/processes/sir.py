@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import optimize
+lazy from scipy import signal
 
 from cascade_jax.errors import UserError
 from cascade_jax.processes.given import as_numbers, check_number, check_whole, read_seed
@@ -173,8 +174,6 @@ class SIR:
 
     def _final_sizes(self, infectious: np.ndarray, cases: int) -> np.ndarray:
         """From the distribution of the number infectious [counts], one infection at a time."""
-        from scipy import signal  # It is slow to import.
-
         sizes = np.zeros(round(self.population) + 1)
         for size in range(int(cases), len(sizes)):
             susceptible = len(sizes) - 1 - size

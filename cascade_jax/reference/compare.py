@@ -82,7 +82,7 @@ def _load(trainer: TwinTrainer, path: epath.PathLike) -> None:
     try:
         with epath.Path(path).open("rb") as file:
             trainer.twin.load_state_dict(torch.load(file, map_location="cpu", weights_only=True))
-    except (pickle.UnpicklingError, EOFError):
+    except pickle.UnpicklingError, EOFError:
         raise UserError(f"{path} is not a state_dict of plain tensors from torch.save.") from None
     except (RuntimeError, TypeError) as error:
         raise UserError(f"{path} does not fit this config and data. {error}") from None

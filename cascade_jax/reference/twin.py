@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from ml_collections import ConfigDict
 from torch import nn
-from torch_geometric.nn import SAGEConv, global_max_pool, global_mean_pool
-from torch_geometric.nn.pool.select import SelectTopK
 
 from cascade_jax.data.events import Cascades, ranges
+from cascade_jax.reference.pyg import SAGEConv, SelectTopK, global_max_pool, global_mean_pool
 
 POSITIONS = sorted({n * 10**m for n in range(1, 11) for m in range(3)})
 

@@ -28,7 +28,7 @@ _BINS = 14
 _LEAST_IN_BIN = 5
 _MAX_PACED = 20_000
 
-ByWindow = Mapping[str, Cascades]
+type ByWindow = Mapping[str, Cascades]
 
 
 def _colour(index: int) -> str:

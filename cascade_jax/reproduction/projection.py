@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+lazy from sklearn.manifold import TSNE
 
 from cascade_jax import archive, threads
 from cascade_jax.cascades.trained import Trained
@@ -58,7 +59,7 @@ def _kept_or_fitted(workdir: Workdir, vectors: list[np.ndarray]) -> list[np.ndar
     path = workdir.path / "tsne.npz"
     with contextlib.suppress(FileNotFoundError, archive.Damaged):
         kept = archive.read(path)
-        if all(map(np.array_equal, kept["vectors"], vectors)):
+        if all(map(np.array_equal, kept["vectors"], vectors, strict=True)):
             return kept["points"]
     points = threads.each(_tsne, vectors)
     archive.write(path, {"vectors": vectors, "points": points})
@@ -67,8 +68,6 @@ def _kept_or_fitted(workdir: Workdir, vectors: list[np.ndarray]) -> list[np.ndar
 
 def _tsne(vectors: np.ndarray) -> np.ndarray:
     """[points, width] to [points, 2]."""
-    from sklearn.manifold import TSNE
-
     if len(np.unique(vectors, axis=0)) < 3:
         return np.zeros((len(vectors), 2), np.float32)
     start = "pca" if vectors.shape[1] > 1 else "random"

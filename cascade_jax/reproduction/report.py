@@ -37,7 +37,7 @@ _STATISTICS = {
     "zero_share": ("Labels that are zero", ".0%"),
 }
 
-Tables = Mapping[str, pd.DataFrame]
+type Tables = Mapping[str, pd.DataFrame]
 
 
 def _show(value: float, pattern: str = ".3f") -> str:

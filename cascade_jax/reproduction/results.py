@@ -12,7 +12,7 @@ from cascade_jax.data.events import ANONYMOUS, Cascades, observe
 from cascade_jax.reproduction.plan import Trial
 from cascade_jax.reproduction.runs import Outcome, Runs
 
-Outcomes = Mapping[Trial, Outcome]
+type Outcomes = Mapping[Trial, Outcome]
 
 
 def kept_rows(dataset: Dataset) -> np.ndarray:

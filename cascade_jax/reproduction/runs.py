@@ -97,7 +97,7 @@ class Runs:
         try:
             stored = archive.read(workdir.path / _OUTCOME)
             metrics = workdir.read_metrics()
-        except (FileNotFoundError, archive.Damaged, UserError):
+        except FileNotFoundError, archive.Damaged, UserError:
             return None
         same = (
             stored["fingerprint"] == fingerprint

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
+type Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 
 
 def initial_params(

@@ -20,6 +20,7 @@ from cascade_jax.training.interface import Examples, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State
 from cascade_jax.training.progress import Progress
 from cascade_jax.training.steps import Devices, replicate, train_program
+lazy from cascade_jax.training import checkpoints
 
 _SAVING_SHARE = 0.05
 
@@ -157,8 +158,6 @@ class Trainer:
     def _resume(self) -> None:
         if self.run.checkpoints is None:
             return
-        from cascade_jax.training import checkpoints  # Orbax is slow to import.
-
         like = {"state": self.state, "best": self.best}
         if found := checkpoints.restore(self.run.checkpoints, like):
             arrays, self.history = found
@@ -181,8 +180,6 @@ class Trainer:
     def _save(self) -> None:
         if self.run.checkpoints is None or self.history.step == self._saved_step:
             return
-        from cascade_jax.training import checkpoints
-
         # A step can ruin the weights and still have had a finite loss.
         self._check_finite(sum(np.asarray(p).sum() for p in jax.tree.leaves(self.state.params)))
         arrays = {"state": self.state, "best": self.best}

@@ -11,7 +11,7 @@ from cascade_jax.training.interface import Batch, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State
 
 _AXIS = "devices"
-Devices = tuple[Any, ...]
+type Devices = tuple[Any, ...]
 
 
 def _spread(program: Callable[..., Any], devices: Devices, *, donate: bool) -> Callable[..., Any]:

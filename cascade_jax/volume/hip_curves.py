@@ -25,7 +25,7 @@ class Parameters(NamedTuple):
     c: np.ndarray
     theta: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Parameters":
+    def take(self, rows: np.ndarray | slice) -> Parameters:
         """Selects rows."""
         return Parameters(*(x[rows] for x in self))
 

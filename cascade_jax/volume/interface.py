@@ -2,7 +2,7 @@
 
 import dataclasses
 import pkgutil
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -13,9 +13,7 @@ from cascade_jax.data.daily_windows import Windows
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.registry import DAILY_MODELS
 from cascade_jax.training.history import History
-
-if TYPE_CHECKING:
-    from cascade_jax.training.loop import Run
+lazy from cascade_jax.training.loop import Run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +25,8 @@ class DailyFit:
             calibrated. It is `model` itself if that only chose on them.
     """
 
-    model: "DailyModel"
-    trial: "DailyModel"
+    model: DailyModel
+    trial: DailyModel
     history: History = dataclasses.field(default_factory=History)
 
 
@@ -37,7 +35,7 @@ class DailyModel(Protocol):
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: "Run", start: Self | None = None
+        cls, config: ConfigDict, dataset: DailyDataset, run: Run, start: Self | None = None
     ) -> DailyFit:
         """Learns from the training windows, and chooses on the validation ones.
 
