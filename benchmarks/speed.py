@@ -197,10 +197,6 @@ def main() -> None:
         parser.error(f"no part {unknown.pop()}; choose from {', '.join(parts)}")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     runtime.configure()
-    if twin_device() == "cuda":  # Both default to TF32 there. A CPU always computes in float32.
-        torch.backends.cudnn.allow_tf32 = False
-        os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
-        jax.config.update("jax_default_matmul_precision", "highest")
     rows = [
         [what, f"{ours:.2f}", f"{other:.2f}", f"{other / ours:.1f}x", remark]
         for part in options.parts or parts

@@ -4,13 +4,14 @@ import jax
 import numpy as np
 import pytest
 from builders import run, tiny_config, tiny_flags
+from scipy import stats
 lazy import torch
 
 from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.paper import PaperModel
-lazy from cascade_jax.reference import compare, convert, twin
+lazy from cascade_jax.reference import compare, convert, full_runs, twin
 lazy from cascade_jax.reference.training import TwinTrainer
 
 pytestmark = pytest.mark.skipif(
@@ -77,6 +78,33 @@ def test_a_state_dict_that_does_not_fit_is_refused(tmp_path):
     (tmp_path / "notes.txt").write_text("notes")
     with pytest.raises(UserError, match="not a state_dict"):
         failures(tiny_config(), state_dict=tmp_path / "notes.txt")
+
+
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_equal_models_fail_the_seeds_rule_once_in_a_hundred(seeds):
+    random = np.random.default_rng(0)
+    split = random.normal(0.9, 0.1, (1000, 1, seeds))  # What a seed's two runs have in common.
+    scores = split + random.normal(0, 0.02, (1000, 2, seeds))
+    failed = [not full_runs.paired_difference(*pair).passed for pair in scores]
+    assert failed == list(stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue < 0.01)
+    assert 3 <= sum(failed) <= 20
+
+
+def test_a_steady_gap_fails_however_much_the_seeds_differ(caplog):
+    caplog.set_level("INFO", "cascade_jax")
+    # The differences have a mean of 0.1 and a standard error of 0.0058; t(0.995, 2) is 9.925.
+    assert not full_runs.paired_difference([0.59, 1.1, 1.61], [0.5, 1.0, 1.5]).passed
+    assert "+0.100, with a 99% t interval of +0.043 to +0.157" in caplog.text
+    assert not full_runs.paired_difference([np.nan, 1.0], [1.0, 1.0]).passed
+
+
+def test_the_twin_multiplies_in_full_float32_on_a_gpu_too():
+    torch.backends.cudnn.allow_tf32 = True  # Torch's default.
+    TwinTrainer(tiny_config(), load_dataset(tiny_config()))
+    assert "tf32" not in (
+        torch.backends.cudnn.rnn.fp32_precision,
+        torch.backends.cuda.matmul.fp32_precision,
+    )
 
 
 def test_the_command_exits_with_1_on_a_mismatch(command):

@@ -101,6 +101,8 @@ def test_steps_lower_for_accelerators(name, monkeypatch):
         text = exported.mlir_module()
         assert "stablehlo.while" in text
         assert "callback" not in text
+        products = re.findall(r"stablehlo\.dot_general.*", text)
+        assert products and all("precision = [HIGHEST, HIGHEST]" in x for x in products)
         # Attributes such as a collective's replica groups are 64-bit, and are not computed on.
         computed = re.sub(r"dense<[^>]*> : tensor<[\dx]*i64>[,}]", "", text)
         # JAX's own cumsum counts its steps in 64 bits.

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cascade_jax.models.walks import PAD
+from cascade_jax.training.precision import in_float32
 
 _EPOCHS = 5
 _CONTEXT = 10  # Nodes to either side.
@@ -20,6 +21,7 @@ _MOST_UPDATES = 50  # A row that a batch holds more often takes shorter steps, o
 
 
 @functools.partial(jax.jit, donate_argnums=0)
+@in_float32
 def _descend(tables: Any, caution: jax.Array, rows: jax.Array, rates: jax.Array) -> Any:
     """Takes steps of SGD on `rows` [steps, 3, batch]: centres, their contexts, and noise."""
 

@@ -24,6 +24,7 @@ from cascade_jax.training import loop
 from cascade_jax.training.history import History
 from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import Weights
+from cascade_jax.training.precision import in_float32
 
 _EPOCH_EVENTS = 2**18  # Larger data gives each epoch a new sample of pieces.
 _SPARE_ROOM = 1.5  # So that nearly all batches share one compiled shape.
@@ -43,6 +44,7 @@ class Simulated(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnames="clocks")
+@in_float32
 def _read(params: Any, batch: EventBatch, clocks: bool) -> tuple[jax.Array, ...]:
     """The clocks, or else the LSTM's cell and hidden state; each [lanes, max_steps, ...]."""
     if clocks:

@@ -20,6 +20,7 @@ from cascade_jax.errors import UserError
 from cascade_jax.processes import rpp_network as network
 from cascade_jax.processes.rpp_inputs import Scales
 from cascade_jax.processes.rpp_network import CLOCKS, COUNT, PIECE, Clocks
+from cascade_jax.training.precision import in_float32
 
 MAX_SAMPLES = 2**15  # Of one stream.
 _LANES = 128
@@ -113,6 +114,7 @@ _METHODS = {"exact": _exact, "thinning": _thinning}
 
 
 @functools.partial(jax.jit, static_argnames="method")
+@in_float32
 def _advance(
     params: Any, rates: jax.Array, state: State, noise: Any, steps: jax.Array, method: str
 ) -> tuple[State, jax.Array]:

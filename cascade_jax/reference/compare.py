@@ -22,6 +22,7 @@ from cascade_jax.reference.convert import from_state_dict, to_state_dict
 from cascade_jax.reference.training import Tuning, TwinTrainer
 from cascade_jax.training import loop, steps
 from cascade_jax.training.interface import Batch, Weights
+from cascade_jax.training.precision import in_float32
 
 OUTPUT_LIMIT = 1e-5
 GRADIENT_LIMIT = 1e-4
@@ -65,7 +66,6 @@ def compare(
     for name in ("embedding_learning_rate", "l1", "l2", "clip_norm"):
         if config.train[name]:
             raise UserError(f"The twin has no train.{name}. Set it to 0.")
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     device = "cuda" if jax.default_backend() == "gpu" and torch.cuda.is_available() else "cpu"
     theirs = TwinTrainer(config, dataset, Tuning(device=device))
     model = PaperModel.initial(config, dataset.train)
@@ -74,8 +74,7 @@ def compare(
         model = dataclasses.replace(model, weights=from_state_dict(theirs.twin.state_dict()))
     theirs.twin.load_state_dict(to_state_dict(model.weights, num_users=len(model.users)))
     ours = loop.Trainer(model.task(dataset), model.weights, config, loop.Run())
-    with jax.default_matmul_precision("highest"):
-        return [*_layers(model, ours, theirs, num_batches), _training(ours, theirs, num_steps)]
+    return [*_layers(model, ours, theirs, num_batches), _training(ours, theirs, num_steps)]
 
 
 def _load(trainer: TwinTrainer, path: epath.PathLike) -> None:
@@ -89,6 +88,7 @@ def _load(trainer: TwinTrainer, path: epath.PathLike) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@in_float32
 def _outputs_and_gradients(network: SageLstm, weights: Weights, batch: Batch) -> tuple[Any, Any]:
     table = weights.embedding
     embedded = steps.embed(table, batch.users)

@@ -1,9 +1,11 @@
 """Training both models to the end, each from its own initial weights."""
 
 import logging
-import statistics
+from collections.abc import Sequence
 
+import numpy as np
 from ml_collections import ConfigDict
+from scipy import stats
 
 from cascade_jax import settings
 from cascade_jax.data.dataset import load_events, make_dataset
@@ -13,11 +15,13 @@ from cascade_jax.reference.compare import Difference
 from cascade_jax.reference.training import TwinTrainer
 from cascade_jax.training.loop import Run
 
+_CONFIDENCE = 0.99
+
 logger = logging.getLogger("cascade_jax")
 
 
 def compare_full_runs(config: ConfigDict, num_seeds: int) -> Difference:
-    """The gap between the mean test MSLEs, against the standard deviation over seeds."""
+    """Trains both models with each seed, which gives them the same split and batches."""
     events = load_events(config.data)
     ours, theirs = [], []
     for seed in range(config.seed, config.seed + num_seeds):
@@ -29,7 +33,17 @@ def compare_full_runs(config: ConfigDict, num_seeds: int) -> Difference:
         ours.append(msle(model.predict(dataset.test).mean, dataset.test.log2_growth))
         theirs.append(msle(twin.predict(dataset.test), dataset.test.log2_growth))
         logger.info(f"Seed {seed}: test MSLE {ours[-1]:.3f} in JAX, {theirs[-1]:.3f} in PyTorch.")
-    means = statistics.mean(ours), statistics.mean(theirs)
-    spread = statistics.mean([statistics.stdev(ours), statistics.stdev(theirs)])
-    name = f"mean test MSLE, {means[0]:.3f} and {means[1]:.3f}"
-    return Difference(name, abs(means[0] - means[1]), spread)
+    return paired_difference(ours, theirs)
+
+
+def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> Difference:
+    """Compares test MSLEs [seeds] in pairs. It fails if Student's interval leaves out zero."""
+    differences = np.subtract(ours, theirs)
+    mean = float(differences.mean())
+    margin = float(stats.t.ppf((1 + _CONFIDENCE) / 2, len(ours) - 1) * stats.sem(differences))
+    logger.info(
+        f"Mean test MSLE: {np.mean(ours):.3f} in JAX, {np.mean(theirs):.3f} in PyTorch. The mean "
+        f"difference is {mean:+.3f}, with a {_CONFIDENCE:.0%} t interval of {mean - margin:+.3f} "
+        f"to {mean + margin:+.3f}."
+    )
+    return Difference(f"test MSLE over {len(ours)} seeds", abs(mean), margin)

@@ -39,6 +39,8 @@ class TwinTrainer:
         self.users = vocabulary.build_vocabulary(events, min_count=config.model.min_user_count)
         self._rows = vocabulary.embedding_rows(events, self.users)
         torch.manual_seed(config.seed)
+        # Full float32, as the JAX model has. On a GPU, cuDNN's LSTM would round to TF32.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         sparse = train.embedding_optimizer == "sparse"
         self.twin = Twin(config.model, num_rows=len(self.users) + 1, sparse=sparse)
         self.twin.to(self.tuning.device)

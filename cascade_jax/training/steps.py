@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from cascade_jax.training.interface import Batch, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State
+from cascade_jax.training.precision import in_float32
 
 _AXIS = "devices"
 type Devices = tuple[Any, ...]
@@ -17,7 +18,7 @@ type Devices = tuple[Any, ...]
 def _spread(program: Callable[..., Any], devices: Devices, *, donate: bool) -> Callable[..., Any]:
     """Maps `program(shared, batches, count)` over axis 1 of the batches; outputs are shared."""
     return jax.pmap(
-        program,
+        in_float32(program),
         _AXIS,
         in_axes=(None, 1, None),
         out_axes=None,

@@ -11,6 +11,7 @@ import optax
 
 from cascade_jax.data import batching
 from cascade_jax.training.interface import NO_ROW, Batch
+from cascade_jax.training.precision import in_float32
 from cascade_jax.volume.rnn_mas_examples import Examples, Table
 from cascade_jax.volume.rnn_mas_network import Network, own_size
 
@@ -66,6 +67,7 @@ def lesson(
 
 
 @functools.partial(jax.jit, static_argnames="network")
+@in_float32
 def _fit_own(network: Network, params: Any, batch: Batch) -> jax.Array:
     """[items, own_size]. Adam treats each number alone, so items do not affect each other."""
 
