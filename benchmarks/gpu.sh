@@ -2,9 +2,9 @@
 # Parity and the speed benchmark on an NVIDIA GPU, from a checkout.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-python3 -m venv runs/gpu-venv
+python3.15 -m venv runs/gpu-venv
 . runs/gpu-venv/bin/activate
-pip install --quiet -e ".[parity]" "jax[cuda13]"
+pip install --quiet --constraint requirements.txt --editable ".[parity]" "jax[cuda13]"
 python -c "import jax, torch; assert jax.default_backend() == 'gpu' and torch.cuda.is_available()"
 python -m cascade_jax.parity --config=configs/hepph.py
 python -m benchmarks.speed epoch large_batch weibo predict

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import shlex
 from collections.abc import Sequence
 
 from launch.processes import Failure
@@ -17,13 +18,20 @@ _RUNTIMES = {
 }
 _IMAGE_PROJECT = "ubuntu-os-accelerator-images"
 _IMAGE_FAMILY = "ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e"
+_TPU7X_IMAGE_FAMILY = "ubuntu-accel-2404-amd64-tpu-tpu7x"
+_BASE_DISK_GB = 100  # The image's own 10 GB would hardly hold the libraries.
 _MAX_SIZE_OF_ONE_HOST = 8
 _KEEPALIVE = "--ssh-flag=-oServerAliveInterval=30"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Request:
-    """What to rent. Exactly one of `accelerator_type` and `machine_type` is set."""
+    """What to rent. Exactly one of `accelerator_type` and `machine_type` is set.
+
+    Attributes:
+        run_seconds: After this long the machine is deleted, even if the launcher is gone.
+        payload_bytes: The size of what will be copied to it.
+    """
 
     project: str
     zone: str
@@ -32,6 +40,8 @@ class Request:
     image: str | None
     spot: bool
     wait_seconds: float
+    run_seconds: int
+    payload_bytes: int
     create_flags: Sequence[str]
 
     @property
@@ -73,14 +83,16 @@ def commands(request: Request, name: str, archive: str) -> Commands:
         return ["gcloud", "compute", *verb.split(), *arguments, *place]
 
     if request.accelerator_type:
+        delete = line("tpus queued-resources delete", name, "--force")
+        flags = _queued_flags(request, name, delete)
         return Commands(
             name=name,
-            create=line("tpus queued-resources create", name, *_queued_flags(request, name)),
+            create=line("tpus queued-resources create", name, *flags),
             describe=line("tpus queued-resources describe", name, "--format=value(state.state)"),
             describe_node=line("tpus tpu-vm describe", name, "--format=value(state)"),
             upload=line("tpus tpu-vm scp", archive, f"{name}:~/", "--worker=all"),
             ssh=line("tpus tpu-vm ssh", name, "--worker=all", _KEEPALIVE),
-            delete=line("tpus queued-resources delete", name, "--force"),
+            delete=delete,
         )
     return Commands(
         name=name,
@@ -93,33 +105,40 @@ def commands(request: Request, name: str, archive: str) -> Commands:
     )
 
 
-def _queued_flags(request: Request, name: str) -> list[str]:
+def _queued_flags(request: Request, name: str, delete: list[str]) -> list[str]:
     runtime = request.image or _RUNTIMES.get(_split(request.accelerator_type or "")[0])
     if not runtime:
         raise Failure(
             f"No runtime version is known for {request.accelerator_type}. Name one with --image, "
-            f"or use one of {', '.join(_RUNTIMES)}."
+            f"or use one of {', '.join(_RUNTIMES)}. For TPU7x and later, give a --machine-type."
         )
+    # This service limits the run time of flex-start requests alone, so the workers keep the time.
+    timer = f"sleep {request.run_seconds}; PATH=$PATH:/snap/bin {shlex.join(delete)} --async"
     return [
         f"--node-id={name}",
         f"--accelerator-type={request.accelerator_type}",
         f"--runtime-version={runtime}",
         # The request then lapses by itself, should the launcher be killed while it waits.
         f"--valid-until-duration={math.ceil(request.wait_seconds)}s",
+        f"--metadata=startup-script=({timer}) >/dev/null 2>&1 &",
         *(["--spot"] if request.spot else []),
         *request.create_flags,
     ]
 
 
 def _instance_flags(request: Request) -> list[str]:
-    spot = ["--provisioning-model=SPOT", "--instance-termination-action=DELETE"]
+    tpu7x = (request.machine_type or "").startswith("tpu7x")
+    disk_gb = _BASE_DISK_GB + 2 * request.payload_bytes // 10**9  # Packed, and unpacked.
     return [
         f"--machine-type={request.machine_type}",
         f"--image-project={_IMAGE_PROJECT}",
-        f"--image-family={request.image or _IMAGE_FAMILY}",
+        f"--image-family={request.image or (_TPU7X_IMAGE_FAMILY if tpu7x else _IMAGE_FAMILY)}",
+        f"--boot-disk-size={disk_gb}GB",
+        f"--max-run-duration={request.run_seconds}s",
+        "--instance-termination-action=DELETE",
         "--maintenance-policy=TERMINATE",
         "--scopes=cloud-platform",
-        *(spot if request.spot else []),
+        *(["--provisioning-model=SPOT"] if request.spot else []),
         *request.create_flags,
     ]
 

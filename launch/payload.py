@@ -23,6 +23,11 @@ class Payload:
     files: dict[str, pathlib.Path]
     flags: list[str]
 
+    @property
+    def size(self) -> int:
+        """In bytes, unpacked."""
+        return sum(path.stat().st_size for path in self.files.values())
+
     def write(self, archive: pathlib.Path) -> None:
         """Packs the files. A link is packed as the file that it points to."""
         with tarfile.open(archive, "w:gz", compresslevel=1, dereference=True) as tar:

@@ -18,7 +18,8 @@ set -u
 if ((${SLURM_NTASKS:-1} > 1)); then
     set -- "$@" --coordinator=auto
 fi
-srun "${PYTHON:-.venv/bin/python}" -u -m cascade_jax.train "$@"
+# JAX and NCCL expect each task to see all of its node's GPUs, even under --gpus-per-task.
+srun --gpu-bind=none "${PYTHON:-.venv/bin/python}" -u -m cascade_jax.train "$@"
 status=$?
 
 # The SIGTERM before the time limit reaches only the tasks, which save and exit with 143.

@@ -7,6 +7,7 @@ Flags after -- go to cascade_jax.train.
 """
 
 import argparse
+import math
 import os
 import pathlib
 import re
@@ -17,7 +18,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-from launch import gcloud, payload
+from launch import gcloud, payload, ssh_key
 from launch.machine import Lost, Machine
 from launch.processes import Failure, Stop, say
 
@@ -26,6 +27,8 @@ _ARCHIVE = "cascade_jax.tar.gz"
 
 def launch(options: argparse.Namespace) -> None:
     """Trains to the end, on as many machines in turn as preemption makes necessary."""
+    load = payload.gather(options.train_flags, options.data)
+    run_hours = min(options.machine_hours, options.max_hours or math.inf)
     request = gcloud.Request(
         project=options.project,
         zone=options.zone,
@@ -34,9 +37,10 @@ def launch(options: argparse.Namespace) -> None:
         image=options.image,
         spot=options.spot,
         wait_seconds=options.wait_hours * 3600,
+        run_seconds=max(math.ceil(run_hours * 3600), 60),
+        payload_bytes=load.size,
         create_flags=options.create_flag,
     )
-    load = payload.gather(options.train_flags, options.data)
     flags = [*load.flags, f"--workdir={options.workdir}"]
     if request.several_hosts:
         flags.append("--coordinator=auto")
@@ -49,6 +53,7 @@ def launch(options: argparse.Namespace) -> None:
         return
     if not shutil.which("gcloud"):
         raise Failure("There is no gcloud on PATH. Install the Google Cloud CLI, and log in.")
+    ssh_key.check(several_hosts=request.several_hosts)
     stop = Stop()
     stop.listen(limit_seconds=options.max_hours * 3600)
     with tempfile.TemporaryDirectory() as folder:
@@ -98,10 +103,10 @@ def _matching(pattern: str, wanted: str) -> Callable[[str], str]:
     return check
 
 
-def _number(kind: type, least: float) -> Callable[[str], float]:
+def _number(kind: type, least: float, most: float = 1e5) -> Callable[[str], float]:
     def number(text: str) -> float:
-        if not least <= kind(text) <= 1e5:
-            raise argparse.ArgumentTypeError(f"{text} is not from {least:g} to 100000")
+        if not least <= kind(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least:g} to {most:g}")
         return kind(text)
 
     return number
@@ -135,6 +140,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     for flag, number, default, meaning in (
         ("--max-restarts", _number(int, 0), 10, "new machines after preemption"),
         ("--wait-hours", _number(float, 1e-6), 6, "longest wait for each machine"),
+        ("--machine-hours", _number(float, 0.1, 2880), 24, "after which a machine is deleted"),
         ("--max-hours", _number(float, 0), 0, "limit on the whole launch; 0 is none"),
         ("--poll-seconds", _number(float, 1e-3), 15, "between looks at a machine's state"),
     ):
@@ -149,6 +155,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def main() -> int:
     """Launches as the command line says, and returns the exit status."""
     try:
+        if os.name != "posix":
+            raise Failure("The launcher needs POSIX signals: run it on Linux, macOS or WSL.")
         launch(_parse(sys.argv[1:]))
     except (Failure, OSError) as error:
         if isinstance(cause := error.__context__, Failure):  # Deleting failed after this did.

@@ -7,6 +7,7 @@ event a list of outcomes, which are used in turn until the last one, which repea
 
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 import pathlib
@@ -17,21 +18,23 @@ import sys
 import time
 
 BUCKET = "gs://fake-bucket"
+KEY = "SHA256:gcloudskey"
 QUEUED, NODE = "tpus queued-resources", "tpus tpu-vm"
 # Required and optional flags, beside --project, --zone and --quiet. A final = takes a value.
 FLAGS = {
     f"{QUEUED} create": (
         "node-id= accelerator-type= runtime-version=",
-        "spot valid-until-duration= network=",
+        "spot valid-until-duration= network= metadata=",
     ),
     f"{QUEUED} describe": ("format=", ""),
-    f"{QUEUED} delete": ("force", ""),
+    f"{QUEUED} delete": ("force", "async"),
     f"{NODE} describe": ("format=", ""),
     f"{NODE} scp": ("", "worker= recurse"),
     f"{NODE} ssh": ("command=", "worker= ssh-flag="),
     "instances create": (
         "machine-type= image-project= image-family= maintenance-policy= scopes=",
-        "provisioning-model= instance-termination-action= network=",
+        "provisioning-model= instance-termination-action= network= max-run-duration= "
+        "boot-disk-size=",
     ),
     "instances describe": ("format=", ""),
     "instances delete": ("", ""),
@@ -159,6 +162,8 @@ def gcloud(arguments):
         homes = [root() / "machines" / name / str(worker) for worker in range(count)]
         if verb == "ssh":
             return ssh(name, homes, flags["command="], drop=result == "drop")
+        if count > 1 and KEY not in (root() / "agent").read_text():
+            refuse("the SSH key is not in the agent")
         for home in homes:
             shutil.copy(words[0], home / words[1].removeprefix(f"{name}:~/"))
     return 0
@@ -198,7 +203,7 @@ def ssh(name, homes, command, *, drop):
 
 
 def installer(program, arguments):
-    """python3, sudo and uv: they install nothing, and leave stand-ins where programs would be."""
+    """python3, sudo, sleep and uv do nothing, but leave stand-ins where programs would be."""
     status = outcome(program, arguments=arguments)
     if "--target" in arguments:
         write_program(pathlib.Path(arguments[arguments.index("--target") + 1], "bin/uv"), "uv")
@@ -237,12 +242,27 @@ def train(arguments):
 def slurm(program, arguments):
     """srun and scontrol. The one task that srun starts is whatever $PYTHON names."""
     status = outcome(program, arguments=arguments)
-    return subprocess.call(arguments) if program == "srun" else status
+    task = itertools.dropwhile(lambda word: word.startswith("--"), arguments)
+    return subprocess.call(list(task)) if program == "srun" else status
+
+
+def ssh_keygen(arguments):
+    """The key's file holds its passphrase."""
+    if not (key := pathlib.Path(arguments[-1])).exists():
+        return 255
+    print(f"3072 {KEY} me (RSA)")
+    return 255 if "-y" in arguments and key.read_text() else 0
+
+
+def ssh_add(arguments):
+    print(keys := (root() / "agent").read_text())
+    return 0 if keys else 1
 
 
 def main(program, *arguments):
-    if program in ("gcloud", "train"):
-        return {"gcloud": gcloud, "train": train}[program](arguments)
+    own = {"gcloud": gcloud, "train": train, "ssh-keygen": ssh_keygen, "ssh-add": ssh_add}
+    if program in own:
+        return own[program](arguments)
     return (slurm if program in ("srun", "scontrol") else installer)(program, arguments)
 
 

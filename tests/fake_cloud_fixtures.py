@@ -13,7 +13,7 @@ ROOT = pathlib.Path(__file__).parents[1]
 WORKDIR = f"{fake_cloud.BUCKET}/run"
 QUEUED, INSTANCE = "--accelerator-type=v6e-8", "--machine-type=ct6e-standard-4t"
 _REAL = ("bash", "cat", "dirname", "flock", "git", "gzip", "tail", "tar", "true")
-_FAKE = ("gcloud", "python3", "scontrol", "srun", "sudo", "train")
+_FAKE = ("gcloud", "python3", "scontrol", "sleep", "srun", "ssh-add", "ssh-keygen", "sudo", "train")
 
 
 class Cloud:
@@ -37,9 +37,13 @@ class Cloud:
             "JAX_PLATFORMS": "cpu",
             "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
         }
+        self.key, self.agent = folder / ".ssh/google_compute_engine", folder / "agent"
+        self.key.parent.mkdir()
+        self.key.touch()
+        self.agent.write_text(fake_cloud.KEY)
         self.checkout.mkdir()
         self._git("init", "--quiet")
-        self.track("launch", "configs", "pyproject.toml")
+        self.track("launch", "configs", "pyproject.toml", "requirements.txt")
 
     def track(self, *names):
         """Copies parts of the project into the checkout."""

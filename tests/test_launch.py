@@ -9,11 +9,13 @@ import signal
 import sys
 
 import pytest
+from fake_cloud import KEY
 from fake_cloud_fixtures import INSTANCE, QUEUED, WORKDIR, Cloud
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workers' scripts need Linux")
 both_services = pytest.mark.parametrize("kind", [QUEUED, INSTANCE])
 HOSTILE = "a  b'c\"d $(echo >pwned) `echo >pwned`; echo >pwned & * \\ $HOME\né"
+POD = "--accelerator-type=v5p-16"
 TRAIN = ["-u", "-m", "cascade_jax.train"]
 
 
@@ -51,27 +53,85 @@ def test_waits_installs_trains_and_deletes(cloud, kind):
         describe=["WAITING_FOR_RESOURCES", "ERROR: 503", "A_NEW_STATE", None],
         ssh=[255, 1, None],  # Not listening yet.
         python3=[1, None],  # No pip.
+        sudo=[100, None],  # The package lists are locked.
     )
     status, output = cloud.launch("--spot", "--create-flag=--network=n", kind=kind)
     assert status == 0, output
     assert "WAITING_FOR_RESOURCES" in output and "Training says hello." in output
-    order = ["create", "scp", "sudo", "sudo", "uv", "uv", "train", "delete"]
+    order = ["create", "scp", "sudo", "sleep", "sudo", "sudo", "uv", "uv", "train", "delete"]
     assert cloud.events(*order) == order
     created = cloud.calls("create")[0]["flags"]
     assert created["network="] == "n"
     assert "spot" in created or created["provisioning-model="] == "SPOT"
-    assert {".", "jax[tpu]", "gcsfs"} <= set(cloud.calls("uv")[1]["arguments"])
+    assert "libgomp1" in cloud.calls("sudo")[-1]["arguments"]
+    assert "{}.{}".format(*sys.version_info) in cloud.calls("uv")[0]["arguments"]
+    assert {"requirements.txt", ".", "jax[tpu]", "gcsfs"} <= set(cloud.calls("uv")[1]["arguments"])
     assert list(train_flags(cloud.calls("train")[0])) == ["--config", "--workdir"]
     assert not cloud.machines()
 
 
 def test_every_worker_of_a_pod_gets_the_same_command(cloud):
-    assert cloud.launch(kind="--accelerator-type=v5p-16")[0] == 0
+    assert cloud.launch(kind=POD)[0] == 0
     first, second = cloud.calls("train")
     assert first["home"] != second["home"]
     assert train_flags(first) == train_flags(second)
     assert train_flags(first)["--coordinator"] == "auto"
     assert cloud.calls("create")[0]["flags"]["runtime-version="] == "v2-alpha-tpuv5"
+
+
+@pytest.mark.parametrize(
+    ("kind", "passphrase", "agent", "rented"),
+    [
+        (POD, "", "SHA256:another", False),
+        (POD, "", "", False),
+        (POD, None, "", False),
+        (INSTANCE, "secret", "", False),
+        (INSTANCE, "secret", KEY, True),
+        (QUEUED, "", "SHA256:another", True),
+        (QUEUED, None, "", True),  # gcloud makes a key.
+    ],
+)
+def test_the_key_is_checked_before_anything_is_rented(cloud, kind, passphrase, agent, rented):
+    cloud.agent.write_text(agent)
+    cloud.key.unlink() if passphrase is None else cloud.key.write_text(passphrase)
+    cloud.script(describe=["FAILED"])
+    output = cloud.launch(kind=kind)[1]
+    assert bool(cloud.calls()) == rented
+    assert (f"ssh-add {cloud.key}" in output) != rented
+
+
+@pytest.mark.parametrize(
+    ("machine_type", "image"), [("ct6e-standard-4t", "v6e"), ("tpu7x-standard-4t", "tpu7x")]
+)
+def test_an_instance_gets_its_image_a_disk_and_a_time_limit(cloud, machine_type, image):
+    with (cloud.checkout / "large.csv").open("w") as file:
+        file.truncate(30 * 10**9)
+    train = ["--config=demo", "--config.data.path=large.csv"]
+    output = cloud.launch("--dry-run", kind=f"--machine-type={machine_type}", train=train)[1]
+    create = next(x for x in output.splitlines() if " create " in x)
+    flags = dict(x.partition("=")[::2] for x in shlex.split(create))
+    assert flags["--image-family"].endswith(image)
+    assert flags["--boot-disk-size"] == "160GB"
+    assert flags["--max-run-duration"] == "86400s"
+    assert flags["--instance-termination-action"] == "DELETE"
+
+
+def test_a_queued_machine_deletes_itself_if_the_launcher_is_killed(cloud):
+    cloud.script(describe=["ACCEPTED"])
+    launcher = cloud.start("--max-hours=2")
+    cloud.wait_for("describe")
+    launcher.kill()
+    name, script = cloud.calls("create")[0]["flags"]["metadata="].split("=", 1)
+    assert name == "startup-script" and "," not in script and cloud.machines()
+    cloud.finish(cloud.spawn(["bash", "-c", f"{script} wait"]))
+    assert cloud.calls("sleep")[0]["arguments"] == ["7200"]
+    assert not cloud.machines()
+
+
+def test_windows_is_told_what_the_launcher_needs(cloud):
+    program = "import os, sys; from launch import tpu; os.name = 'nt'; sys.exit(tpu.main())"
+    status, output = cloud.finish(cloud.spawn([sys.executable, "-c", program]))
+    assert status == 1 and "POSIX" in output
 
 
 def test_copies_code_and_data_and_nothing_else(cloud):
@@ -266,6 +326,7 @@ def test_a_failed_deletion_is_loud_and_gives_the_command(cloud):
         ("--wait-hours=nan", "--config=demo", "--wait-hours"),
         ("--accelerator-type=big", "--config=demo", "Write it as v6e-8"),
         ("--accelerator-type=v9-8", "--config=demo", "--image"),
+        ("--accelerator-type=tpu7x-8", "--config=demo", "--machine-type"),
         ("--data=.", "--config=demo", "whole checkout"),
         ("--spot", "", "--config="),
         ("--spot", "--config=nothing", "No config file"),
@@ -296,6 +357,7 @@ def test_slurm_passes_the_flags_on(cloud, tasks, added):
     flag = f"--config.data.path={HOSTILE}"
     assert cloud.finish(submit(cloud, flag, SLURM_NTASKS=tasks))[0] == 0
     assert cloud.events() == ["srun", "train"]
+    assert cloud.calls("srun")[0]["arguments"][0] == "--gpu-bind=none"
     assert cloud.calls("train")[0]["arguments"] == [*TRAIN, flag, *added]
 
 
