@@ -5,10 +5,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jax
-import numpy as np
 from etils import epath
-from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
 from cascade_jax.cascades import experiment as cascades
@@ -17,6 +14,7 @@ from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.fitted import Storable
 from cascade_jax.models.registry import DAILY_MODELS, Model, model_class
+from cascade_jax.training import hosts
 from cascade_jax.training.loop import Run
 from cascade_jax.workdir import Workdir
 
@@ -55,27 +53,13 @@ def run_in(
 ) -> dict[str, Any]:
     """Claims a workdir, and stores there the trained model and the scores that `fit` gives."""
     workdir = Workdir(path)
-    leader = jax.process_index() == 0
-    if not _same_on_all_hosts(fingerprint.encode()):
+    if not hosts.same(fingerprint.encode()):
         raise UserError("The hosts have read different data. Give each the same files.")
     with contextlib.ExitStack() as held:
-        try:
-            if leader:
+        with hosts.together():
+            if hosts.is_leader():
                 held.enter_context(workdir.claimed(config, fingerprint))
-        except Exception:
-            _same_on_all_hosts(b"0")  # Else the others would wait for this one.
-            raise
-        if not _same_on_all_hosts(b"1"):
-            raise UserError(f"Process 0 cannot use {workdir.path}, and says why.")
         trained, scores = fit(Run(checkpoints=workdir.checkpoints, **circumstances))
-        if leader:
+        if hosts.is_leader():
             workdir.write_results(trained.to_tree(), scores)
     return scores
-
-
-def _same_on_all_hosts(value: bytes) -> bool:
-    """Every process must call it at the same point, with a value of the same length."""
-    if jax.process_count() == 1:
-        return True
-    each = multihost_utils.process_allgather(np.frombuffer(value, np.uint8))
-    return bool((each == each[0]).all())

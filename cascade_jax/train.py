@@ -20,6 +20,7 @@ lazy from cascade_jax.daily import scores as daily
 lazy from cascade_jax.data.tables import MissingColumn
 lazy from cascade_jax.evaluation import tables as cascades
 lazy from cascade_jax.models.registry import DAILY_MODELS
+lazy from cascade_jax.training import hosts
 lazy from cascade_jax.training.preemption import Stop
 lazy from cascade_jax.workdir import Workdir
 
@@ -39,15 +40,15 @@ def main(options: Any, config: Any) -> None:
             cli.require_files(config.data.path, config.data["items"], config.data.tweets)
 
     runtime.configure()
-    if options.coordinator:
-        runtime.join_cluster(options.coordinator, options.num_processes, options.process_id)
     stop = Stop()
     # A host that left alone would crash the others, so it waits until all can stop together.
     with stop.on_signals() if options.coordinator else contextlib.nullcontext():
+        if options.coordinator:
+            hosts.join(options.coordinator, options.num_processes, options.process_id)
         _train(config, workdir, options.sweep, stop)
 
 
-def _train(config: Any, workdir: str, sweeps: list[str], stop: Any) -> None:
+def _train(config: Any, workdir: str, sweeps: list[str], stop: Stop) -> None:
     tables = daily if config.model.name in DAILY_MODELS else cascades
     logger = logging.getLogger("cascade_jax")
     if sweeps:

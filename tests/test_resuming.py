@@ -14,11 +14,8 @@ import jax
 import numpy as np
 import pytest
 from builders import finish, run, start, tiny_flags
-from etils import epath
 
 from cascade_jax import archive
-from cascade_jax.training import checkpoints
-from cascade_jax.training.history import History
 from cascade_jax.workdir import Workdir
 
 # A checkpoint after every dispatch, and enough of them to interrupt.
@@ -51,11 +48,18 @@ def wait_for(workdir, pattern, process):
         time.sleep(0.001)
 
 
-def start_hosts(workdir, last_flags=(), **fields):
+def cluster_flags(num_processes):
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    flags = [*tiny_flags(workdir, **fields), f"--coordinator={address}", "--num_processes=2"]
-    return [start("train", *flags, f"--process_id={i}", *x) for i, x in enumerate([(), last_flags])]
+        port = probe.getsockname()[1]
+    return [f"--coordinator=127.0.0.1:{port}", f"--num_processes={num_processes}"]
+
+
+def start_hosts(workdir, last_flags=(), env=frozendict(), **fields):
+    flags = [*tiny_flags(workdir, **fields), *cluster_flags(2)]
+    return [
+        start("train", *flags, f"--process_id={rank}", *own, env=dict(env))
+        for rank, own in enumerate([(), last_flags])
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +106,7 @@ def test_a_moved_run_survives_a_full_disk_and_a_damaged_checkpoint(tmp_path, und
     largest = max((p for p in latest.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
     largest.write_bytes(largest.read_bytes()[:100])
     output = run("train", *tiny_flags(workdir, **LONG))
-    assert f"Checkpoint {latest.name} is unreadable" in output
+    assert f"Checkpoint {latest.name} is damaged" in output
     assert "Resuming at epoch 1." in output
     assert_same(workdir, undisturbed)
 
@@ -156,49 +160,51 @@ def test_a_truncated_compiled_program_is_replaced(tmp_path):
     assert ended.returncode == 0 and "only costs time" in ended.stdout, ended.stderr
 
 
-def test_a_save_before_a_damaged_checkpoint_is_kept(tmp_path):
-    folder, arrays = epath.Path(tmp_path), {"weights": np.ones(3)}
-    for step in (10, 20):
-        checkpoints.save(folder, arrays, History(step=step))
-    os.truncate(tmp_path / "20/state/manifest.ocdbt", 10)
-    assert checkpoints.restore(folder, arrays)[1].step == 10
-    checkpoints.save(folder, arrays, History(step=12))
-    assert checkpoints.restore(folder, arrays)[1].step == 12
-
-
-@pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 40), os.remove])
-def test_whichever_file_is_damaged_a_whole_checkpoint_is_restored_quietly(
-    tmp_path, capfd, monkeypatch, damage
-):
-    monkeypatch.setattr(sys, "unraisablehook", sys.__unraisablehook__)  # A command hushes it.
-
-    def arrays(step):
-        return {str(name): np.full((40, 40), step, np.float32) for name in range(8)}
-
-    for step in (1, 2):
-        checkpoints.save(epath.Path(tmp_path / "whole"), arrays(step), History(step=step))
-    files = [path for path in (tmp_path / "whole/2").rglob("*") if path.is_file()]
-    steps = set()
-    for number, file in enumerate(files):
-        copy = shutil.copytree(tmp_path / "whole", tmp_path / str(number))
-        damage(copy / file.relative_to(tmp_path / "whole"))
-        found, history = checkpoints.restore(epath.Path(copy), arrays(0))
-        np.testing.assert_equal(found, arrays(history.step))
-        steps.add(history.step)
-    assert 1 in steps and steps <= {1, 2}
-    assert "Traceback" not in capfd.readouterr().err
-
-
 def test_more_devices_give_the_same_training(tmp_path, one_device):
     run("train", *tiny_flags(tmp_path, **SHORT), devices=4)
     assert_same_up_to_rounding(tmp_path, one_device)
 
 
-def test_two_hosts_give_the_same_training_and_one_speaks(tmp_path, one_device):
-    first, second = map(finish, start_hosts(tmp_path, **SHORT))
+@pytest.fixture(scope="module")
+def two_hosts(tmp_path_factory):
+    """A folder with their `run` and their cache, and what each printed."""
+    folder = tmp_path_factory.mktemp("two_hosts")
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(folder / "compiled")}
+    return folder, *map(finish, start_hosts(folder / "run", env=cache, **SHORT))
+
+
+def test_two_hosts_give_the_same_training_and_one_speaks(two_hosts, one_device):
+    folder, first, second = two_hosts
     assert "Test MSLE" in first
     assert "MSLE" not in second
-    assert_same_up_to_rounding(tmp_path, one_device)
+    assert_same_up_to_rounding(folder / "run", one_device)
+
+
+def test_several_hosts_use_no_compilation_cache_since_only_one_could_write_it(two_hosts):
+    assert not list(two_hosts[0].glob("compiled/*"))
+
+
+def test_sigterm_just_after_joining_is_not_lost(tmp_path):
+    program = """
+import jax, runpy, signal
+def initialize(*arguments, usual=jax.distributed.initialize, **named):
+    usual(*arguments, **named)
+    signal.raise_signal(signal.SIGTERM)
+jax.distributed.initialize = initialize
+runpy.run_module("cascade_jax.train", run_name="__main__")
+"""
+    flags = [*tiny_flags(tmp_path), *cluster_flags(1), "--process_id=0"]
+    ended = subprocess.run([sys.executable, "-c", program, *flags], capture_output=True, text=True)
+    assert ended.returncode == 143 and "Stopped and saved" in ended.stderr
+
+
+def test_a_host_that_cannot_see_the_checkpoint_ends_both(tmp_path, two_hosts):
+    workdir = shutil.copytree(two_hosts[0] / "run", tmp_path / "run")
+    before = sorted(workdir.glob("checkpoints/**"))
+    hosts = start_hosts(workdir, [f"--workdir={tmp_path}/unshared"], **SHORT)
+    first, second = (finish(host, 1) for host in hosts)
+    assert "Process 1 cannot go on" in first and "every host can reach it" in second
+    assert sorted(workdir.glob("checkpoints/**")) == before
 
 
 def test_what_one_host_refuses_ends_both(tmp_path):
@@ -207,7 +213,7 @@ def test_what_one_host_refuses_ends_both(tmp_path):
     assert not (tmp_path / "new").exists()
     with Workdir(tmp_path).locked():
         first, second = (finish(host, 1) for host in start_hosts(tmp_path))
-    assert "Another run is using" in first and "Process 0 cannot use" in second
+    assert "Another run is using" in first and "Process 0 cannot go on" in second
 
 
 def test_preempting_one_host_saves_both_and_other_devices_resume(tmp_path, undisturbed):

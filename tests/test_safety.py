@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import pathlib
+import pwd
 import resource
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from builders import tiny_config
+from builders import run, tiny_config
 from openpyxl.utils.escape import unescape
 
 import cascade_jax
@@ -201,6 +202,22 @@ def test_running_out_of_memory_is_not_taken_for_damage(command, tmp_path, monkey
     stored("constant", tmp_path)
     monkeypatch.setattr(archive, "read", fail)
     assert "not enough memory" in command("predict --workdir=run --input=run", 1)
+
+
+def test_files_may_belong_to_an_owner_without_a_name(command, tmp_path, monkeypatch):
+    stored("constant", tmp_path)
+    shutil.copy(STORED / "today.csv", tmp_path)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)  # As in a container, or on NFS.
+    assert "Cascades: 18" in command("predict --workdir=run --input=today.csv --output=out.csv")
+
+
+def test_a_missing_openmp_library_is_named(tmp_path):
+    stored("trees", tmp_path)
+    shutil.copy(STORED / "today.csv", tmp_path)
+    (tmp_path / "lightgbm.py").write_text("raise OSError('cannot open shared object file')")
+    arguments = ["--workdir=run", "--input=today.csv"]
+    printed = run("predict", *arguments, status=1, cwd=tmp_path)
+    assert "install libgomp" in printed and "libomp on macOS" in printed
 
 
 def test_cascades_past_the_threshold_leave_room_for_the_others(command, tmp_path):

@@ -66,7 +66,7 @@ def test_a_stored_run_resumes(tmp_path):
     assert after[-1]["epoch"] == 2
 
 
-@pytest.mark.filterwarnings("ignore:invalid escape")
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 def test_a_model_with_any_byte_changed_or_cut_off_is_read_right_or_refused(tmp_path):
     path, weights = tmp_path / "model.npz", np.arange(2000.0)
     archive.write(path, {"weights": weights})

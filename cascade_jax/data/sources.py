@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import dataclasses
+import os
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -118,10 +119,13 @@ def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
     """Reads a file or only its head, unpacked as its suffix says, without a byte-order mark."""
     data = bytearray()
     try:
-        too_large = path.stat().length > MAX_BYTES
         with path.open("rb") as file:
             if not file.seekable():  # It is read more than once.
                 raise UserError(f"{path} is a pipe. Save it as a file.")
+            # Not `path.stat()`, which fails if the file's owner has no name, as in a container.
+            file.seek(0, os.SEEK_END)
+            too_large = file.tell() > MAX_BYTES
+            file.seek(0)
             stream = pa.input_stream(file, compression=_CODECS.get(path.suffix.lower()))
             while not too_large and (block := stream.read(HEAD_BYTES if head else _BLOCK_BYTES)):
                 data += block

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -19,6 +18,7 @@ from cascade_jax.models.course import Course
 from cascade_jax.models.frontier import Frontier, FrontierExamples
 from cascade_jax.models.registry import Fit
 from cascade_jax.models.summaries import Summaries, Summary
+from cascade_jax.openmp import lightgbm
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.interface import Weights
 

@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 
 from cascade_jax.models.trees import STEADY, Rows
+from cascade_jax.openmp import lightgbm
 
 _SETTINGS = STEADY | {
     "boosting": "rf",

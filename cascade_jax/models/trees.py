@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 from typing import Any, ClassVar, NamedTuple, Self
 
-import lightgbm
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -13,6 +12,7 @@ from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.features import Prefixes, Views, as_matrix
 from cascade_jax.models.registry import Fit
+from cascade_jax.openmp import lightgbm
 
 _MAX_TREES = 600
 STEADY = {  # Quiet, and the same from run to run.

@@ -1,4 +1,9 @@
-"""Orbax checkpoints of a run."""
+"""Orbax checkpoints of a run.
+
+The state is the same on every host, so the leader alone saves it, with checksums, and chooses the
+step to resume from. Only those checksums can show that a checkpoint is damaged: any other failure
+may pass, as a timeout does, and ends the run with nothing deleted.
+"""
 
 import contextlib
 import dataclasses
@@ -8,21 +13,23 @@ import os
 import re
 import shutil
 import tempfile
+import textwrap
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 import jax
-import tensorstore
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
-from cascade_jax import files
+from cascade_jax import checksums, files
 from cascade_jax.errors import UserError, is_out_of_memory
+from cascade_jax.training import hosts
 from cascade_jax.training.history import History
 
 # Orbax numbers its operations process-wide, so saves from two threads get in each other's way.
 _ONE_AT_A_TIME = threading.Lock()
+_NONE = -1  # In place of a step.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -41,7 +48,10 @@ def _plainly_named(folder: epath.Path) -> Iterator[epath.Path]:
 
 @contextlib.contextmanager
 def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
+    """Opens the folder for this process alone, so that Orbax waits for no other."""
     context = ocp.Context()
+    context.multiprocessing.primary_host = jax.process_index()
+    context.multiprocessing.active_processes = {jax.process_index()}
     context.memory.deepcopy_host_arrays = False  # Training waits for a save, so nothing changes.
     context.array.saving.use_compression = False  # Floats hardly compress.
     with (
@@ -51,7 +61,7 @@ def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
         ocp.training.Checkpointer(
             place,
             preservation_policy=ocp.training.preservation_policies.LatestN(2),
-            cleanup_tmp_directories=True,  # What a save that was killed left behind.
+            cleanup_tmp_directories=hosts.is_leader(),  # What a save that was killed left behind.
         ) as checkpointer,
     ):
         yield checkpointer
@@ -59,14 +69,24 @@ def _open(folder: epath.Path) -> Iterator[ocp.training.Checkpointer]:
 
 def save(folder: epath.Path, arrays: Any, history: History) -> None:
     """Saves a pytree and the history, whole or not at all. Every process must call it."""
+    with hosts.together():
+        if hosts.is_leader():
+            _write(folder, arrays, history)
+
+
+def _write(folder: epath.Path, arrays: Any, history: History) -> None:
     try:
         with _open(folder) as checkpointer:
             checkpointer.save(
                 history.step,
                 jax.device_get(arrays),
                 custom_metadata=dataclasses.asdict(history),
+                force=True,
                 overwrite=True,
             )
+        checksums.write(folder / str(history.step))
+    except UserError:
+        raise
     except (OSError, ValueError) as error:  # TensorStore raises the second.
         code = re.search(r"os_error_code='(\d+)'", str(error))
         if not (code or isinstance(error, OSError)):
@@ -76,46 +96,49 @@ def save(folder: epath.Path, arrays: Any, history: History) -> None:
         raise files.cannot_write(folder / str(history.step), reason) from None
 
 
-def _read_through(arrays: epath.Path) -> None:
-    """Raises if any stored value cannot be read.
-
-    Orbax would find out too, but it then closes its event loop under the reads still in flight,
-    and each of those prints a traceback.
-    """
-    base = f"{arrays}/" if "://" in str(arrays) else {"driver": "file", "path": f"{arrays}/"}
-    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
-    keys = store.list().result()
-    if not (keys and all(store.read(key).result().value for key in keys)):  # Empty if missing.
-        raise FileNotFoundError(arrays)
-
-
 def restore(folder: epath.Path, like: Any) -> tuple[Any, History] | None:
-    """Loads the latest checkpoint that is readable into the structure of `like`; None if none.
+    """Loads the latest whole checkpoint into the structure of `like`; None if there is none.
 
-    Later ones are then removed, since Orbax keeps nothing that is saved at an earlier step.
+    Every process must call it, and all get the same step or all fail.
     """
-    if not folder.exists():
+    with _reading(folder):
+        latest = _latest_whole(folder) if hosts.is_leader() else _NONE
+    if (step := int(hosts.gather(latest)[0])) == _NONE:
         return None
-    found, unreadable = None, []
-    with _open(folder) as checkpointer:
-        for step in sorted((x.step for x in checkpointer.checkpoints), reverse=True):
-            try:
-                _read_through(folder / str(step) / "state")
-                history = History(**checkpointer.metadata(step).custom_metadata)
-                if history.step != step:  # Orbax reads damaged metadata as none.
-                    raise ValueError(history)
-                found = checkpointer.load(step, like), history
-                break
-            except Exception as error:  # Orbax has no one type for a damaged file.
-                if is_out_of_memory(error):
-                    raise
-                logger.warning(f"Checkpoint {step} is unreadable, so it is passed over.")
-                unreadable.append(folder / str(step))
-    if unreadable and found is None:
+    with _reading(folder / str(step)), _open(folder) as checkpointer:
+        history = History(**checkpointer.metadata(step).custom_metadata or {})
+        if history.step != step:  # Orbax takes metadata that it cannot read for none.
+            raise ValueError("its history cannot be read")
+        return checkpointer.load(step, like), history
+
+
+def _latest_whole(folder: epath.Path) -> int:
+    """Finds the step, and removes damaged checkpoints, which Orbax would keep in place of newer."""
+    if not folder.exists():
+        return _NONE
+    steps = [path for path in folder.iterdir() if path.name.isdecimal()]
+    damaged = {path: name for path in steps if (name := checksums.damaged_file(path))}
+    if steps and len(damaged) == len(steps):
         raise UserError(
-            f"No checkpoint in {folder} can be read. Delete that folder to train from the start."
+            f"Every checkpoint in {folder} is damaged. Delete that folder to train from the start."
         )
-    if jax.process_index() == 0:
-        for path in unreadable:
-            path.rmtree()
-    return found
+    for path, name in damaged.items():
+        logger.warning(f"Checkpoint {path.name} is damaged in {name}, so it is removed.")
+        path.rmtree()
+    with _open(folder) as checkpointer:
+        return checkpointer.latest.step if checkpointer.latest else _NONE
+
+
+@contextlib.contextmanager
+def _reading(path: epath.Path) -> Iterator[None]:
+    with hosts.together():
+        try:
+            yield
+        except Exception as error:  # Orbax and the clients of buckets have no one type.
+            if isinstance(error, UserError) or is_out_of_memory(error):
+                raise
+            raise UserError(
+                f"Cannot read {path} ({textwrap.shorten(str(error) or repr(error), 300)}). It was "
+                "left as it is. Check that every host can reach it, and run the same command "
+                "again. If it is damaged, delete it to resume from before."
+            ) from error

@@ -3,12 +3,9 @@
 import contextlib
 import signal
 
-import jax
-import numpy as np
-from jax.experimental import multihost_utils
-
 from cascade_jax import terminal
 from cascade_jax.errors import Interrupted
+from cascade_jax.training import hosts
 
 _PATIENCE = "\nStopping as soon as the work so far is saved. Ctrl-C again stops at once."
 
@@ -35,9 +32,7 @@ class Stop:
 
         Every process must call it at the same points, and all get the same answer.
         """
-        wishes = np.array([self.signal_number, save], np.int32)
-        if jax.process_count() > 1:
-            wishes = multihost_utils.process_allgather(wishes).max(axis=0)
+        wishes = hosts.gather([self.signal_number, save]).max(axis=0)
         return Interrupted(int(wishes[0])) if wishes[0] else None, bool(wishes[1])
 
     def check(self) -> None:

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -11,6 +10,7 @@ from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.daily_windows import Known, Windows
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models import trees
+from cascade_jax.openmp import lightgbm
 from cascade_jax.volume import ratio_trees
 from cascade_jax.volume.interface import DailyFit, estimate_of
 from cascade_jax.volume.ratio_trees import RatioTrees

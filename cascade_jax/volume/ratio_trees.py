@@ -6,13 +6,13 @@ The loss is the absolute error, which the rare revival of an item cannot dominat
 import dataclasses
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 
 from cascade_jax import threads
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.daily_windows import Known, Windows
 from cascade_jax.models import trees
+from cascade_jax.openmp import lightgbm
 from cascade_jax.volume import features
 
 ABSOLUTE_ERROR = {"objective": "l1", "metric": "l1"}
