@@ -51,5 +51,5 @@ def _crc32(path: epath.Path) -> int:
     total = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
-            total = zlib.crc32(block, total)  # type: ignore[arg-type]
+            total = zlib.crc32(block, total)
     return total

@@ -51,7 +51,7 @@ def with_facts(items: Items, facts: Mapping[str, Column], row_item: np.ndarray) 
         else:
             padded = pa.concat_arrays([names, arrow.from_texts([""])])
             texts = arrow.take(padded, np.nan_to_num(new, nan=len(names)))
-            items = dataclasses.replace(items, **{name: texts})  # type: ignore[arg-type]
+            items = dataclasses.replace(items, **{name: texts})
     return items
 
 
