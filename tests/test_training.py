@@ -11,7 +11,6 @@ from cascade_jax import experiment, settings, sweep
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import msle
-from cascade_jax.layers import temporal
 from cascade_jax.models.registry import model_class
 from cascade_jax.training import loop, steps
 from cascade_jax.training.history import History
@@ -88,14 +87,15 @@ def test_penalties_clipping_and_the_embedding_rate_follow_a_worked_step(sparse):
 
 @pytest.mark.parametrize("name", ["sage_lstm", "deepcas", "deephawkes", "cascn"])
 def test_steps_lower_for_accelerators(name, monkeypatch):
-    monkeypatch.setattr(temporal, "one_lane", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     trainer = trainer_for(tiny_config(model__name=name))
     examples, schedule = trainer.plan(0)
     devices, network = trainer.run.devices, trainer.task.network
     batches = next(schedule.batches(examples, devices))
     for program, first in [
-        (steps.train_program(network, trainer.optimizer, devices), trainer.state),
-        (steps.predict_program(network, devices), trainer.best),
+        # Not the cached programs, which other tests trace for the CPU.
+        (steps.train_program.__wrapped__(network, trainer.optimizer, devices), trainer.state),
+        (steps.predict_program.__wrapped__(network, devices), trainer.best),
     ]:
         exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(first, *batches)
         text = exported.mlir_module()

@@ -17,7 +17,9 @@ def in_float32[**Arguments, Result](
 
     @functools.wraps(program)
     def traced(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "float32"):
+        # A CPU never rounds the factors, and asking would cost it its fastest kernels.
+        usual = None if jax.default_backend() == "cpu" else "float32"
+        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or usual):
             return program(*arguments, **named)
 
     return traced
