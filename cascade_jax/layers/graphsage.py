@@ -1,7 +1,6 @@
 """GraphSAGE with max aggregation, and the padded graphs it runs on."""
 
 import functools
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -81,20 +80,6 @@ def _backward(saved: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Ar
 neighbour_max.defvjp(_forward, _backward)
 
 
-@jax.custom_vjp
-def _product(nodes: jax.Array, kernel: jax.Array) -> jax.Array:
-    return nodes @ kernel
-
-
-def _product_backward(saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    nodes, kernel = saved
-    # Folded into the product, the transpose would send it to a slower CPU routine.
-    return gradient @ kernel.T, jax.lax.optimization_barrier(nodes.T) @ gradient
-
-
-_product.defvjp(lambda nodes, kernel: (nodes @ kernel, (nodes, kernel)), _product_backward)
-
-
 class GraphSage(nn.Module):
     """One layer: `m_v = max_u sigmoid(W_p h_u + b_p)`, then `h_v = sigmoid(W [h_v, m_v])`.
 
@@ -106,11 +91,7 @@ class GraphSage(nn.Module):
     @nn.compact
     def __call__(self, graphs: jraph.GraphsTuple) -> jraph.GraphsTuple:
         """Maps `nodes` [max_nodes, features] to [max_nodes, width]."""
-        dense = functools.partial(
-            nn.Dense,
-            self.width,
-            dot_general=lambda nodes, kernel, *_, **__: _product(nodes, kernel),
-        )
+        dense = functools.partial(nn.Dense, self.width)
         messages = nn.sigmoid(dense(name="message")(graphs.nodes))
         pooled = neighbour_max(messages, graphs.senders)
         # W [h, m] as two products, which saves copying both into one array.

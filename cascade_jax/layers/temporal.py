@@ -154,11 +154,9 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
         d_cell += d_hidden * o * (1 - squashed**2)
         parts = [d_cell * g * i * (1 - i), d_cell * before * f * (1 - f)]
         parts += [d_cell * i * (1 - g**2), d_hidden * squashed * o * (1 - o)]
-        for k, part in enumerate(parts):  # Each write vectorises, where a concatenation does not.
-            d_sums = jax.lax.dynamic_update_slice(
-                d_sums, part[None], (index, 0, k * width), allow_negative_indices=False
-            )
-        return _reset((d_cell * f, _read(d_sums, index) @ transposed), continues), d_sums
+        # One write: with one for each gate, XLA would not compile the loop into one kernel.
+        d_sum = jnp.concatenate(parts, axis=-1)
+        return _reset((d_cell * f, d_sum @ transposed), continues), _write(d_sums, d_sum, index)
 
     start = ((jnp.zeros_like(hidden[0]),) * 2, jnp.zeros_like(gates))
     d_sums = jax.lax.fori_loop(0, lanes.num_steps, retreat, start)[1]
