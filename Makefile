@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt
 
 demo: .venv/.product
 	$(BIN)/python -m cascade_jax.train --config=configs/demo.py
-	$(BIN)/python -m cascade_jax.simulate --output=runs/demo/today.csv --seed=1 --last=36h
+	$(BIN)/python -m cascade_jax.simulate --output=runs/demo/today.csv --seed=1 --last=36h --overwrite
 	$(BIN)/python -m cascade_jax.predict --workdir=runs/demo --input=runs/demo/today.csv \
 		--output=runs/demo/forecast.csv --threshold=200
 	$(BIN)/python -m cascade_jax.evaluate --workdir=runs/demo

@@ -29,7 +29,6 @@ from cascade_jax.errors import UserError
 from cascade_jax.fitted import as_text, given
 from cascade_jax.models.registry import DAILY_MODELS, model_class
 from cascade_jax.workdir import Workdir
-lazy from cascade_jax import runtime
 lazy from cascade_jax.cascades import experiment
 lazy from cascade_jax.daily import experiment as daily_experiment
 lazy from cascade_jax.training.loop import Run
@@ -49,7 +48,9 @@ def fit(
     end: Any = None,
     config: Mapping[str, Any] | None = None,
 ) -> FittedModel | FittedDailyModel:
-    """Trains on the complete cascades or daily series, except the latest 15%, which give `metrics`.
+    """Trains on the complete cascades or daily series.
+
+    The latest 15% are held out to give `metrics`, and then learnt from too.
 
     Args:
         events: A path or a DataFrame: events, or a daily table.
@@ -72,7 +73,6 @@ def fit(
         own |= {name: _absolute(x) for name, x in tables.items()}
     fields: dict[str, Any] = {f"data.{name}": as_text(value) for name, value in own.items()}
     fields |= {"seed": seed, **({"model.name": model} if model else {}), **(config or {})}
-    runtime.configure()
     if "model.name" in fields:
         fit_kind = _fit_daily if fields["model.name"] in DAILY_MODELS else _fit_cascades
         return fit_kind(tables, columns, fields)
@@ -141,7 +141,6 @@ def _fit_daily(
 
 def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
     """Opens a workdir that `save` or the train command wrote."""
-    runtime.configure()
     workdir = Workdir(path)
     config, fingerprint = workdir.read_config()
     metrics = workdir.read_metrics()

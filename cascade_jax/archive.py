@@ -1,7 +1,8 @@
 """Nested dicts of arrays in one .npz file, without pickle.
 
 The entry `tree` is JSON with the dict's shape. In it `{"$array": k}` stands for entry k, and
-`{"$text": [k, l]}` for a text column with int64 offsets in entry k and UTF-8 bytes in entry l.
+`{"$hashed": k, "salt": s}` for a column of names whose hashes are in entry k. Format 1 had the
+names instead: `{"$text": [k, l]}`, with int64 offsets in entry k and UTF-8 bytes in entry l.
 """
 
 import json
@@ -13,7 +14,7 @@ import pyarrow as pa
 from etils import epath
 
 from cascade_jax import files
-from cascade_jax.data import arrow
+from cascade_jax.data.names import Hashed
 
 
 class Damaged(ValueError):
@@ -26,8 +27,8 @@ def write(path: epath.PathLike, tree: dict[str, Any]) -> None:
         dump(temporary, tree)
 
 
-def dump(path: epath.Path, tree: dict[str, Any]) -> None:
-    """Stores nested dicts and lists of arrays, text columns and JSON values."""
+def dump(path: epath.Path, tree: dict[str, Any], salt: str = "") -> None:
+    """Stores nested dicts and lists of arrays and JSON values, and hashes of any text columns."""
     entries: dict[str, Any] = {}
 
     def add(array: np.ndarray) -> str:
@@ -35,9 +36,10 @@ def dump(path: epath.Path, tree: dict[str, Any]) -> None:
         return name
 
     def encode(leaf: Any) -> dict[str, Any]:
-        if not isinstance(leaf, pa.Array):
-            return {"$array": add(np.asarray(leaf))}
-        return {"$text": [add(buffer) for buffer in arrow.text_buffers(leaf)]}
+        leaf = Hashed.of(leaf, salt) if isinstance(leaf, pa.Array) else leaf
+        if isinstance(leaf, Hashed):
+            return {"$hashed": add(leaf.digests), "salt": leaf.salt}
+        return {"$array": add(np.asarray(leaf))}
 
     entries["tree"] = np.frombuffer(json.dumps(tree, default=encode).encode(), np.uint8)
     with path.open("wb") as file:
@@ -67,6 +69,8 @@ def _decode(entries: zipfile.ZipFile) -> dict[str, Any]:
     def decode(node: dict[str, Any]) -> Any:
         if "$array" in node:
             return load(node["$array"])
+        if "$hashed" in node:
+            return Hashed(node["salt"], load(node["$hashed"]))
         if "$text" in node:
             offsets, data = map(load, node["$text"])
             buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]

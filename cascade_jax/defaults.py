@@ -188,6 +188,7 @@ def get_config() -> ConfigDict:
     train.max_epochs = 30
     train.patience = 4  # Epochs without a better validation score.
     train.validations_per_epoch = 4
+    train.refit = True  # After scoring, learn from the held-out part too. Never with a data.name.
     train.checkpoint_seconds = 0.0  # 0.0: as often as takes up a twentieth of the time.
     config.update_from_flattened_dict(BY_MODEL.get(_MODEL.get(), {}))
     return config.lock()

@@ -9,7 +9,7 @@ from typing import Any
 from absl import flags
 
 from cascade_jax import cli
-lazy from cascade_jax import api, files
+lazy from cascade_jax import api, files, runtime
 lazy from cascade_jax.daily import scores as daily
 lazy from cascade_jax.evaluation import tables
 lazy from cascade_jax.workdir import Workdir
@@ -22,6 +22,7 @@ def main(options: Any) -> None:
     workdir.read_config()
     cli.require_files(options.input, fields["items"], options.tweets)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
+    runtime.configure()
     with workdir.locked():  # Else training could replace the model that the report is about.
         model, report = api.load(workdir.path), workdir.report_file
         scores = model.evaluate(options.input or None, report=report, **fields)

@@ -1,9 +1,11 @@
 """Writing files whole or not at all."""
 
 import contextlib
+import glob
 import json
 import os
 import stat
+import time
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +15,7 @@ from etils import epath
 from cascade_jax.errors import UserError
 
 _PARTIAL = ".partial."
+_STALE_SECONDS = 600
 _unfinished: set[epath.Path] = set()
 
 
@@ -29,7 +32,10 @@ def write_atomically(path: epath.PathLike) -> Iterator[epath.Path]:
     """
     target = epath.Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}{_PARTIAL}{target.name[-50:]}")
+    ending = _PARTIAL + target.name[-50:]
+    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}{ending}")
+    if is_local(target):
+        _remove_stale(target.parent, ending)
     _unfinished.add(temporary)
     try:
         if is_local(target) and os.path.isfile(target):
@@ -56,6 +62,14 @@ def writing(path: epath.PathLike) -> Iterator[epath.Path]:
             yield temporary
     except OSError as error:
         raise cannot_write(path, error.strerror or error) from None
+
+
+def _remove_stale(folder: epath.Path, ending: str) -> None:
+    """Removes what killed processes left of a file. One that is being written is more recent."""
+    for path in glob.glob(f"{glob.escape(str(folder))}/.{'[0-9a-f]' * 8}{glob.escape(ending)}"):
+        with contextlib.suppress(OSError):
+            if os.path.getmtime(path) < time.time() - _STALE_SECONDS:
+                os.remove(path)
 
 
 def cannot_write(path: epath.PathLike, reason: object) -> UserError:

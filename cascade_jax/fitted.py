@@ -1,16 +1,20 @@
 """What the Python interfaces to cascades and to daily series share."""
 
 import dataclasses
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
 from cascade_jax import files
 from cascade_jax.errors import UserError
 from cascade_jax.workdir import Workdir
+
+logger = logging.getLogger("cascade_jax")
 
 
 class Storable(Protocol):
@@ -49,6 +53,29 @@ class Fitted[Kind: Storable]:
         workdir = Workdir(path)
         with workdir.claimed(self.trained.config, self.fingerprint):
             workdir.write_results(self.trained.to_tree(), self.metrics)
+
+
+def fairly_scored(
+    trained: Any, has_seen: Callable[[Any], np.ndarray], noun: str
+) -> tuple[Any, np.ndarray]:
+    """The model to score on some data, and which of the data [rows] it must not be scored on.
+
+    If the final model has learnt from all of it, the one from before the refit stands in.
+    """
+    for model in filter(None, [trained, trained.scored]):
+        if not (seen := has_seen(model)).all():
+            if seen.any():
+                logger.warning(
+                    f"Left out, since the model learnt from them: {seen.sum():,} of the "
+                    f"{len(seen):,} {noun}."
+                )
+            if model is not trained:
+                logger.warning("The rest are its test set, so it is scored as before it saw them.")
+            return model, seen
+    raise UserError(
+        f"The model learnt from all of these {len(seen):,} {noun}, so they cannot score it. Bring "
+        "later ones, or leave out --input for the run's own test set."
+    )
 
 
 def check_report(path: epath.PathLike | None) -> None:

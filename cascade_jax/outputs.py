@@ -1,15 +1,19 @@
 """Result tables as CSV, TSV, Parquet or a workbook, written whole or not at all."""
 
+import contextlib
 import csv
+import datetime
 import io
 import itertools
+import logging
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from etils import epath
 lazy import pandas as pd
 lazy import xlsxwriter
@@ -24,6 +28,11 @@ SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 _MAX_SHEET_ROWS = 2**20 - 1
 _MAX_CELL_LENGTH = 2**15 - 1
 _ROWS_AT_A_TIME = 2**16
+# Where a spreadsheet may begin a cell, and a formula there. Without brackets, quotes or operators,
+# +, - and @ can call nothing, so ids such as -zY8x and @ann are left alone.
+_FORMULA = r"(^|;)(\s*(?:=|[-+@][^;]*[(!|=+*&^'\"\[]))"
+
+logger = logging.getLogger("cascade_jax")
 
 
 def check_output(
@@ -55,9 +64,23 @@ def destination(path: epath.PathLike) -> epath.Path:
 
 def write_table(table: pa.Table | pd.DataFrame, path: epath.PathLike) -> None:
     """Writes the kind of file that the suffix names. Null and NaN become empty cells."""
-    check_output(path)
-    with files.writing(destination(path)) as temporary:
-        dump_table(table, temporary, epath.Path(path).suffix.lower())
+    write_tables({path: table})
+
+
+def write_tables(
+    tables: Mapping[epath.PathLike, pa.Table | pd.DataFrame], *, overwrite: bool = True
+) -> None:
+    """Writes all or none. Without `overwrite`, a file that holds anything else is refused."""
+    with contextlib.ExitStack() as unfinished:
+        for path, table in tables.items():
+            check_output(path)
+            temporary = unfinished.enter_context(files.writing(target := destination(path)))
+            dump_table(table, temporary, epath.Path(path).suffix.lower())
+            if not overwrite and target.exists() and target.read_bytes() != temporary.read_bytes():
+                raise UserError(
+                    f"{path} exists and holds other data, so it was left as it is. Choose another "
+                    "name, or add --overwrite."
+                )
 
 
 def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) -> None:
@@ -95,7 +118,23 @@ def _blocks(table: pa.Table) -> Iterator[Iterable[Iterable[Any]]]:
         yield zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
 
 
+def _inert(table: pa.Table) -> pa.Table:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    count = 0
+    for index, column in enumerate(table.columns):
+        if arrow.is_text(column) and (live := arrow.matches(column, f"(?s).*{_FORMULA}.*").sum()):
+            inert = pc.replace_substring_regex(column, _FORMULA, r"\1'\2")
+            table, count = table.set_column(index, table.field(index), inert), count + live
+    if count:
+        logger.warning(
+            f"Cells that a spreadsheet would run as formulas, written after an apostrophe: "
+            f"{count:,}. Parquet and .xlsx keep them exactly."
+        )
+    return table
+
+
 def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
+    table = _inert(table)
     # The writer quotes a carriage return only if the lines end in one.
     returns = any(arrow.is_text(x) and arrow.matches(x, r"(?s).*\r.*").any() for x in table.columns)
     for rows in _blocks(table):
@@ -118,6 +157,8 @@ def _to_workbook(table: pa.Table) -> bytes:
         )
     data = io.BytesIO()
     with xlsxwriter.Workbook(data, {"in_memory": True, "nan_inf_to_errors": True}) as workbook:
+        # So that the same table gives the same file.
+        workbook.set_properties({"created": datetime.datetime(2000, 1, 1)})
         sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, table.num_columns - 1, 20)

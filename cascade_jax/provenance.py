@@ -1,5 +1,6 @@
 """Finding a run's own data again."""
 
+import itertools
 import pathlib
 from collections.abc import Callable
 from typing import Any
@@ -7,13 +8,10 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import files, settings
+from cascade_jax import files, places, settings
 from cascade_jax.data import daily_reading
 from cascade_jax.errors import UserError
 from cascade_jax.workdir import Workdir
-
-_PATHS = ("path", "items", "tweets", "global_graph")
-_OTHER_DATA = "or name other data to score with --input."
 
 
 def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str, str]]:
@@ -21,20 +19,39 @@ def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str
 
     A relative path counted from wherever training ran, which is usually above the workdir.
     """
-    stored = {f"data.{x}": config.data[x] for x in _PATHS if config.data[x]}
-    if not all(map(files.is_local, stored.values())):
-        return [stored]
-    folders = [pathlib.Path.cwd()]
-    if workdir is not None and files.is_local(workdir.path):
-        inside = pathlib.Path(workdir.path).resolve()
-        folders += [inside, *inside.parents]
+    fields = settings.flatten(config)
+    stored = {name: fields[name] for name in places.DATA_FIELDS if fields[name]}
+    folders, noted = [pathlib.Path.cwd()], None
+    if workdir is not None:
+        noted = places.recalled(stored, workdir.read_config()[1])
+        if files.is_local(workdir.path):
+            inside = pathlib.Path(workdir.path).resolve()
+            folders += [inside, *inside.parents]
     found = []
-    for folder in folders:
-        paths = {name: folder / pathlib.Path(x).expanduser() for name, x in stored.items()}
-        named = {name: str(path) for name, path in paths.items()}
-        if named not in found and all(path.exists() for path in paths.values()):
+    for paths, folder in itertools.product([x for x in (noted, stored) if x is not None], folders):
+        local = {
+            k: folder / pathlib.Path(x).expanduser() for k, x in paths.items() if files.is_local(x)
+        }
+        named = paths | {name: str(path) for name, path in local.items()}
+        if named not in found and all(path.exists() for path in local.values()):
             found.append(named)
     return found
+
+
+def find_training(config: ConfigDict, workdir: Workdir | None) -> list[ConfigDict]:
+    """The config with each of `training_files`; at least one."""
+    if not (config.data.name or config.data.path):
+        raise UserError(
+            "This model was fitted to a DataFrame, which is not stored. Name data with --input."
+        )
+    if not (found := training_files(config, workdir)):
+        fields = settings.flatten(config)
+        names = " and ".join(fields[x] for x in places.DATA_FIELDS if fields[x])
+        raise UserError(
+            f"Cannot find the training data, {names}. Run this where train ran, or run train again "
+            f"with the new data.path: it resumes, and notes the place. Or name data with --input."
+        )
+    return [settings.override(config, paths) for paths in found]
 
 
 def protected(config: ConfigDict, workdir: Workdir, *sources: str) -> list[Any]:
@@ -53,29 +70,17 @@ def read_training(
     load: Callable[[ConfigDict], Any],
 ) -> Any:
     """Has `load` read and split a run's own data again, and refuses it unless it is as it was."""
-    data = config.data
-    if not (data.name or data.path):
-        raise UserError(
-            "This model was fitted to a DataFrame, which is not stored. Name the data to score "
-            "with --input."
-        )
-    places = training_files(config, workdir)
-    if not places:
-        names = " and ".join(data[x] for x in _PATHS if data[x])
-        raise UserError(
-            f"Cannot find the training data, {names}. Run this where train ran, run train again "
-            f"with the new data.path (it resumes, and notes the place), {_OTHER_DATA}"
-        )
-    problem = ""
-    for place in places:
+    found, problem = find_training(config, workdir), ""
+    for placed in found:
         try:
-            dataset = load(settings.override(config, place))
+            dataset = load(placed)
         except UserError as error:
             problem = f" ({error})"
             continue
         if dataset.fingerprint == fingerprint:
             return dataset
     raise UserError(
-        f"The data in {places[0].get('data.path', data.name)} has changed since training{problem}, "
-        f"so its test set is not the one that was held out. Restore it, {_OTHER_DATA}"
+        f"The data in {found[0].data.path or config.data.name} has changed since training"
+        f"{problem}, so its test set is not the one that was held out. Restore it, or name other "
+        "data to score with --input."
     )

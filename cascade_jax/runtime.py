@@ -1,30 +1,77 @@
-"""Process-wide JAX settings. Commands and `fit` apply them; importing the library does not."""
+"""The cache of compiled programs, which is JAX's own, with checksums and a bound.
 
+It holds for a whole process, so the commands turn it on and the library never does.
+"""
+
+import atexit
+import contextlib
+import functools
 import os
+import pathlib
 import sys
+import time
+lazy from compression import zstd
 
 import platformdirs
 
-# XLA compiles a loop into one CPU kernel only if its body touches few bytes. The LSTM's is just
-# over the default limit, and runs about five times faster within it.
-_LOOP_FLAG = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000"
+from cascade_jax import files
+from cascade_jax.errors import UserError
+
 _WORTH_CACHING = 0.05  # Seconds of compiling.
+_MAX_BYTES = 2**28
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_HAS_CHECKSUM = 0b100  # In the byte after those.
 
 
 def configure() -> None:
-    """Turns on the persistent compilation cache and fast loops, unless the user chose otherwise.
+    """Keeps every program that this process compiles, so that later ones start sooner.
 
-    It does not import JAX, which some models never need. XLA reads its flags once, so the second
-    part has no effect after JAX's first computation.
+    Settings that the user has chosen stay. It does not import JAX, which some models never need.
     """
-    flags = os.environ.get("XLA_FLAGS", "")
-    if "xla_backend_extra_options" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {_LOOP_FLAG}".strip()
-    cache = str(platformdirs.user_cache_path("cascade_jax") / "compiled")
+    own = str(platformdirs.user_cache_path("cascade_jax") / "compiled")
+    folder = _set_default("jax_compilation_cache_dir", own, None)
+    _set_default("jax_persistent_cache_min_compile_time_secs", _WORTH_CACHING, 1.0)
+    if folder == own:
+        _set_default("jax_compilation_cache_max_size", _MAX_BYTES, -1)
+    _seal_at_exit(folder)
+
+
+def _set_default(name: str, value: object, unset: object) -> str:
+    """Sets one of JAX's options if it is still `unset`, and returns it."""
     if (jax := sys.modules.get("jax")) is None:  # It reads the environment when it is imported.
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache)
-        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = str(_WORTH_CACHING)
-        return
-    if jax.config.jax_compilation_cache_dir is None:
-        jax.config.update("jax_compilation_cache_dir", cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", _WORTH_CACHING)
+        return os.environ.setdefault(name.upper(), str(value))
+    if getattr(jax.config, name) == unset and name.upper() not in os.environ:
+        jax.config.update(name, value)
+    return str(getattr(jax.config, name))
+
+
+@functools.cache
+def _seal_at_exit(folder: str) -> None:
+    if folder and files.is_local(folder):
+        atexit.register(_seal, pathlib.Path(folder), time.time() - 2)  # File times are coarse.
+
+
+def _seal(folder: pathlib.Path, since: float) -> None:
+    """Adds zstd's checksum to entries that lack it, if any was written `since` then.
+
+    JAX writes none, and would run a damaged program. But it does verify one that is there.
+    """
+    with contextlib.suppress(OSError):
+        for entry in folder.glob("*-cache") if folder.stat().st_mtime >= since else ():
+            with contextlib.suppress(OSError, UserError, IndexError, zstd.ZstdError):
+                with entry.open("rb") as file:
+                    head = file.read(len(_ZSTD) + 1)
+                if head.startswith(_ZSTD) and not head[-1] & _HAS_CHECKSUM:
+                    program = zstd.decompress(entry.read_bytes())
+                    checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+                    files.write_bytes(entry, zstd.compress(program, options=checked))
+
+
+def drop_damaged(folder: str, program: str) -> None:
+    """Removes a program's entries that fail to unpack, which JAX would never read or replace."""
+    for entry in pathlib.Path(folder).glob(f"{program}-*-cache"):
+        with contextlib.suppress(OSError):
+            try:
+                zstd.decompress(entry.read_bytes())
+            except zstd.ZstdError:
+                entry.unlink()

@@ -89,6 +89,11 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     return changed
 
 
+def refits(config: ConfigDict) -> bool:
+    """Whether a run goes on to learn from what it held out. Named data sets and folds never do."""
+    return config.train.refit and not config.data.name and config.data.fold < 0
+
+
 def from_stored(fields: Mapping[str, Any]) -> ConfigDict:
     """Rebuilds a config from JSON. Fields added since it was stored keep their defaults."""
     return override(defaults.get_config(), flatten(fields))

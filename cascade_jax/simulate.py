@@ -29,7 +29,7 @@ def main(options: Any) -> None:
     last = units.parse_duration(options.last, 1.0, "span (--last)")
     events = simulator.simulate(cascades=options.cascades, users=options.users, seed=options.seed)
     table = simulator.export(events, last)
-    outputs.write_table(table, options.output)
+    outputs.write_tables({options.output: table}, overwrite=options.overwrite)
     logging.getLogger("cascade_jax").info(
         f"Wrote {len(table):,} simulated events in {table['cascade'].nunique():,} cascades "
         f"to {options.output}."
@@ -41,11 +41,11 @@ def _videos(options: Any) -> None:
         outputs.check_output(options.tweets, inputs=[options.output])
     series = daily_simulator.simulate(items=options.videos, days=options.days, seed=options.seed)
     daily, tweets = daily_simulator.export(series)
+    tables = {options.output: daily} | ({options.tweets: tweets} if options.tweets else {})
+    outputs.write_tables(tables, overwrite=options.overwrite)
     logger = logging.getLogger("cascade_jax")
     if options.tweets:
-        outputs.write_table(tweets, options.tweets)
         logger.info(f"Wrote {len(tweets):,} simulated tweets to {options.tweets}.")
-    outputs.write_table(daily, options.output)
     logger.info(
         f"Wrote {options.days} days of {len(series):,} simulated videos to {options.output}."
     )
@@ -62,4 +62,5 @@ if __name__ == "__main__":
     flags.DEFINE_integer("videos", 0, "So many daily series, in place of reposts.", 0, **own)
     flags.DEFINE_integer("days", 120, "How many days each video has.", 1, 2000, **own)
     flags.DEFINE_string("tweets", "", "A file for the tweets about the videos.", **own)
+    flags.DEFINE_boolean("overwrite", False, "Replaces files that hold other data.", **own)
     command.run(main)

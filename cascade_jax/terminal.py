@@ -10,12 +10,11 @@ import signal
 import sys
 import textwrap
 import threading
-import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
-lazy from cascade_jax import files
+lazy from cascade_jax import files, runtime
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -114,10 +113,10 @@ def without_noise() -> Iterator[None]:
 
     def show(message: Any, *details: Any, **named: Any) -> None:
         nonlocal said
-        if "persistent compilation cache entry" not in str(message):
+        if not (entry := re.search(r"compilation cache entry for '([^']*)'", str(message))):
             return usual_warning(message, *details, **named)
         folder = sys.modules["jax"].config.jax_compilation_cache_dir
-        _drop_cache_entry(folder)
+        runtime.drop_damaged(folder, entry[1])
         if not said:
             said = True
             logger.warning(
@@ -134,11 +133,3 @@ def without_noise() -> Iterator[None]:
         warnings.filterwarnings("always", ".*persistent compilation cache entry")
         warnings.showwarning = show
         yield
-
-
-def _drop_cache_entry(folder: str) -> None:
-    """Removes the entry that JAX is warning of, which it would neither read nor ever replace."""
-    keys = (frame.f_locals.get("cache_key") for frame, _ in traceback.walk_stack(None))
-    if key := next(filter(None, keys), None):  # The warning itself does not name it.
-        with contextlib.suppress(OSError):
-            os.remove(os.path.join(folder, f"{key}-cache"))

@@ -64,7 +64,7 @@ if __name__ == "__main__":
     )
     flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
     flags.DEFINE_string("plot", "", "A .png, .svg or .pdf file. Default: --output as .png.", **own)
-    flags.DEFINE_string("input", "", "A daily table. Default: items kept from training.", **own)
+    flags.DEFINE_string("input", "", "A daily table. Default: some training items.", **own)
     flags.DEFINE_multi_string(
         "promotion", [], "A plan: a table of shares (item,day,shares) or of tweets.", **own
     )

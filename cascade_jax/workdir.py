@@ -12,13 +12,13 @@ import filelock
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import defaults, files, settings
+from cascade_jax import defaults, files, places, settings
 from cascade_jax.errors import UserError, is_out_of_memory
 lazy from cascade_jax import archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Fields that may change between the sittings of one run. Data is compared by content instead.
-_FREE_FIELDS = ("data.", "train.max_epochs", "train.patience", "train.checkpoint_seconds")
+_FREE_FIELDS = ("train.max_epochs", "train.patience", "train.checkpoint_seconds", "train.refit")
 _FINGERPRINT = "data_fingerprint"
 
 logger = logging.getLogger("cascade_jax")
@@ -93,11 +93,9 @@ class Workdir:
             tree = archive.read(self.model_file)
             now = _identity(config, fingerprint)
             then = now | tree.pop("run", {})  # The first release did not store it.
+            then["model.pretrained"] = _name_of(then["model.pretrained"])
             if differences := _differences(then, now):
-                raise UserError(
-                    f"{self.model_file} was not trained with {self.config_file} ({differences}). "
-                    "Restore the two files of one run, or train in another --workdir."
-                )
+                raise self.mismatch(differences)
             yield config, tree
         except UserError, OSError, ImportError:
             raise
@@ -107,6 +105,13 @@ class Workdir:
             raise UserError(
                 f"{self.model_file} is damaged. Run train again to write it anew."
             ) from error
+
+    def mismatch(self, differences: str) -> UserError:
+        """The error for a config.json that was edited, or is another run's."""
+        return UserError(
+            f"{self.model_file} was not trained with {self.config_file} ({differences}). "
+            "Restore the two files of one run, or train in another --workdir."
+        )
 
     def check_owner(self, config: ConfigDict, fingerprint: str | None = None) -> None:
         """Refuses a folder with results of another model or, given a fingerprint, of other data."""
@@ -137,7 +142,11 @@ class Workdir:
         with self.locked():
             self.check_owner(config, fingerprint)  # Another run may have ended in between.
             own = {"format_version": FORMAT_VERSION, _FINGERPRINT: fingerprint}
-            files.write_json(self.config_file, own | config.to_dict())
+            fields = settings.flatten(config)
+            paths = {name: fields[name] for name in places.DATA_FIELDS if fields[name]}
+            paths = places.portable(paths, self.path, fingerprint)
+            paths["model.pretrained"] = _name_of(config.model.pretrained)
+            files.write_json(self.config_file, own | settings.override(config, paths).to_dict())
             yield
 
     def write_results(self, tree: dict[str, Any], metrics: dict[str, Any]) -> None:
@@ -150,7 +159,9 @@ class Workdir:
         with files.writing(self.metrics_file) as new_metrics:
             new_metrics.write_bytes(scores)
             with files.writing(self.model_file) as new_model:
-                archive.dump(new_model, tree | {"run": _identity(*self.read_config())})
+                config, fingerprint = self.read_config()
+                run = {"run": _identity(config, fingerprint)}
+                archive.dump(new_model, tree | run, salt=fingerprint)
                 same = self.metrics_file.exists() and self.metrics_file.read_bytes() == scores
                 if self.model_file.exists() and not same:
                     self._forget_scores()
@@ -195,8 +206,16 @@ def _read_object(path: epath.Path) -> dict[str, Any] | None:
 def _identity(config: ConfigDict, fingerprint: str) -> dict[str, Any]:
     """What all the sittings of one run have in common."""
     fields = settings.flatten(config)
-    fixed = {name: x for name, x in fields.items() if not name.startswith(_FREE_FIELDS)}
-    return fixed | {_FINGERPRINT: fingerprint}
+    free = {*_FREE_FIELDS, *settings.flatten(config.data, "data.")} - {"data.counting"}
+    fixed = {name: x for name, x in fields.items() if name not in free}
+    return fixed | {
+        "model.pretrained": _name_of(config.model.pretrained),
+        _FINGERPRINT: fingerprint,
+    }
+
+
+def _name_of(path: str) -> str:
+    return pathlib.PurePath(path).name
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:

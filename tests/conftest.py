@@ -15,6 +15,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads spin, and tests run side by side.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(pathlib.Path(".pytest_cache/compiled").resolve())
+os.environ["XDG_STATE_HOME"] = str(pathlib.Path(".pytest_cache/state").resolve())
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 hypothesis.settings.load_profile("seeded")

@@ -50,7 +50,7 @@ def test_from_simulation_to_report(command, tmp_path):
         == metrics["settings"]
     )
     assert "With future promotion given" in (tmp_path / "run/report.html").read_text()
-    assert "learnt from 17" in command("evaluate --workdir=run --input=daily.csv")
+    assert "learnt from them: 17 of" in command("evaluate --workdir=run --input=daily.csv")
 
     predict = "predict --workdir=run --input=daily.csv"
     command(f"{predict} --output=views.csv --promotion=daily.csv")
@@ -61,13 +61,14 @@ def test_from_simulation_to_report(command, tmp_path):
         f"{train} --config.data.path=daily.csv --config.model.name=trees --workdir=other", 1
     )
 
-    (tmp_path / "daily.csv").unlink()
     assert "correlation, not cause" in command(
         "whatif --workdir=run --measure=unseen --output=u.csv"
     )
     assert len(pd.read_csv("u.csv")) == 20 * HORIZON
     assert (tmp_path / "u.png").read_bytes().startswith(b"\x89PNG")
     assert "rnn_mas" in command("whatif --workdir=run --measure=loudness", 1)
+    (tmp_path / "daily.csv").unlink()
+    assert "name data with --input" in command("whatif --workdir=run --measure=unseen", 1)
 
 
 def test_young_and_gapped_items_get_no_figures_and_a_reason(caplog):
@@ -220,7 +221,7 @@ def test_blank_shares_cost_few_items_or_else_are_not_used():
     )
     assert (with_shares.metrics["items"], with_shares.metrics["removed"]["blank shares"]) == (4, 1)
     assert (without.metrics["items"], list(without.metrics["settings"])) == (5, ["past"])
-    assert without.evaluate(some)["test_windows"] == 5
+    assert without.evaluate(some.assign(item="new " + some.item))["test_windows"] == 5
 
 
 def test_a_launch_plan_may_count_from_day_0():

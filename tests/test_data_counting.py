@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
+from cascade_jax import UserError
 from cascade_jax.data import arrow, counting
 from cascade_jax.data.reading import read_events
 
@@ -16,8 +17,13 @@ ROW = st.tuples(st.sampled_from("xy"), NAMES | st.just(""), NAMES | st.just(""),
 TABLES = st.lists(ROW, min_size=1, max_size=25)
 
 
-def read(rows, names=("cascade", "user", "parent", "time")):
-    return read_events(pd.DataFrame(rows, columns=list(names)))
+def read(rows, names=("cascade", "user", "parent", "time"), **fields):
+    try:
+        return read_events(pd.DataFrame(rows, columns=list(names)), **fields)
+    except UserError as error:
+        if "the tree would be lost" in str(error):  # Random parents may all match nothing.
+            reject()
+        raise
 
 
 def listed(events):

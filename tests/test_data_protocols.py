@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from test_data_counting import NAMES, TABLES, assert_prefixes_are_trees, listed
+from test_data_counting import read as read_rows
 
 import cascade_jax
 from cascade_jax import experiment, settings
@@ -231,8 +232,7 @@ def test_every_path_counts_and_hangs_from_its_parents_first(tmp_path_factory, pa
 @given(TABLES, st.randoms(), st.integers(1, 6))
 def test_counted_rows_depend_on_neither_order_nor_future(rows, chance, now):
     def read(rows):
-        table = pd.DataFrame(rows, columns=["cascade", "user", "parent", "time"])
-        events = read_events(table, counting="paths")
+        events = read_rows(rows, counting="paths")
         assert_prefixes_are_trees(events)
         return listed(events)
 

@@ -294,9 +294,10 @@ def test_a_clock_in_float32_is_refused():
 
 
 def test_what_may_be_misnamed_is_reported(save, caplog):
+    caplog.set_level("INFO")
     read_events(save("cascade,time,user,Parent ID\nc,0,a,\nc,1,NULL,a\nc,2,NULL,a\n"))
     assert "add parent=Parent ID to --columns" in caplog.text
-    assert "2 rows have the user 'NULL'" in caplog.text
+    assert "'NULL' is read as an empty cell" in caplog.text
 
 
 def test_other_column_names(save):
@@ -333,7 +334,8 @@ def test_times_from_each_start(save):
         ([("0", "late", "0", 9000), ("1", "late", "0", 4e9)], 4990),
         ([("new", "0", "", 4e9)], 4990),
         ([("0", "late", "0", 5050)], 5050),
-        ([("new", "0", "", 9000), ("new", "1", "0", 9010)], 9010),
+        ([("new", "0", "", 9000), ("new", "1", "0", 9010)], 4990),
+        ([(f"new{i}", "0", "", 9000 + i) for i in range(4)], 9003),
     ],
 )
 def test_the_default_end_ignores_strays_only(extra, expected):

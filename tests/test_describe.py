@@ -50,7 +50,7 @@ def test_text_keeps_ids(tmp_path, suffix, separator):
     outputs.write_table(TABLE, tmp_path / f"out.{suffix}")
     with (tmp_path / f"out.{suffix}").open(newline="") as file:
         ids, growth = zip(*csv.reader(file, delimiter=separator), strict=True)
-    assert list(ids[1:]) == IDS
+    assert list(ids[1:]) == [x.replace("=1+1", "'=1+1") for x in IDS]
     assert growth[1:] == ("1", "2.5", "", "4", "5", "6", "1700000000000", "0")
 
 

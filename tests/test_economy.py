@@ -15,7 +15,7 @@ from cascade_jax import threads
 STORED = pathlib.Path(__file__).parent / "format_1"
 
 
-def test_models_without_a_network_forecast_without_jax_and_leave_it_configured(tmp_path):
+def test_models_without_a_network_forecast_without_jax_and_leave_it_alone(tmp_path):
     program = f"""
 import sys, cascade_jax
 cascade_jax.load("{STORED}/constant").predict("{STORED}/today.csv")
@@ -28,7 +28,7 @@ print(jax.config.jax_compilation_cache_dir, jax.config.jax_persistent_cache_min_
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     imported, cache, least_seconds = printed.split()
     assert imported == "False"
-    assert cache.endswith("cascade_jax/compiled") and float(least_seconds) < 1
+    assert (cache, least_seconds) == ("None", "1.0")
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

@@ -44,7 +44,7 @@ def test_data_that_has_changed_or_gone(project):
     (project / "events.csv").unlink()
     with pytest.raises(UserError, match=r"Cannot find the training data, events\.csv"):
         model.evaluate()
-    assert model.evaluate(export(2))["seen_in_training"] is None
+    assert model.evaluate(export(0))["test_msle"] == model.metrics["test_msle"]
     with pytest.raises(UserError, match="fitted to a DataFrame"):
         fitted("constant").evaluate()
 
@@ -54,7 +54,8 @@ def test_other_events(project, caplog):
     assert model.evaluate(export(2))["seen_in_training"] == 0  # Though the ids are the same.
     own = model.evaluate("events.csv")
     learnt = model.metrics["cascades"] - model.metrics["test_cascades"]
-    assert own["seen_in_training"] == learnt and "flatter" in caplog.text
+    assert own["seen_in_training"] == learnt and "since the model learnt from them" in caplog.text
+    assert own["test_msle"] == model.metrics["test_msle"]
     with pytest.raises(UserError, match="no complete cascade"):
         model.evaluate(export(2, last=20 * 3600))
     with pytest.raises(UserError, match="--end says how to read --input"):

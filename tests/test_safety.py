@@ -146,7 +146,7 @@ def test_a_model_never_stands_beside_the_scores_of_another(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "data_fingerprint": None}, "has format 2"),
+        ({"format_version": 3, "data_fingerprint": None}, "has format 3"),
         ({"train": {"warmup": 3}}, "config.json has the field 'train.warmup'"),
         ({"seed": "one"}, "config.json: seed must be a whole number"),
         ({"format_version": None}, "config.json is damaged"),
@@ -266,7 +266,8 @@ def test_ids_stay_text_from_input_to_every_output(command, tmp_path, model, tabl
         assert r"\x1b[2Jgone" in printed and r"two\nlines" in printed and "\x1b" not in printed
     for suffix, separator in [(".csv", ","), (".tsv", "\t")]:
         with (tmp_path / f"\x1b{suffix}").open(newline="", encoding="utf-8") as file:
-            assert [row[0] for row in csv.reader(file, delimiter=separator)][1:] == IDS
+            found = [row[0] for row in csv.reader(file, delimiter=separator)][1:]
+        assert found == [x.replace("=1+1", "'=1+1") for x in IDS]
     assert pd.read_parquet(tmp_path / "\x1b.parquet").iloc[:, 0].tolist() == IDS
     cells = openpyxl.load_workbook(tmp_path / "\x1b.xlsx").active["A"][1:]
     assert all(cell.data_type == "s" and cell.hyperlink is None for cell in cells)

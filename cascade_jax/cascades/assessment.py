@@ -10,8 +10,8 @@ import numpy as np
 
 from cascade_jax import fitted, provenance
 from cascade_jax.cascades import forecasting, inputs
-from cascade_jax.cascades.trained import Trained
-from cascade_jax.data import arrow, dataset, reading, recording
+from cascade_jax.cascades.trained import Learnt, Trained
+from cascade_jax.data import dataset, reading, recording
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
@@ -51,10 +51,12 @@ def assess(
         if stray := [name for name, x in fields.items() if not isinstance(x, str) or x]:
             raise UserError(f"--{stray[0]} says how to read --input. Give both, or neither.")
         own = provenance.read_training(trained.config, fingerprint, workdir, dataset.load_dataset)
-        events, rows = own.events, own.test_rows
+        events, rows, trained = own.events, own.test_rows, trained.scored or trained
+        seen: int | None = 0
     else:
         events = recording.in_unit(inputs.read_new(trained, source, **fields), trained.unit_seconds)
         rows = _complete_rows(trained, events)
+        trained, rows, seen = _unseen(_with_learnt(trained, fingerprint, workdir), events, rows)
     cascades = observe(events, trained.window, trained.horizon, rows)
     estimate, reaching = trained.model.predict(cascades), None
     if goal is not None and observed:
@@ -71,7 +73,7 @@ def assess(
         estimate=estimate,
         baselines={name: model.predict(cascades) for name, model in trained.baselines.items()},
         calibration=trained.calibration,
-        seen_in_training=0 if source is None else _seen(cascades, trained, fingerprint, workdir),
+        seen_in_training=seen,
         held_out=HeldOut.of(trained.model, events, rows, trained.window, trained.horizon),
         threshold=reaching,
     )
@@ -127,10 +129,10 @@ def _complete_rows(trained: Trained, events: Events) -> np.ndarray:
     return rows
 
 
-def _seen(
-    cascades: Cascades, trained: Trained, fingerprint: str, workdir: Workdir | None
-) -> int | None:
-    """Counts and warns of the cascades that the model learnt from, if its data is still there."""
+def _with_learnt(trained: Trained, fingerprint: str, workdir: Workdir | None) -> Trained:
+    """Format 1 does not say which cascades a model learnt from, but its data may be at hand."""
+    if trained.learnt is not None:
+        return trained
     try:
         with _quietly():
             own = provenance.read_training(
@@ -138,23 +140,21 @@ def _seen(
             )
     except UserError:
         logger.info("The training data is not at hand, so any overlap with it goes unchecked.")
-        return None
-    count = _count_shared(cascades, own.train) + _count_shared(cascades, own.validation)
-    if count:
-        logger.warning(
-            f"Warning: the model learnt from {count:,} of these {len(cascades):,} cascades, so "
-            "the scores flatter it. Leave those out of the input for a fair test."
-        )
-    return count
+        return trained
+    return dataclasses.replace(trained, learnt=Learnt.of(own, own.train_rows, own.validation_rows))
 
 
-def _count_shared(ours: Cascades, theirs: Cascades) -> int:
-    """An id may be used anew, so the start must match too, or where it is unknown, the sizes."""
-    match = arrow.find(ours.events.ids, theirs.events.ids)
-    apart = np.abs(ours.events.start - theirs.events.start[match])
-    alike = (ours.observed == theirs.observed[match]) & (ours.growth == theirs.growth[match])
-    same = np.where(np.isnan(apart), alike, apart < ours.window / 1000)
-    return int(np.count_nonzero(same & (match >= 0)))
+def _unseen(
+    trained: Trained, events: Events, rows: np.ndarray
+) -> tuple[Trained, np.ndarray, int | None]:
+    """The model to score, those of cascades [rows] that are new to it, and how many are not."""
+    if trained.learnt is None:
+        return trained, rows, None
+    cascades = observe(events, trained.window, trained.horizon, rows)
+    trained, seen = fitted.fairly_scored(
+        trained, lambda x: x.learnt.among(cascades), "complete cascades"
+    )
+    return trained, rows[~seen], int(seen.sum())
 
 
 @contextlib.contextmanager

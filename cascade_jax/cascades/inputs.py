@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cascade_jax.cascades.trained import Trained
-from cascade_jax.data import event_table, reading, units
+from cascade_jax.data import dataset, event_table, reading, recording, units
 from cascade_jax.data.events import Events
 from cascade_jax.errors import UserError
 
@@ -20,8 +20,27 @@ def read_new(trained: Trained, source: reading.Source, **fields: Any) -> Events:
     refuse_daily(fields)
     data = trained.config.data
     precedent = reading.Precedent(
-        columns=event_table.parse_columns(data.columns),
+        columns=event_table.lasting(event_table.parse_columns(data.columns)),
         unit_seconds=units.parse_unit(data.time_unit) if data.time_unit else None,
         unitless=trained.unit_seconds is None,
     )
-    return reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
+    events = reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
+    _check_clock(trained, recording.in_unit(events, trained.unit_seconds))
+    return events
+
+
+def _check_clock(trained: Trained, events: Events) -> None:
+    """Refuses times in another unit than training's, or too coarse for what the model learnt."""
+    dataset.check_clock(events, trained.window)
+    ours, theirs = trained.unix_unit, recording.unix_unit(events)
+    if ours and theirs and ours != theirs:
+        raise UserError(
+            f"The training data's times seemed to be Unix {units.unit_name(ours)}, and these "
+            f"{units.unit_name(theirs)}. Convert them, or train with data.time_unit set."
+        )
+    if trained.tick is not None and events.tick > max(2 * trained.tick, trained.window / 10):
+        tick = units.format_duration(events.tick, events.unit_seconds)
+        raise UserError(
+            f"These times move in steps of {tick}, as when dates have no time of day, and the "
+            "model learnt from finer ones. Give exact times, or train on times like these."
+        )

@@ -7,10 +7,44 @@ from typing import Any, Self
 import numpy as np
 from ml_collections import ConfigDict
 
+from cascade_jax.data import arrow, names, recording, units
 from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades, growth_between
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models.registry import Fit, Model, model_class
 from cascade_jax.workdir import Workdir
+
+
+@dataclasses.dataclass(frozen=True)
+class Learnt:
+    """The cascades that a model learnt from, so that they are never used to score it.
+
+    Attributes:
+        start: [cascades] NaN where unknown.
+        signature: [cascades] a checksum of the observed size and the growth.
+    """
+
+    ids: names.Names
+    start: np.ndarray
+    signature: np.ndarray
+
+    @classmethod
+    def of(cls, dataset: Dataset, *rows: np.ndarray) -> Self:
+        """Notes the cascades of some parts [rows]."""
+        events, both = dataset.events, np.concatenate(rows)
+        sizes = growth_between(events, dataset.window, dataset.horizon, both)
+        return cls(arrow.take(events.ids, both), events.start[both], _signature(*sizes))
+
+    def among(self, cascades: Cascades) -> np.ndarray:
+        """[cascades] An id may be used anew, so the start must match too, or else the sizes."""
+        match = names.find(cascades.events.ids, self.ids)
+        apart = np.abs(cascades.events.start - self.start[match])
+        alike = _signature(cascades.observed, cascades.growth) == self.signature[match]
+        return np.where(np.isnan(apart), alike, apart < cascades.window / 1000) & (match >= 0)
+
+
+def _signature(observed: np.ndarray, growth: np.ndarray) -> np.ndarray:
+    return ((observed * 40503 + growth) % 65521).astype(np.uint16)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,6 +56,9 @@ class Trained:
         window: In the training data's unit.
         horizon: Likewise; inf for no limit.
         unit_seconds: Length of that unit, or None when unknown.
+        tick: The step of the training data's clock; see `Events`. Format 1 lacks it, and the rest.
+        unix_unit: See `recording.unix_unit`.
+        scored: If this model has learnt from the test cascades, the one that was scored on them.
     """
 
     config: ConfigDict
@@ -31,6 +68,10 @@ class Trained:
     window: float
     horizon: float
     unit_seconds: float | None
+    tick: float | None
+    unix_unit: float | None
+    learnt: Learnt | None
+    scored: Trained | None = None
 
     @classmethod
     def of(
@@ -50,6 +91,9 @@ class Trained:
             window=dataset.window,
             horizon=dataset.horizon,
             unit_seconds=dataset.events.unit_seconds,
+            tick=dataset.events.tick,
+            unix_unit=recording.unix_unit(dataset.events),
+            learnt=Learnt.of(dataset, dataset.train_rows, dataset.validation_rows),
         )
 
     def to_tree(self) -> dict[str, Any]:
@@ -61,22 +105,40 @@ class Trained:
             "window": self.window,
             "horizon": self.horizon if self.horizon < math.inf else None,
             "unit_seconds": self.unit_seconds,
+            "tick": self.tick,
+            "unix_unit": self.unix_unit,
+            "learnt": self.learnt and vars(self.learnt),
+            "scored": self.scored and self.scored.to_tree(),
         }
 
     @classmethod
     def read(cls, workdir: Workdir, *, baselines: bool = False) -> Self:
-        """Reads config.json and model.npz. Nothing in them is run as code."""
+        """Reads config.json and model.npz. Nothing in them is run as code.
+
+        Without `baselines` it leaves out all that only scoring needs.
+        """
         with workdir.stored_model() as (config, tree):
-            return cls(
-                config=config,
-                model=model_class(config.model.name).from_tree(config, tree["model"]),
-                baselines={
-                    name: model_class(name).from_tree(config, stored)
-                    for name, stored in tree["baselines"].items()
-                    if baselines
-                },
-                calibration=Calibration(**tree["calibration"]),
-                window=tree["window"],
-                horizon=tree["horizon"] or math.inf,
-                unit_seconds=tree["unit_seconds"],
-            )
+            spans = tree["window"], tree["horizon"] or math.inf
+            data, unit = config.data, tree["unit_seconds"]
+            if not np.allclose(units.parse_span(data.window, data.horizon, unit), spans):
+                raise workdir.mismatch("data.window or data.horizon has changed")
+            needed = tree if baselines else tree | {"baselines": {}, "scored": None}
+            return cls._from_tree(config, needed)
+
+    @classmethod
+    def _from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        return cls(
+            config=config,
+            model=model_class(config.model.name).from_tree(config, tree["model"]),
+            baselines={
+                k: model_class(k).from_tree(config, x) for k, x in tree["baselines"].items()
+            },
+            calibration=Calibration(**tree["calibration"]),
+            window=tree["window"],
+            horizon=tree["horizon"] or math.inf,
+            unit_seconds=tree["unit_seconds"],
+            tick=tree.get("tick"),
+            unix_unit=tree.get("unix_unit"),
+            learnt=Learnt(**tree["learnt"]) if tree.get("learnt") else None,
+            scored=cls._from_tree(config, tree["scored"]) if tree.get("scored") else None,
+        )

@@ -13,7 +13,7 @@ from cascade_jax.question import Question
 _REACHED = 3  # Rows for cascades past the threshold, which would push out those still in question.
 _WHY_BLANK = {
     "too_young": "they start after the forecast, or are younger than this model's window",
-    "no_root": "none of their rows has an empty parent",
+    "no_root": "the input lacks their beginning, such as a row with an empty parent",
 }
 
 

@@ -1,18 +1,20 @@
 """A run on daily series: data in, a trained model and its scores out."""
 
+import dataclasses
 import logging
 from typing import Any
 
 import pyarrow.compute as pc
 from ml_collections import ConfigDict
 
+from cascade_jax import settings
 from cascade_jax.daily.scores import Scored
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset, daily_reading
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
-from cascade_jax.volume.interface import DailyModel, daily_class
+from cascade_jax.volume.interface import DailyFit, DailyModel, daily_class
 from cascade_jax.workdir import Workdir
 lazy from cascade_jax.training.loop import Run
 
@@ -43,15 +45,16 @@ def load_start(config: ConfigDict) -> DailyModel | None:
 def fit_and_score(
     config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None = None
 ) -> tuple[TrainedDaily, dict[str, Any]]:
-    """Fits the model and the baselines, and returns the model and the contents of metrics.json."""
+    """Fits the model and the baselines, and returns the model and the contents of metrics.json.
+
+    On users' own data the model that is returned has since learnt from the test windows too.
+    """
     if config.model.sharing not in ("auto", "all") and config.model.name not in _SHARING:
         logger.warning(
             f"Warning: {config.model.name} is one model for all items, whatever model.sharing "
             f"says. Only {' and '.join(_SHARING)} can share by {config.model.sharing}."
         )
-    fit = daily_class(config.model.name).fit(config, dataset, run, start)
-    baselines = {name: daily_class(name).fit(config, dataset, run).model for name in BASELINES}
-    trained = TrainedDaily.of(fit, baselines, config, dataset)
+    fit, trained = _fit(config, dataset, run, start)
     scores: dict[str, Any] = {
         "model": config.model.name,
         "items": len(pc.unique(dataset.windows.items.ids)),
@@ -69,4 +72,16 @@ def fit_and_score(
         scores["validation_msle"] = metrics.msle(estimate.mean, held_out.log2_total)
         scores |= Scored(trained, dataset.test).scores
     history = {"epoch_seconds": fit.history.epoch_seconds, "curve": fit.history.curve}
+    if settings.refits(config) and len(dataset.test):
+        logger.info(f"Scored. Now learning from all {len(dataset.windows):,} windows.")
+        final = _fit(config, dataset.unsplit(), run.refitting(), start)[1]
+        trained = dataclasses.replace(final, scored=trained)
     return trained, scores | {"cascades": scores["items"]} | history
+
+
+def _fit(
+    config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None
+) -> tuple[DailyFit, TrainedDaily]:
+    fit = daily_class(config.model.name).fit(config, dataset, run, start)
+    baselines = {name: daily_class(name).fit(config, dataset, run).model for name in BASELINES}
+    return fit, TrainedDaily.of(fit, baselines, config, dataset)

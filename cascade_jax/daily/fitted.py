@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from typing import Any
 
+import numpy as np
 from etils import epath
 lazy import pandas as pd
 
@@ -74,8 +75,8 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         """Scores the model and its baselines, with future promotion and without.
 
         Args:
-            series: Its complete windows are scored. By default the run's own test set is, which
-                is read again from the training file.
+            series: Its complete windows are scored, but for those that the model learnt from. By
+                default the run's own test set is, which is read again from the training file.
             report: An .html file to write.
         """
         fitted.check_report(report)
@@ -85,11 +86,18 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
         _reading(fields)
         if series is None and fields:
             raise UserError(f"--{min(fields)} describes --input. Give that too, or neither.")
-        windows = self._test_set() if series is None else self._complete(series, fields)
-        scored = scores.Scored(self.trained, windows)
+        if series is None:
+            trained, windows = self.trained.scored or self.trained, self._test_set()
+            seen = np.zeros(len(windows), bool)
+        else:
+            windows = self._complete(series, fields)
+            trained, seen = fitted.fairly_scored(
+                self.trained, lambda model: model.has_seen(windows), "windows"
+            )
+        scored = scores.Scored(trained, windows.take(np.flatnonzero(~seen)))
         found = scored.scores | {
             "source": fitted.name_of(series, "the run's own test set"),
-            "seen_in_training": int(self.trained.has_seen(windows).sum()),
+            "seen_in_training": int(seen.sum()),
         }
         if report is not None:
             fitted.write_report(report, render(scored, found, self.metrics.get("curve", [])))
@@ -125,7 +133,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
 
         Args:
             measure: "unseen", "promotion" or "loudness".
-            series: The items to ask about. By default, those that the model keeps from training.
+            series: The items to ask about. By default, some of the training file's.
             promotion: A schedule, as in `predict`. By default, one share on the first day.
             users: A table of `user,followers`, and perhaps `cohort`, whose loudness is wanted.
             plot: A .png, .svg or .pdf file to write.

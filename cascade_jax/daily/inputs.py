@@ -2,12 +2,21 @@
 
 import dataclasses
 import logging
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import arrow, daily_reading, daily_sides, daily_table, reading, tables
+from cascade_jax.data import (
+    daily_reading,
+    daily_sides,
+    daily_table,
+    event_table,
+    names,
+    reading,
+    tables,
+)
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily_cells import Cells
 from cascade_jax.errors import UserError
@@ -92,7 +101,7 @@ def planned_shares(
 def _columns(trained: TrainedDaily, fields: dict[str, Any]) -> dict[str, str]:
     given = (trained.config.data.columns, fields.get("columns", ""))
     stored, own = map(daily_reading.parse_columns, given)
-    return stored | own
+    return event_table.lasting(stored) | own
 
 
 def _unit(trained: TrainedDaily, fields: dict[str, Any]) -> str:
@@ -100,10 +109,9 @@ def _unit(trained: TrainedDaily, fields: dict[str, Any]) -> str:
 
 
 def _check_tweets(trained: TrainedDaily, tweets: Tweets | None) -> None:
-    learnt = trained.sample.tweets
-    if tweets is None or learnt is None or not len(tweets.time):
+    if tweets is None or trained.followers is None or not len(tweets.time):
         return
-    if np.isnan(tweets.followers).all() and not np.isnan(learnt.followers).all():
+    if np.isnan(tweets.followers).all() and not math.isnan(trained.followers):
         raise UserError(
             "The model was trained on tweets with follower counts, and these have none. Add a "
             "`followers` column, or leave the tweets out."
@@ -113,9 +121,9 @@ def _check_tweets(trained: TrainedDaily, tweets: Tweets | None) -> None:
 def _report_strangers(trained: TrainedDaily, items: Items) -> None:
     """Names the items that fall back to a wider group, as all do if --items is forgotten."""
     group = sharing_of(trained.config, trained.span[0], "all")
-    if not len(names := trained.learnt.get(group, ())):
+    if not len(known := trained.learnt.get(group, ())):
         return
-    strangers = np.flatnonzero(arrow.find(getattr(items, group), names) < 0)
+    strangers = np.flatnonzero(names.find(getattr(items, group), known) < 0)
     if len(strangers):
         logger.warning(
             f"No {group} that the model knows for {daily_table.name_some(items.ids, strangers)}, "

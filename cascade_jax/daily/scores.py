@@ -143,8 +143,6 @@ def score_table(scores: dict[str, Any]) -> str:
         parts.append("So few make it coarse: go by the typical miss.")
     if scores["window"] == 0:
         parts.append("A cold start has no last week, so last_week is the overall median.")
-    if seen := scores.get("seen_in_training"):
-        parts.append(f"Warning: the model learnt from {seen:,} of them, so the scores flatter it.")
     return "\n".join(parts)
 
 

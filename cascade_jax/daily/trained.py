@@ -1,12 +1,15 @@
 """A model of daily series with all that forecasting needs beside it, and its file."""
 
 import dataclasses
+import functools
+import math
 from typing import Any, Self
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from cascade_jax.data import arrow, daily_dataset
+from cascade_jax import provenance
+from cascade_jax.data import arrow, daily_dataset, daily_reading, names
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.daily_windows import Known, Windows
@@ -30,17 +33,31 @@ class TrainedDaily:
     Attributes:
         baselines: By name, fitted to the same windows.
         calibrations: For each way that promotion may be known.
-        sample: The first window of some items, for what-if questions that name no others.
         learnt: The `ids` [rows] and `signatures` [rows] of the windows that it learnt from, and
             the names of their `channel` and `category`, each once.
+        followers: The median of the training tweets' authors; NaN if unknown, None without tweets.
+        scored: If this model has learnt from the test windows, the one that was scored on them.
+        kept: The `sample`, if it is at hand: just after fitting, or from format 1. Never stored.
+        workdir: Where it was read from, which helps to find the training data.
     """
 
     config: ConfigDict
     model: DailyModel
     baselines: dict[str, DailyModel]
     calibrations: dict[Known, Calibration]
-    sample: Series
     learnt: dict[str, Any]
+    followers: float | None
+    scored: TrainedDaily | None = None
+    kept: Series | None = None
+    workdir: Workdir | None = None
+
+    @functools.cached_property
+    def sample(self) -> Series:
+        """The first window of some training items, for what-if questions that name no others."""
+        if self.kept is not None:
+            return self.kept
+        placed = provenance.find_training(self.config, self.workdir)[0]
+        return _sample(daily_reading.load_series(placed.data), *self.span)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -54,7 +71,7 @@ class TrainedDaily:
 
     def has_seen(self, windows: Windows) -> np.ndarray:
         """[rows] True for the labelled windows that it learnt from."""
-        same_item = arrow.find(windows.items.ids, self.learnt["ids"]) >= 0
+        same_item = names.find(windows.items.ids, self.learnt["ids"]) >= 0
         return same_item & np.isin(_signatures(windows), self.learnt["signatures"])
 
     @classmethod
@@ -66,7 +83,7 @@ class TrainedDaily:
         dataset: DailyDataset,
     ) -> Self:
         """Calibrates a fitted model on the validation windows."""
-        held_out, series = dataset.validation, dataset.series
+        held_out = dataset.validation
         held_out = held_out.take(_spaced(len(held_out), _MOST_TO_CALIBRATE))
         calibrations = {
             known: Calibration.fit(
@@ -74,9 +91,7 @@ class TrainedDaily:
             )
             for known in held_out.settings
         }
-        first, last = series.recorded
-        rows = np.flatnonzero(last - first >= max(held_out.window, 1))
-        rows = rows[_spaced(len(rows), SAMPLE_ITEMS)]
+        sample = _sample(dataset.series, held_out.window, held_out.horizon)
         items = dataset.both.items
         groups = {x: arrow.encode(getattr(items, x))[0] for x in ("channel", "category")}
         return cls(
@@ -84,9 +99,8 @@ class TrainedDaily:
             model=fit.model,
             baselines=baselines,
             calibrations=calibrations,
-            sample=_without_others(
-                series.take(rows, np.minimum(first + held_out.horizon, last)[rows])
-            ),
+            followers=_median_followers(sample),
+            kept=sample,
             learnt={"ids": items.ids, "signatures": _signatures(dataset.both), **groups},
         )
 
@@ -95,50 +109,65 @@ class TrainedDaily:
         return {
             "model": self.model.to_tree(),
             "baselines": {name: model.to_tree() for name, model in self.baselines.items()},
-            "calibrations": [[*known, _fields(x)] for known, x in self.calibrations.items()],
-            "sample": _fields(self.sample),
+            "calibrations": [[*known, vars(x)] for known, x in self.calibrations.items()],
             "learnt": self.learnt,
+            "span": self.span,
+            "followers": self.followers,
+            "scored": self.scored and self.scored.to_tree(),
         }
 
     @classmethod
     def read(cls, workdir: Workdir) -> Self:
         """Reads config.json and model.npz. Nothing in them is run as code."""
         with workdir.stored_model() as (config, tree):
-            sample = tree["sample"]
-            sample["items"] = Items(**sample["items"])
-            sample["tweets"] = sample["tweets"] and Tweets(**sample["tweets"])
-            return cls(
-                config=config,
-                model=daily_class(config.model.name).from_tree(config, tree["model"]),
-                baselines={
-                    name: daily_class(name).from_tree(config, stored)
-                    for name, stored in tree["baselines"].items()
-                },
-                calibrations={Known(*k): Calibration(**x) for *k, x in tree["calibrations"]},
-                sample=Series(**sample),
-                learnt=tree["learnt"],
-            )
+            if "sample" in tree:
+                tree |= _from_format_1(tree, config)
+            if tuple(tree["span"]) != daily_dataset.parse_span(config.data):
+                raise workdir.mismatch("data.window or data.horizon has changed")
+            return dataclasses.replace(cls._from_tree(config, tree), workdir=workdir)
+
+    @classmethod
+    def _from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        return cls(
+            config=config,
+            model=daily_class(config.model.name).from_tree(config, tree["model"]),
+            baselines={
+                k: daily_class(k).from_tree(config, x) for k, x in tree["baselines"].items()
+            },
+            calibrations={Known(*k): Calibration(**x) for *k, x in tree["calibrations"]},
+            learnt=tree["learnt"],
+            followers=tree["followers"],
+            scored=tree["scored"] and cls._from_tree(config, tree["scored"]),
+            kept=tree.get("kept"),
+        )
 
 
-def _without_others(series: Series) -> Series:
-    """Forgets the users who wrote none of its tweets."""
-    if (tweets := series.tweets) is None:
-        return series
-    kept = np.unique(tweets.user[tweets.user >= 0])
-    user = np.where(tweets.user < 0, tweets.user, np.searchsorted(kept, tweets.user))
-    own = dataclasses.replace(
-        tweets, user=user.astype(np.int32), users=arrow.take(tweets.users, kept)
-    )
-    return dataclasses.replace(series, tweets=own)
+def _from_format_1(tree: dict[str, Any], config: ConfigDict) -> dict[str, Any]:
+    """Works out what format 2 states. Ridge has a weight for each day of the window."""
+    fields, ridge = tree["sample"], tree["baselines"]["ridge"]
+    tweets = fields["tweets"] and Tweets(**fields["tweets"])
+    kept = Series(**fields | {"items": Items(**fields["items"]), "tweets": tweets})
+    window = 0 if ridge["record"] else len(ridge["coefficients"][0][-1]) - 1
+    whole = np.ptp(kept.recorded, axis=0)[arrow.find(kept.items.ids, tree["learnt"]["ids"]) >= 0]
+    horizon = int(whole.max()) if len(whole) else daily_dataset.parse_span(config.data)[1]
+    followers = _median_followers(kept)
+    return {"span": (window, horizon), "followers": followers, "scored": None, "kept": kept}
+
+
+def _sample(series: Series, window: int, horizon: int) -> Series:
+    first, last = series.recorded
+    rows = np.flatnonzero(last - first >= max(window, 1))
+    rows = rows[_spaced(len(rows), SAMPLE_ITEMS)]
+    return series.take(rows, np.minimum(first + horizon, last)[rows])
+
+
+def _median_followers(series: Series) -> float | None:
+    if series.tweets is None:
+        return None
+    stated = series.tweets.followers[~np.isnan(series.tweets.followers)]
+    return float(np.median(stated)) if len(stated) else math.nan
 
 
 def _spaced(count: int, most: int) -> np.ndarray:
     """At most `most` evenly spaced positions among `count`."""
     return np.arange(min(count, most)) * count // max(min(count, most), 1)
-
-
-def _fields(value: Any) -> Any:
-    """Like `dataclasses.asdict`, without its copies."""
-    if not dataclasses.is_dataclass(value):
-        return value
-    return {x.name: _fields(getattr(value, x.name)) for x in dataclasses.fields(value)}

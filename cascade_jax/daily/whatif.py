@@ -102,7 +102,7 @@ def answer(
     users: reading.Source | None = None,
     **fields: Any,
 ) -> Answer:
-    """Answers for the items of `source`, or else for those that the model keeps."""
+    """Answers for the items of `source`, or else for some of the training items."""
     subjects = _subjects(trained, source, fields)
     plan = inputs.read_plan(trained, promotion, subjects.series, **fields)
     users, planned = reading.resolve(users), any(x is not None for x in plan)
@@ -145,7 +145,7 @@ def _subjects(
         raise UserError("--items and --tweets describe the items of --input. Give that too.")
     else:
         series = trained.sample
-        logger.info(f"For {counted(len(series), 'item')} kept from training; --input names others.")
+        logger.info(f"For {counted(len(series), 'training item')}; --input names others.")
     window = trained.span[0]
     asked = forecasting.ask(
         trained, series, (series.recorded[0] + window) * (window > 0), inputs.Plan()
@@ -202,10 +202,8 @@ def _added(
         return shares, tweets, f"{question.dose:,.15g} share{plural} on day {question.day}"
     if question.dose % 1 or question.dose * count > _MAX_CELLS:
         raise UserError(f"A dose of tweets is a whole number, at most {_MAX_CELLS // count:,}.")
-    assert trained.sample.tweets is not None
-    stated = trained.sample.tweets.followers[~np.isnan(trained.sample.tweets.followers)]
     row = np.repeat(np.arange(count), int(question.dose))
-    followers = np.full(len(row), np.median(stated) if len(stated) else np.nan)
+    followers = np.full(len(row), trained.followers)
     tweets = Tweets.of(count, row, np.full(len(row), question.day - 1.0), followers)
     return shares, tweets, f"{counted(int(question.dose), 'typical tweet')} on day {question.day}"
 
@@ -238,13 +236,15 @@ def _loudness(
     simulations: int,
 ) -> Answer:
     response, series = subjects.response, subjects.series
-    if not isinstance(response, Spreading) or trained.sample.tweets is None:
+    if not isinstance(response, Spreading) or trained.followers is None:
         raise UserError(
             "Loudness needs a model of single tweets. Train rnn_mas with data.tweets, a table of "
             "item,time,followers."
         )
-    own = series.tweets if series.tweets is not None else trained.sample.tweets
-    found = voices.typical(own) if users is None else voices.listed(users)
+    if users is None:
+        found = voices.typical(series.tweets or trained.sample.tweets or Tweets.none(0))
+    else:
+        found = voices.listed(users)
     loud = effects.loudness(response, len(series), found.seeds, days, simulations)
     order, seeds = np.argsort(-loud.views, kind="stable"), found.seeds
     names = [found.names[i] for i in order]

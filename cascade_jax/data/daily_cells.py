@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +53,7 @@ class Cells:
         place: [cells] the day as written, for messages.
         facts: The table's `channel`, `category` and `start` columns [rows].
         row_item: [rows] index into `ids`.
+        row: [cells] the row of `table` that states each.
     """
 
     ids: pa.Array
@@ -62,6 +64,8 @@ class Cells:
     place: Column
     facts: dict[str, Column]
     row_item: np.ndarray
+    row: np.ndarray
+    table: tables.Table
 
 
 def wanted(
@@ -112,18 +116,18 @@ def read_cells(
         names, row_item = ids.read_ids(columns["item"])
     else:
         names, row_item = arrow.from_texts([""]), np.zeros(len(columns["day"].values), np.int32)
-    own = {
+    own: dict[str, Any] = {
         "ids": names,
         "row_item": row_item,
+        "table": table,
         "facts": {x: columns[x] for x in facts if x in columns},
     }
     if "day" in columns:
         table.report_unused(long)
         day, dated = read_days(columns["day"], table.comma_locale)
         counts = read_counts({x: columns[x] for x in kinds if x in columns}, table.comma_locale)
-        cells = Cells(
-            **own, item=row_item, day=day, dated=dated, counts=counts, place=columns["day"]
-        )
+        own |= {"item": row_item, "row": np.arange(len(day)), "place": columns["day"]}
+        cells = Cells(**own, day=day, dated=dated, counts=counts)
     else:
         cells = Cells(**own, **_by_day(table, row_item, kinds))
     if len(names) > 1:  # Totals may have a row for each day. They hold as much as all the rest.
@@ -174,6 +178,7 @@ def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str]) -> dict
     where, written = table.columns["item"].where, arrow.from_numpy(position.astype(np.int32))
     return {
         "item": row_item[row],
+        "row": row,
         "day": day[position],
         "dated": dated,
         "counts": {kind: grid[row, position] for kind, grid in grids.items()},

@@ -43,6 +43,11 @@ class DailyDataset:
     test_rows: np.ndarray
     removed: dict[str, int]
 
+    def unsplit(self) -> DailyDataset:
+        """The same with nothing to test on, so that a model learns from every window."""
+        train, test = np.union1d(self.train_rows, self.validation_rows), self.test_rows
+        return dataclasses.replace(self, train_rows=train, validation_rows=test, test_rows=test[:0])
+
     @functools.cached_property
     def train(self) -> Windows:
         return self.windows.take(self.train_rows)

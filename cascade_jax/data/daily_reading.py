@@ -10,6 +10,7 @@ lazy from ml_collections import ConfigDict
 from cascade_jax.data import (
     arrow,
     daily_cells,
+    daily_checks,
     daily_sides,
     daily_simulator,
     daily_table,
@@ -37,7 +38,7 @@ _SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
 
 def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
     """Reads `item=video,day=when` as our names to the tables'."""
-    known = (*daily_cells.NAMES, *_VOUCHED, dates.DATE_ORDER)
+    known = (*daily_cells.NAMES, *_VOUCHED, dates.DATE_ORDER, event_table.LAST_DAY)
     return event_table.parse_columns(columns, known, "item=clip,day=when")
 
 
@@ -106,11 +107,13 @@ def read_series(
     if "shares" in found:
         shares = daily_cells.read_cells(found["shares"], renamed, "shares")
         series = daily_table.with_shares(series, shares)
+    daily_checks.refuse_running_totals(series, [_VOUCHED.get(x, "") for x in columns])
+    if event_table.LAST_DAY not in columns:
+        series = daily_checks.without_unfinished_days(series)
     if "tweets" in found:
         read = daily_sides.read_tweets(found["tweets"], renamed, series, time_unit, ahead)
         series = dataclasses.replace(series, tweets=read)
     if np.any(series.lengths):
-        daily_table.refuse_running_totals(series, [_VOUCHED.get(x, "") for x in columns])
         daily_table.report(series)
     return series
 

@@ -14,6 +14,7 @@ lazy import pandas as pd
 from cascade_jax.data import (
     arrow,
     daily_cells,
+    daily_checks,
     daily_table,
     event_table,
     ids,
@@ -145,6 +146,11 @@ def _days_since_start(
         if np.count_nonzero(own > reach) > np.count_nonzero(item >= 0) / 100:
             problem = f"is far past the items' last day if it is in days. {_NAME_UNIT}"
             raise column.error(int(own.argmax()), problem)
+        if (likelier := daily_checks.likelier_unit(series, item, days)) != units.DAY:
+            raise UserError(
+                f"{table.label}: the times follow the views more closely as "
+                f"{units.unit_name(likelier)} than as days. {_NAME_UNIT}"
+            )
         logger.info(
             "Tweets' times are read as days since their item's first day began, up to "
             f"{own.max():,.1f}; --time_unit names another unit."

@@ -2,7 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ from cascade_jax.data.daily_cells import MAX_DAYS, Cells
 from cascade_jax.data.events import offsets_of
 from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
+
+# A saved index, or when the row was exported. Two copies of a row may differ in these.
+_ABOUT_THE_COPY = re.compile(r"^$|^unnamed|index|export|fetch|scrap|updat|_at$|file", re.IGNORECASE)
 
 logger = logging.getLogger("cascade_jax")
 
@@ -38,10 +42,11 @@ def with_facts(items: Items, facts: Mapping[str, Column], row_item: np.ndarray) 
         column, item = column.take(rows), row_item[rows]
         if name == "start":
             read = times.parse_days(column)
-            if not read.dated:
+            unit = 1.0 if read.dated else units.of_unix_time(float(np.median(read.values)))
+            if unit is None:
                 logger.info("`start` holds numbers and not dates, so it is not used.")
                 continue
-            value, old = read.values, items.uploaded
+            value, old = read.values * unit, items.uploaded
         else:
             names, (value, codes) = arrow.encode(ids.as_text(column), getattr(items, name))
             old = np.where(codes < 0, np.nan, codes)
@@ -62,6 +67,7 @@ def distinct(cells: Cells) -> np.ndarray:
     if len(again) == 0:
         return order
     before, after = order[again], order[again + 1]
+    _refuse_parts(cells, before, after)
     for kind, counts in cells.counts.items():
         differs = np.nan_to_num(counts[before], nan=-1) != np.nan_to_num(counts[after], nan=-1)
         if differs.any():
@@ -76,6 +82,19 @@ def distinct(cells: Cells) -> np.ndarray:
         f"(the first at {cells.place.where(after.min())})."
     )
     return np.delete(order, again + 1)
+
+
+def _refuse_parts(cells: Cells, before: np.ndarray, after: np.ndarray) -> None:
+    """Refuses cells [repeats] of one day that another column tells apart, such as a country."""
+    for column in cells.table.other_columns(lambda name: not _ABOUT_THE_COPY.search(name)):
+        _, (value,) = arrow.encode(ids.as_text(column))
+        differs = value[cells.row[before]] != value[cells.row[after]]
+        if differs.any():
+            raise cells.place.error(
+                after[differs][0],
+                f"is repeated with another {quote(column.name)}. If such rows are parts of a day, "
+                "add them up. If they are copies, keep one, or remove that column.",
+            )
 
 
 def to_series(cells: Cells, items: Items) -> Series:
@@ -190,29 +209,4 @@ def report(series: Series) -> None:
             logger.warning(
                 f"{name}: {np.count_nonzero(missing):,}, in {name_some(series.items.ids, rows)} "
                 f"(the first is {first}). None is filled in; write 0 where there were none."
-            )
-
-
-def refuse_running_totals(series: Series, vouched: Collection[str]) -> None:
-    """Refuses counts that hardly ever fall, and whose gains shrink as often as daily counts do.
-
-    Args:
-        vouched: The counts, `views` or `shares`, that the user says are each day's own.
-    """
-    for name, counts in {"views": series.views, "shares": series.shares}.items():
-        if counts is None or name in vouched:
-            continue
-        stated = np.flatnonzero(~np.isnan(counts))
-        item = np.searchsorted(series.offsets, stated, side="right")
-        adjacent = (np.diff(stated) == 1) & (np.diff(item) == 0)
-        gains = np.where(adjacent, np.diff(counts[stated]), np.nan)
-        rises, falls = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
-        shrinking = np.count_nonzero((np.diff(gains) < -1) & (gains[:-1] > 0))
-        # A total is sometimes corrected downwards. A steady ramp is no total, but may be a test.
-        if rises >= 20 and falls <= rises / 50 and shrinking >= rises / 10:
-            raise UserError(
-                f"The {name} rise on {rises:,} days and fall on {falls:,}, so they look like "
-                "running totals. Give each day's own: its total less that of the day before. If "
-                f"they are so already, say it with --columns daily_{name}={name} (data.columns in "
-                "a config), with the column's name on the right."
             )

@@ -43,6 +43,9 @@ class Dataset:
         train_rows: [train] indices into `events`. Like the next two, in order of start.
         validation_rows: [validation].
         test_rows: [test].
+        rows: [kept] all that passed the filters, even any that the split leaves out.
+        any_size: [complete] those, and the ones that only the size filter removed.
+        next_sized: [complete] for each of these the next that passed it, whose part it joins.
         removed: How many cascades each filter removed, in the order applied.
         global_graph: The weights between users that `data.global_graph` names, or None.
     """
@@ -53,11 +56,25 @@ class Dataset:
     train_rows: np.ndarray
     validation_rows: np.ndarray
     test_rows: np.ndarray
+    rows: np.ndarray
+    any_size: np.ndarray
+    next_sized: np.ndarray
     removed: dict[str, int]
     global_graph: GlobalGraph | None = None
 
     def __len__(self) -> int:
         return len(self.train_rows) + len(self.validation_rows) + len(self.test_rows)
+
+    def unfiltered(self, rows: np.ndarray) -> np.ndarray:
+        """Cascades [rows], and those beside them that the size filter removed, in order of start.
+
+        That filter looks at the window, so it must not choose the examples of earlier ages.
+        """
+        return self.any_size[np.isin(self.next_sized, rows)]
+
+    def unsplit(self) -> Dataset:
+        """The same with every cascade to train on, and so with none held out."""
+        return dataclasses.replace(self, train_rows=self.rows)
 
     @functools.cached_property
     def train(self) -> Cascades:
@@ -131,17 +148,16 @@ def make_dataset(events: Events, config: ConfigDict, graph: GlobalGraph | None =
     data = config.data
     check_settings(data)
     window, horizon = units.parse_span(data.window, data.horizon, events.unit_seconds)
-    rows, removed = select_cascades(
-        events,
-        window,
-        horizon,
-        min_observed=data.min_observed,
-        max_observed=data.max_observed,
-        filters=publication.filters(events, data, window),
-    )
+    filters = publication.filters(events, data, window)
+    select = functools.partial(select_cascades, events, window, horizon, filters=filters)
+    rows, removed = select(min_observed=data.min_observed, max_observed=data.max_observed)
+    any_size = select()[0] if data.min_observed > 1 or data.max_observed else rows
     if horizon == math.inf and not data.name:  # Named protocols keep them, for their counts.
         young = events.followed[rows] < window
         rows, removed["window not yet passed"] = rows[~young], int(young.sum())
+        any_size = any_size[~(events.followed[any_size] < window)]
+    sized = np.isin(any_size, rows)
+    next_sized = np.append(rows, np.int64(-1))[np.cumsum(sized) - sized]
     if 0 < data.max_cascades < len(rows):
         removed["beyond data.max_cascades"] = len(rows) - data.max_cascades
         rows = rows[np.arange(data.max_cascades) * len(rows) // data.max_cascades]
@@ -161,6 +177,9 @@ def make_dataset(events: Events, config: ConfigDict, graph: GlobalGraph | None =
         train_rows=train,
         validation_rows=validation,
         test_rows=test,
+        rows=rows,
+        any_size=any_size,
+        next_sized=next_sized,
         removed=removed,
         global_graph=graph,
     )
@@ -205,6 +224,7 @@ def select_cascades(
         many cascades each filter removed.
     """
     check_window(events, window)
+    check_clock(events, window)
     has_root = events.sizes > 0
     tests = {"no root": has_root, **(filters or {})}
     if horizon < math.inf:
@@ -254,6 +274,17 @@ def check_window(events: Events, window: float) -> None:
             f"The window ({asked}) is longer than that of these prepared files, whose events stop "
             f"by age {listed}. Shorten it, or read the raw lines. If they were prepared with a "
             "longer window, give that as --end (data.end in a config)."
+        )
+
+
+def check_clock(events: Events, window: float) -> None:
+    """Refuses a window that ends before the clock has ticked, so that what it holds is unknown."""
+    if window < 0.9 * events.tick:  # A local day may have 23 hours.
+        tick, asked = (units.format_duration(x, events.unit_seconds) for x in (events.tick, window))
+        raise UserError(
+            f"These times move in steps of {tick}, as when dates have no time of day, so they "
+            f"cannot show what happened within a window of {asked}. Give exact times, or use a "
+            f"window of at least {tick}."
         )
 
 

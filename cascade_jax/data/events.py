@@ -46,6 +46,8 @@ class Events:
         unit_seconds: Length of one unit of time, or None when unknown.
         unix_clock: Whether `start * unit_seconds` is Unix time, so that time of day is known.
         dated: Whether the source wrote its moments as dates, as outputs then do.
+        zone: How it wrote their time zone; see `times.Times`.
+        tick: The step of its clock, such as a day, where that shows; else 0.
         linked: Whether the source says who took it from whom. If not, all hang from the root.
     """
 
@@ -62,6 +64,8 @@ class Events:
     unit_seconds: float | None = None
     unix_clock: bool = False
     dated: bool = False
+    zone: str = "utc"
+    tick: float = 0.0
     linked: bool = True
 
     def __len__(self) -> int:

@@ -4,16 +4,19 @@ import dataclasses
 import logging
 import math
 import re
+import time
 
 import numpy as np
 
-from cascade_jax.data import arrow, counting, times, units
+from cascade_jax.data import arrow, counting, fragments, times, units
 from cascade_jax.data.events import Events
 from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
 
 # 1973 to 2055. Any later, and a spreadsheet's day numbers, which count from 1900, would pass.
 _UNIX_SECONDS = (1e8, 2.7e9)
+FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
+_FURTHEST_ZONE = 14 * units.HOUR  # How far ahead of UTC a local time without its offset can be.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -27,6 +30,9 @@ class Recording:
         origin: [cascades] the moment that each one's times count from; NaN when unknown.
         unit_seconds: Length of the unit of `origin` and of the times, or None when unknown.
         dated: Whether the source wrote its moments as dates, so that they count from 1970.
+        zone: As in `times.Times`, like `timeless`.
+        guessed_roots: Whether each cascade's first row was taken for its root, for want of a mark.
+        num_rows: Of the source, if it has more or fewer than `rows`.
         growth: [cascades] labels, from prepared files; otherwise None.
     """
 
@@ -34,6 +40,10 @@ class Recording:
     origin: np.ndarray
     unit_seconds: float | None
     dated: bool = False
+    zone: str = "utc"
+    timeless: bool = False
+    guessed_roots: bool = False
+    num_rows: int | None = None
     growth: np.ndarray | None = None
 
 
@@ -51,10 +61,12 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
         start=start,
         unit_seconds=unit,
         dated=recording.dated,
+        zone=recording.zone,
+        tick=max(_tick(events), units.DAY / unit if recording.timeless and unit else 0.0),
         linked=rows.linked,
         unix_clock=recording.dated or bool(_UNIX_SECONDS[0] < typical < _UNIX_SECONDS[1]),
     )
-    _report(events, len(rows.time), repairs)
+    _report(events, recording.num_rows or len(rows.time), repairs)
 
     if recording.growth is not None:
         listed = _listed_age(events) if end == "" else _stated_age(events, end)
@@ -64,16 +76,49 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
             "and their labels give the growth to the horizon they were prepared for."
         )
         events = dataclasses.replace(events, final_size=events.sizes + recording.growth)
-    elif end != "":
-        followed = ages_at(end, events)
-    elif np.isnan(start).all():
-        followed = events.followed
-    else:
-        last, num_stray = find_end(rows.time + recording.origin[rows.cascade], rows)
-        followed = counting.elapsed(last, start)
+        return dataclasses.replace(events, followed=followed)
+    if end != "":
+        events = dataclasses.replace(events, followed=ages_at(end, events))
+    if np.isnan(start).all() or (end != "" and not recording.guessed_roots):
+        return events
+    last, num_stray = find_end(rows.time + recording.origin[rows.cascade], events)
+    if end == "":
+        events = dataclasses.replace(events, followed=counting.elapsed(last, start))
         strays = f", not counting {num_stray:,} far later than the rest" if num_stray else ""
         logger.info(f"The events stop at {format_moment(last, events)}{strays}.")
-    return dataclasses.replace(events, followed=followed)
+    return _without_fragments(events, last) if recording.guessed_roots else events
+
+
+def _tick(events: Events) -> float:
+    """The least gap between a cascade's events, if so many tie that the clock must be coarse."""
+    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    apart = gaps[gaps > 0]
+    return float(apart.min()) if 30 <= len(apart) <= 0.9 * len(gaps) else 0.0
+
+
+def _without_fragments(events: Events, last: float) -> Events:
+    """Takes the root from cascades that may have begun before the file, which ends at `last`."""
+    if not (span := fragments.doubtful_span(events, last)):
+        return events
+    first = events.start.min()
+    cause = (
+        "First rows pile up where this export begins, so it seems to cut through cascades that "
+        "began earlier, and no column says which."
+    )
+    way_out = (
+        "Add a `start` or `parent` column, or export from an earlier moment. If no cascade began "
+        "earlier, add roots=first to --columns (data.columns in a config)."
+    )
+    if span > (last - first) * 0.6:
+        raise UserError(f"{cause} {way_out}")
+    doubtful = events.start < first + span
+    logger.warning(
+        f"{cause} The {doubtful.sum():,} that appear before {format_moment(first + span, events)} "
+        f"get the status no_root. {way_out}"
+    )
+    start, followed = (np.where(doubtful, np.nan, x) for x in (events.start, events.followed))
+    kept = events.take(np.arange(len(events)), events.sizes * ~doubtful)
+    return dataclasses.replace(kept, start=start, followed=followed)
 
 
 def _report(events: Events, num_rows: int, repairs: counting.Repairs) -> None:
@@ -122,7 +167,18 @@ def parse_moment(text: str | float, events: Events, what: str = "moment") -> flo
     column = Column(what, arrow.from_texts([str(text).strip()]), lambda _: "In the settings")
     moment = times.parse_times(column)
     if not moment.dated:
+        if events.unix_clock and moment.values[0] * (events.unit_seconds or 0) > FAR_FUTURE:
+            raise column.error(
+                0, f"is not in {units.unit_name(events.unit_seconds)}, as times are."
+            )
         return float(moment.values[0])
+    if times.clash(moment.zone, events.zone):
+        raise column.error(
+            0,
+            "has no UTC offset, but the data's times do. Add it, as in +02:00, or Z for UTC."
+            if moment.zone == "none"
+            else "has a UTC offset, but the data's times do not. Write it on their clock, without.",
+        )
     if events.unit_seconds is None:
         raise UserError(
             f"The {what} is a date-time, but the data's times are plain numbers. Give it as such "
@@ -161,33 +217,46 @@ def in_unit(events: Events, unit_seconds: float | None) -> Events:
         convert(values, events.unit_seconds, unit_seconds)
         for values in (events.start, events.followed, events.age)
     )
+    tick = events.tick * events.unit_seconds / unit_seconds
     return dataclasses.replace(
-        events, start=start, followed=followed, age=age, unit_seconds=unit_seconds
+        events, start=start, followed=followed, age=age, tick=tick, unit_seconds=unit_seconds
     )
 
 
-def find_end(time: np.ndarray, rows: counting.Rows) -> tuple[float, int]:
-    """Returns the last of moments [rows] that is no stray, and the number of strays.
+def unix_unit(events: Events) -> float | None:
+    """The seconds in the unit of times that are Unix time, or look like it; else None."""
+    if events.unit_seconds or np.isnan(events.start).all():
+        return events.unit_seconds if events.unix_clock else None
+    return units.of_unix_time(float(np.nanmedian(events.start)))
 
-    Strays are the latest few rows (3, or one in a thousand) when a silence sets them apart that is
+
+def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
+    """Returns the last of the `moments` [rows] that is no stray, and the number of strays.
+
+    Rows dated after today are strays, unless every cascade starts then. So are the latest few (ten,
+    or one in a hundred) when a silence sets them apart that is
     - over 10 times all that went before; in small files far more, since gaps there say little; or
     - in a file of many cascades, 3 times any recent silence, longer than the last 1% of the rows
-      took, and followed by no new cascade.
+      took, and followed by at most three new cascades.
     """
-    last_root = time[rows.is_root].max(initial=-np.inf)
-    time = np.sort(time)
-    count = len(time)
-    last = np.arange(count - 1 - min(max(3, count // 1000), count // 4), count - 1)
-    silence, span = time[last + 1] - time[last], time[last] - time[0]
-    stray = (silence > max(10, 10_000 / count) * span) & (span > 0)
-    if count >= 100 and len(rows.ids) >= 10:
-        longest = np.maximum.accumulate(np.diff(time[count // 2 :]))[last - 1 - count // 2]
-        recent = time[last] - time[last - max(50, count // 100)]
-        stray |= (
-            (silence > np.maximum(3 * longest, recent)) & (time[last] >= last_root) & (span > 0)
-        )
+    total, moments = len(moments), np.sort(moments)
+    starts = np.sort(events.start[~np.isnan(events.start)])
+    if unit := unix_unit(events):
+        today = (time.time() + _FURTHEST_ZONE) / unit
+        if starts[0] <= today:
+            moments, starts = moments[moments <= today], starts[starts <= today]
+    count = len(moments)
+    last = np.arange(count - 1 - min(max(10, count // 100), count // 4), count - 1)
+    silence, span = moments[last + 1] - moments[last], moments[last] - moments[0]
+    stray = silence > max(10, 10_000 / count) * span
+    if count >= 100 and len(events) >= 10:
+        longest = np.maximum.accumulate(np.diff(moments[count // 2 :]))[last - 1 - count // 2]
+        recent = moments[last] - moments[last - max(50, count // 100)]
+        few_new = moments[last] >= starts[-4:][0]
+        stray |= (silence > np.maximum(3 * longest, recent)) & few_new
+    stray &= span > 0
     index = int(last[stray][0]) if stray.any() else count - 1
-    return float(time[index]), count - 1 - index
+    return float(moments[index]), total - 1 - index
 
 
 def _stated_age(events: Events, end: str | float) -> float:

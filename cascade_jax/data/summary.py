@@ -14,6 +14,7 @@ _STATUSES = ("open", "complete", "no_root")
 def describe(events: Events, window: float, horizon: float) -> pa.Table:
     """Returns `cascade,status,start,observed,growth`, unfiltered; growth is as recorded so far."""
     dataset.check_window(events, window)
+    dataset.check_clock(events, window)
     cascades, rootless = observe(events, window, horizon), events.sizes == 0
     status = np.where(rootless, 2, dataset.is_complete(events, horizon))
     start = arrow.from_numpy(events.start, missing=np.isnan(events.start))

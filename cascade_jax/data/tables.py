@@ -21,6 +21,7 @@ from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
 
 _PERIOD = "pandas.period"
+_CALLED = {"parent": "parent's user"}
 
 logger = logging.getLogger("cascade_jax")
 
@@ -117,12 +118,15 @@ class Table:
         label: What to call the table at the start of a message.
         header: The names of all its columns.
         comma_locale: Whether it is separated by semicolons, as where 1.234 is above a thousand.
+        other_columns: Reads those that were not wanted and whose name passes a test, under that
+            name. Each takes another pass over the file, and one that cannot be read is skipped.
     """
 
     columns: dict[str, Column]
     label: str
     header: Sequence[str]
     comma_locale: bool = False
+    other_columns: Callable[[Callable[[str], object]], Iterable[Column]] = lambda test: ()
 
     def require_rows(self, noun: str = "rows") -> None:
         if not any(len(column.values) for column in self.columns.values()):
@@ -135,9 +139,12 @@ class Table:
         for ours in (name for name in wanted.names if name not in self.columns):
             like = rf"{_plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
             if name := next((spare[x] for x in spare if re.fullmatch(like, x)), None):
+                posts = f" If it holds posts, add post=NAME,parent_post={name}."
                 logger.warning(
-                    f"The column {quote(name)} is not used. If it is the {ours}, add {ours}={name} "
-                    "to --columns (data.columns in a config)."
+                    f"The column {quote(name)} is not used. If it is the {_CALLED.get(ours, ours)}"
+                    f", add {ours}={name} to --columns (data.columns in a config)."
+                    + posts
+                    * (ours == "parent")
                 )
 
 
@@ -173,7 +180,17 @@ def read_table(
     if not (keep_empty_rows or filled.all()):
         rows = np.flatnonzero(filled)
         columns = {name: x.take(rows) for name, x in columns.items()}
-    return dataclasses.replace(table, columns=columns)
+    header = table.header
+
+    def other_columns(test: Callable[[str], object]) -> Iterator[Column]:
+        used = set(wanted.find(header).values())
+        for name in (x for i, x in enumerate(header) if i not in used and test(x)):
+            more = dataclasses.replace(wanted, names={**wanted.names, "other": [name]})
+            with contextlib.suppress(UserError, KeyError):
+                other = read_table(source, more, label, keep_empty_rows=True).columns["other"]
+                yield dataclasses.replace(other.take(np.flatnonzero(filled)), name=name)
+
+    return dataclasses.replace(table, columns=columns, other_columns=other_columns)
 
 
 def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:

@@ -23,10 +23,23 @@ _PARTS = (
 
 @dataclasses.dataclass(frozen=True)
 class Times:
-    """Finite float64 values [rows]: Unix seconds if `dated`, else in a unit that is not known."""
+    """Finite float64 values [rows]: Unix seconds if `dated`, else in a unit that is not known.
+
+    Attributes:
+        zone: "local" if they were written with an offset from UTC, "none" if they were dates that
+            name no zone, and else "utc".
+        timeless: Whether they are dates without a time of day.
+    """
 
     values: np.ndarray
     dated: bool
+    zone: str = "utc"
+    timeless: bool = False
+
+
+def clash(zone: str, other: str) -> bool:
+    """Whether one was written in local time with its offset, and the other with no zone at all."""
+    return {zone, other} == {"local", "none"}
 
 
 def parse_times(column: Column, *, comma_locale: bool = False, local: bool = False) -> Times:
@@ -40,13 +53,13 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
     values = column.values
     column.require(arrow.is_filled(values), EMPTY)
     if pa.types.is_date(values.type):
-        values = values.cast(pa.timestamp("s"))
+        return Times(ticks_to_seconds(values.cast(pa.timestamp("s"))), True, "none", timeless=True)
     if pa.types.is_timestamp(values.type):
-        return Times(ticks_to_seconds(pc.local_timestamp(values) if local else values), dated=True)
+        return _dated(ticks_to_seconds(pc.local_timestamp(values) if local else values), values)
     problem = PROBLEM
     if arrow.is_text(values) and len(values):
         if not re.fullmatch(numbers.LOOKS_NUMERIC, values[0].as_py().strip()):
-            return Times(_parse_date_times(column, local), dated=True)
+            return _dated(_parse_date_times(column, local), values)
         column.require(
             ~arrow.matches(values[:_SAMPLE], numbers.ROUNDED),
             "has lost digits in a spreadsheet. Export it again with that column as text.",
@@ -58,9 +71,22 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
         raise column.error(0, "is a float32, too coarse for a clock. Read times as float64.")
     for digits in (12, 14):
         if (seconds := dates.from_digits(found, digits)) is not None:
-            return Times(seconds, dated=True)
+            return Times(seconds, dated=True, zone="none")
     _refuse_two_units(column, found)
     return Times(found, dated=False)
+
+
+def _dated(seconds: np.ndarray, written: pa.Array | pa.ChunkedArray) -> Times:
+    """Judges the spelling of date-times [rows] by a sample, whether text or timestamps."""
+    sample = arrow.take(written, np.arange(0, len(written), len(written) // _SAMPLE + 1))
+    sample = sample.cast(pa.string())
+    clock = r".*\d:\d\d[^+-]*"
+    zone = "utc" if arrow.matches(sample, f"(?i){clock}(z|utc|gmt|[+-]\\d).*").any() else "none"
+    zone = "local" if arrow.matches(sample, f"{clock}[+-][0:]*[1-9].*").any() else zone
+    at_midnight = (
+        len(seconds) >= 10 and arrow.matches(sample, ".*[ T]00:00:00[^1-9]*([+-].*)?").all()
+    )
+    return Times(seconds, True, zone, at_midnight or not arrow.matches(sample, ".*:.*").any())
 
 
 def _refuse_two_units(column: Column, values: np.ndarray) -> None:
@@ -74,7 +100,7 @@ def parse_days(column: Column, *, comma_locale: bool = False, local: bool = Fals
     """Like `parse_times`, for a column in which 20240315 can only be a date."""
     found = parse_times(column, comma_locale=comma_locale, local=local)
     seconds = None if found.dated else dates.from_digits(found.values, 8)
-    return found if seconds is None else Times(seconds, dated=True)
+    return found if seconds is None else Times(seconds, True, "none", timeless=True)
 
 
 def check_plain_numbers(column: Column, values: np.ndarray, *, first_day: int = 32_000) -> None:

@@ -44,6 +44,11 @@ def unit_name(unit_seconds: float | None) -> str:
     return next((f"{unit[2]}s" for unit in _UNITS if unit[0] == unit_seconds), "time units")
 
 
+def of_unix_time(moment: float) -> float | None:
+    """The seconds in the unit that makes a number a Unix time from 2001 to 2055; None if none."""
+    return next((x for x in (1.0, 1e-3, 1e-6, 1e-9) if 1e9 <= moment * x < 2.7e9), None)
+
+
 def parse_duration(
     text: str | float, unit_seconds: float | None, what: str = "duration", *, zero: bool = False
 ) -> float:

@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax import threads
-from cascade_jax.data import arrow
+from cascade_jax.data import arrow, names
 from cascade_jax.data.batching import round_up
 from cascade_jax.data.events import ANONYMOUS, Events
+from cascade_jax.data.names import Hashed, Names
 
 UNKNOWN = 0  # The shared row. The vocabulary's user i has row i + 1.
 
@@ -28,12 +29,15 @@ def table_rows(vocabulary: pa.Array) -> int:
     return round_up(len(vocabulary) + 1)
 
 
-def embedding_rows(events: Events, vocabulary: pa.Array) -> np.ndarray:
+def embedding_rows(events: Events, vocabulary: Names) -> np.ndarray:
     """[events] int32 row of each participant; anonymous and unseen ones get UNKNOWN."""
     present = np.zeros(len(events.users) + 1, bool)  # The last entry serves ANONYMOUS.
     present[events.user] = True
     asked = np.flatnonzero(present[:-1])
     rows = np.full(len(present), UNKNOWN, np.int32)
+    if isinstance(vocabulary, Hashed):
+        rows[asked] = names.find(arrow.take(events.users, asked), vocabulary) + 1
+        return rows[events.user]
 
     def match(users: np.ndarray, entries: np.ndarray) -> None:
         # Hash the users at hand and scan the vocabulary, which may be far larger.
@@ -47,8 +51,8 @@ def embedding_rows(events: Events, vocabulary: pa.Array) -> np.ndarray:
     return rows[events.user]
 
 
-def _last_bytes(names: pa.Array) -> np.ndarray:
-    offsets, data = arrow.text_buffers(names)
+def _last_bytes(text: pa.Array) -> np.ndarray:
+    offsets, data = arrow.text_buffers(text)
     return data[offsets[1:] - 1]
 
 

@@ -24,7 +24,8 @@ class Scored:
         events: Everything that was read, in the model's unit.
         rows: [cascades] indices into `events`.
         cascades: Those rows, as seen at the trained window.
-        seen_in_training: How many of them the model learnt from; None when that is unknown.
+        seen_in_training: How many more were left out, as the model learnt from them; None when
+            that is unknown.
         held_out: For a point process, its likelihood of the events after the window.
         threshold: Scores on a threshold that was asked about, or None.
     """

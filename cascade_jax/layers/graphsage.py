@@ -49,8 +49,8 @@ def take_rows(values: jax.Array, index: jax.Array) -> jax.Array:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _from_parent(messages: jax.Array, parent: jax.Array) -> jax.Array:
-    return jnp.where((parent < len(parent) - 1)[:, None], take_rows(messages, parent), 0.0)
+def _has_parent(parent: jax.Array) -> jax.Array:
+    return (parent < len(parent) - 1)[:, None]
 
 
 @jax.custom_vjp
@@ -60,7 +60,8 @@ def neighbour_max(messages: jax.Array, parent: jax.Array) -> jax.Array:
     A node with neither gets zeros. Tied maxima share the gradient equally, as in JAX's own rule,
     which takes more than twice the scatters.
     """
-    return _from_parent(messages, parent).at[parent].max(messages)
+    from_parent = jnp.where(_has_parent(parent), take_rows(messages, parent), 0.0)
+    return from_parent.at[parent].max(messages)
 
 
 def _forward(messages: jax.Array, parent: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
@@ -70,8 +71,7 @@ def _forward(messages: jax.Array, parent: jax.Array) -> tuple[jax.Array, tuple[j
 
 def _backward(saved: tuple[jax.Array, ...], gradient: jax.Array) -> tuple[jax.Array, None]:
     messages, parent, largest = saved
-    # A lone node's zeros came from no one.
-    parent_won = jnp.where((_from_parent(messages, parent) == largest) & (largest > 0), 1.0, 0.0)
+    parent_won = jnp.where(_has_parent(parent) & (take_rows(messages, parent) == largest), 1.0, 0.0)
     child_won = jnp.where(messages == take_rows(largest, parent), 1.0, 0.0)
     share = gradient / jnp.maximum(parent_won.at[parent].add(child_won), 1.0)
     return (child_won * take_rows(share, parent)).at[parent].add(parent_won * share), None

@@ -4,12 +4,14 @@ Sequences run in lanes. A lane holds one sequence after another, with the state 
 and the loop stops at the last real step, so one compiled shape serves any lengths.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import xla_metadata_call
 
 from cascade_jax.data.batching import Packing
 from cascade_jax.layers.graphsage import take_rows
@@ -19,6 +21,7 @@ POSITIONS = np.unique(np.outer([1, 10, 100], np.arange(1, 11)))
 
 type Carry = tuple[jax.Array, jax.Array]
 _GATES = "ifgo"
+_WIDEST_KERNEL = 64
 
 
 class Lanes(NamedTuple):
@@ -96,27 +99,43 @@ def _reset(carry: Any, continues: jax.Array) -> Any:
     return jax.tree.map(lambda state: jnp.where(continues[..., None] > 0, state, 0.0), carry)
 
 
+def _loop(lanes: Lanes, width: int, step: Callable[[jax.Array, Any], Any], start: Any) -> Any:
+    """Runs `step` for each of the lanes' steps.
+
+    On a CPU, XLA compiles a loop into one kernel only if its body touches very few bytes. A narrow
+    LSTM's is a little more, and runs about five times faster when it is asked for. XLA declines
+    if the body has writes that could run side by side, so each step makes just one.
+    """
+
+    def run(count: jax.Array, start: Any) -> Any:
+        return jax.lax.fori_loop(0, count, step, start)
+
+    if one_lane() and width <= _WIDEST_KERNEL:
+        run = xla_metadata_call(run, xla_cpu_small_call="true", inlineable="false")
+    return run(lanes.num_steps, start)
+
+
 def lane_states(params: Any, lanes: Lanes) -> Carry:
     """The cell and hidden states after every step, each [max_steps, lanes, width]."""
     width = len(params["hi"]["bias"])
     cell = nn.OptimizedLSTMCell(width, parent=None)
 
-    def advance(index: jax.Array, loop: tuple[Carry, Carry]) -> tuple[Carry, Carry]:
+    def advance(index: jax.Array, loop: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
         carry, states = loop
         inputs, continues = _read((lanes.inputs, lanes.continues), index)
         carry = cell.apply({"params": params}, _reset(carry, continues), inputs)[0]
-        return carry, _write(states, carry, index)
+        return carry, _write(states, jnp.concatenate(carry, axis=-1), index)
 
-    zeros = jnp.zeros((*lanes.continues.shape, width))
-    return jax.lax.fori_loop(0, lanes.num_steps, advance, ((zeros[0],) * 2, (zeros,) * 2))[1]
+    states = jnp.zeros((*lanes.continues.shape, 2 * width))
+    states = _loop(lanes, width, advance, ((states[0, :, :width],) * 2, states))[1]
+    return states[..., :width], states[..., width:]
 
 
 @jax.custom_vjp
 def run_lanes(params: Any, lanes: Lanes) -> jax.Array:
     """Runs Flax's LSTM cell, and returns its hidden states [max_steps, lanes, width].
 
-    JAX cannot reverse a loop of unknown length, so the backward pass is spelled out below. Only
-    `params` gets a gradient.
+    JAX cannot reverse a loop of unknown length, so the backward pass is spelled out below.
     """
     return lane_states(params, lanes)[1]
 
@@ -126,7 +145,7 @@ def _run_forward(params: Any, lanes: Lanes) -> tuple[jax.Array, Any]:
     return states[1], (params, lanes, states)
 
 
-def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
+def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, Lanes]:
     """Does for all steps at once whatever does not depend on the step after."""
     params, lanes, (cells, hidden) = saved
     width = hidden.shape[-1]
@@ -154,12 +173,11 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
         d_cell += d_hidden * o * (1 - squashed**2)
         parts = [d_cell * g * i * (1 - i), d_cell * before * f * (1 - f)]
         parts += [d_cell * i * (1 - g**2), d_hidden * squashed * o * (1 - o)]
-        # One write: with one for each gate, XLA would not compile the loop into one kernel.
         d_sum = jnp.concatenate(parts, axis=-1)
         return _reset((d_cell * f, d_sum @ transposed), continues), _write(d_sums, d_sum, index)
 
     start = ((jnp.zeros_like(hidden[0]),) * 2, jnp.zeros_like(gates))
-    d_sums = jax.lax.fori_loop(0, lanes.num_steps, retreat, start)[1]
+    d_sums = _loop(lanes, width, retreat, start)[1]
     by_source = {
         "i": {"kernel": jnp.einsum("tlf,tlg->fg", lanes.inputs, d_sums)},
         "h": {
@@ -167,11 +185,12 @@ def _run_backward(saved: Any, gradient: jax.Array) -> tuple[Any, None]:
             "bias": d_sums.sum((0, 1)),
         },
     }
+    d_inputs = d_sums @ stacked("i", "kernel").T  # Compiled away where nothing comes before.
     return {
         source + gate: {name: jnp.split(whole, 4, axis=-1)[k] for name, whole in parts.items()}
         for source, parts in by_source.items()
         for k, gate in enumerate(_GATES)
-    }, None
+    }, Lanes(d_inputs, None, None, None, None)
 
 
 run_lanes.defvjp(_run_forward, _run_backward)

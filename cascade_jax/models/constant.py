@@ -23,7 +23,8 @@ class Constant:
     def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
         """Takes the mean."""
         model = cls(float(dataset.train.log2_growth.mean()))
-        return Fit(model, model.predict(dataset.validation))
+        final = cls(float(dataset.unsplit().train.log2_growth.mean()))
+        return Fit(model, model.predict(dataset.validation), refit=lambda _: final)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """The same for all."""

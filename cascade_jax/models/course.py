@@ -1,6 +1,5 @@
 """What the forecaster's network and trees learn from, and how."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -42,7 +41,7 @@ class Course:
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
         self.network = Frontier.from_config(config.model)
-        self._both_rows = np.concatenate([dataset.train_rows, dataset.validation_rows])
+        self.both_rows = np.concatenate([dataset.train_rows, dataset.validation_rows])
         self.summaries = Summaries.choose(dataset, context=config.model.context)
         self._prefixes = self.summaries.prefixes(dataset.events)
         sample = self.draw(dataset.train_rows, stream=0)
@@ -73,28 +72,26 @@ class Course:
         hide = np.random.default_rng([self.config.seed, stream, 3])
         return self.summary(asked, hide), asked.log2_growth
 
+    def for_trees(self, rows: np.ndarray) -> trees.Rows:
+        """The trees' examples from cascades [rows]."""
+        summary, log2_growth = self._lesson(rows, 2, times=2)
+        return trees.Rows(summary.matrix, log2_growth - summary.guess)
+
     def boost(self) -> trees.Boosted:
         """Trains the trees."""
-
-        def examples(summary: Summary, log2_growth: np.ndarray) -> trees.Rows:
-            return trees.Rows(summary.matrix, log2_growth - summary.guess)
-
-        parts = (self.dataset.train_rows, self._both_rows)
-        train, both = (examples(*self._lesson(rows, 2, times=2)) for rows in parts)
-        held_out = examples(self.validation, self.held_out.log2_growth)
+        train, both = map(self.for_trees, (self.dataset.train_rows, self.both_rows))
+        residuals = self.held_out.log2_growth - self.validation.guess
+        held_out = trees.Rows(self.validation.matrix, residuals)
         return trees.boost(train, held_out, both, [TREES], self.config.seed)
 
-    def train(self, run: loop.Run, *, epochs: int = 0) -> tuple[Any, History]:
-        """Trains the network until validation says stop, or for `epochs` on both parts."""
+    def train(self, run: loop.Run, rows: np.ndarray, *, epochs: int = 0) -> tuple[Any, History]:
+        """Trains the network on cascades [rows] until validation says stop, or for `epochs`."""
         fields = {
             "train.batch_size": self.config.train.batch_size * _VIEWS_PER_SLOT,
             "train.validations_per_epoch": 1,
         }
-        rows, stage = self.dataset.train_rows, "select"
         if epochs:
-            rows, stage = self._both_rows, f"refit_{epochs}"
             fields["train.max_epochs"] = epochs
-            run = dataclasses.replace(run, label=f"{run.label} refit".strip())
         task = loop.Task(
             network=self.network,
             examples=lambda epoch: FrontierExamples.of(*self._lesson(rows, 3 + epoch)),
@@ -105,7 +102,6 @@ class Course:
         )
         inputs = self.validation_examples.collate(np.array([EMPTY]), 2).inputs
         params = initial_params(self.network, np.random.default_rng(self.config.seed), inputs)
-        run = dataclasses.replace(run, checkpoints=run.checkpoints and run.checkpoints / stage)
         config = settings.override(self.config, fields)
         weights, history = loop.Trainer(task, Weights(params, None), config, run).fit()
         return weights.params, history

@@ -14,7 +14,20 @@ from cascade_jax.models.feature_groups import FeatureGroups
 from cascade_jax.models.generative import Generative
 from cascade_jax.models.hawkes import HawkesModel
 from cascade_jax.models.layer import Inputs, Layer
+from cascade_jax.models.past_success import PastSuccess
 from cascade_jax.models.registry import Fit
+
+
+def _with_all_records(fit: Fit, dataset: Dataset) -> Fit:
+    """Has the refitted model also know how the held-out cascades' authors did."""
+
+    def refit(run: Any) -> Any:
+        assert fit.refit is not None
+        model: Any = fit.refit(run)
+        groups = dataclasses.replace(model.groups, past_success=PastSuccess.of(dataset.unsplit()))
+        return dataclasses.replace(model, groups=groups) if model.groups.past_success else model
+
+    return dataclasses.replace(fit, refit=refit)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +43,8 @@ class FeatureDriven:
         """Grows the forest."""
         groups = FeatureGroups.choose(dataset)
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
-        return layer.fit(config, dataset, groups.read, lambda found: cls(groups, found, oldest))
+        fit = layer.fit(config, dataset, groups.read, lambda found: cls(groups, found, oldest))
+        return _with_all_records(fit, dataset)
 
     @property
     def tick(self) -> float:
@@ -68,12 +82,13 @@ class Hybrid(HawkesModel):
         """Learns the prior, then grows the forest."""
         generative = Generative.choose(config, dataset, finite=False)
         groups = FeatureGroups.choose(dataset)
-        return layer.fit(
+        fit = layer.fit(
             config,
             dataset,
             lambda cascades: _join(generative.read(cascades)[0], groups.read(cascades)),
             lambda found: cls(generative, found, dataset.horizon, groups),
         )
+        return _with_all_records(fit, dataset)
 
     def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
         """Estimates growth, and gives the fitted parameters."""

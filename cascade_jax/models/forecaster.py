@@ -69,22 +69,33 @@ class Forecaster:
         """Finds on validation how long to train, then trains that long on both parts."""
         course = Course(config, dataset)
         boosting = threads.in_background(course.boost) if config.model.trees else None
-        params, history = course.train(run)
+        params, history = course.train(run.stage("select"), dataset.train_rows)
         weights, examples = Weights(params, None), course.validation_examples
         outputs = dispatch.predict(course.network, weights, examples, run.devices)
-        params = course.train(run, epochs=round(history.best["epoch"]))[0]
-        trial, final = boosting.result() if boosting else (None, None)
+        epochs = round(history.best["epoch"])
+        stage = f"refit_{epochs}"
+        params = course.train(run.stage(stage, "with validation"), course.both_rows, epochs=epochs)[
+            0
+        ]
+        trial, final, grow = boosting.result() if boosting else (None, None, None)
         truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
         mix = blend(course.validation, outputs, trial)
         choices = SHARES if config.model.trees else [(*shares[:2], 0) for shares in SHARES]
         shares = min(choices, key=lambda shares: msle(mix(shares).mean, truth))
         estimate = mix(shares)
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
+
+        def refit(run: loop.Run) -> Forecaster:
+            growing = threads.in_background(lambda: grow and grow(course.for_trees(dataset.rows)))
+            params = course.train(run.stage(stage), dataset.rows, epochs=epochs)[0]
+            return cls(config, course.summaries, params, growing.result(), shares, oldest)
+
         return Fit(
             cls(config, course.summaries, params, final, shares, oldest),
             Estimate(*(column[:count] for column in estimate)),
             history,
             (Estimate(*(column[count:] for column in estimate)), truth[count:]),
+            refit,
         )
 
     @property

@@ -102,7 +102,8 @@ class Generative:
 
 def _whole_cascades(dataset: Dataset, blank: float | None, seed: int) -> Histories:
     """A sample of the training cascades, as far as each is recorded."""
-    rows = np.random.default_rng(seed).permutation(dataset.train_rows)[:_PRIOR_CASCADES]
+    rows = np.random.default_rng(seed).permutation(dataset.unfiltered(dataset.train_rows))
+    rows = rows[:_PRIOR_CASCADES]
     end = questions.recorded_ages(dataset, rows)
     sizes = dataset.events.count_before(end, rows)
     kept = slice(max(np.searchsorted(np.cumsum(sizes), CAPACITY), 1))

@@ -112,10 +112,18 @@ def fit(
     leaf_size = min(trials, key=lambda size: msle(trials[size].mean, held_out.truth))
     both = _Lesson(*map(np.concatenate, zip(train, held_out, strict=True)))
     estimate, count = trials[leaf_size], len(dataset.validation_rows)
+
+    def refit(_: object) -> Model:
+        rest = dataset.rows[~np.isin(dataset.rows, [*dataset.train_rows, *dataset.validation_rows])]
+        more = _lesson(dataset, _ask(config, dataset, rest, 2), read)
+        everything = _Lesson(*map(np.concatenate, zip(both, more, strict=True)))
+        return build(Layer.fit(everything, leaf_size, _TREES, config.seed))
+
     return Fit(
         build(Layer.fit(both, leaf_size, _TREES, config.seed)),
         Estimate(*(column[:count] for column in estimate)),
         other_ages=(Estimate(*(column[count:] for column in estimate)), held_out.truth[count:]),
+        refit=refit,
     )
 
 

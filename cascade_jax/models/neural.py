@@ -3,19 +3,21 @@
 import abc
 import dataclasses
 import functools
+import math
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pyarrow as pa
 from ml_collections import ConfigDict
 
+from cascade_jax import settings
 from cascade_jax.data import vocabulary
 from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
+from cascade_jax.data.names import Names
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.registry import Fit
@@ -45,13 +47,13 @@ class NeuralModel(abc.ABC):
 
     Attributes:
         config: The run's config.
-        users: [users] names; user i has embedding row i + 1, and row 0 serves all others.
+        users: [users] user i has embedding row i + 1, and row 0 serves all others.
         weights: The embedding may have spare rows at its end.
         draws: How the parameters start, as in `initial_params`.
     """
 
     config: ConfigDict
-    users: pa.Array
+    users: Names
     weights: Weights
     oldest_age: ClassVar[None] = None
     draws: ClassVar[dict[str, Draw]] = {}
@@ -114,7 +116,19 @@ class NeuralModel(abc.ABC):
         model, task = cls.prepare(config, dataset)
         weights, history = loop.Trainer(task, model.weights, config, run).fit()
         model = dataclasses.replace(model, weights=weights)
-        return Fit(model, model._estimate(task.validation), history)
+
+        def refit(run: loop.Run) -> NeuralModel:
+            model, task = cls.prepare(config, dataset.unsplit())
+            epochs = math.ceil(history.best["epoch"])
+            trainer = loop.Trainer(
+                dataclasses.replace(task, validation=None),
+                model.weights,
+                settings.override(config, {"train.max_epochs": epochs}),
+                run.stage(f"refit_{epochs}"),
+            )
+            return dataclasses.replace(model, weights=trainer.fit()[0])
+
+        return Fit(model, model._estimate(task.validation), history, refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates growth from the trained window."""

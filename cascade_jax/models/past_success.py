@@ -5,9 +5,8 @@ import math
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from cascade_jax.data import arrow
+from cascade_jax.data import arrow, names
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between
 
@@ -17,13 +16,13 @@ class PastSuccess:
     """The sizes of training cascades, each usable from the moment at which it was known.
 
     Attributes:
-        users: [users] text; those who started one.
+        users: [users] those who started one.
         moments: [cascades] ascending; when each size became known.
         keys: [cascades] ascending; `user * (cascades + 1) + index into moments`.
         totals: [cascades + 1] running total of the sizes, in the order of the keys.
     """
 
-    users: pa.Array
+    users: names.Names
     moments: np.ndarray
     keys: np.ndarray
     totals: np.ndarray
@@ -34,7 +33,7 @@ class PastSuccess:
 
         Returns None without users or starts, since nothing then says which cascades came earlier.
         """
-        events, rows = dataset.events, np.concatenate([dataset.train_rows, dataset.validation_rows])
+        events, rows = dataset.events, np.union1d(dataset.train_rows, dataset.validation_rows)
         rows = rows[(events.user[events.offsets[rows]] >= 0) & ~np.isnan(events.start[rows])]
         if len(rows) == 0:
             return None
@@ -53,7 +52,7 @@ class PastSuccess:
         It is NaN where the user or the moment is unknown.
         """
         events = cascades.events
-        user = np.append(arrow.find(events.users, self.users), np.int64(-1))[events.user]
+        user = np.append(names.find(events.users, self.users), np.int64(-1))[events.user]
         # Strictly earlier, so that a cascade at its horizon does not count itself.
         known = np.searchsorted(self.moments, events.start + cascades.window)
         key = user * (len(self.keys) + 1)

@@ -1,5 +1,6 @@
 """Asking of each training cascade many questions: given this age, how big by that one?"""
 
+import copy
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -9,6 +10,7 @@ from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between, observe
 
 YOUNGEST = 1e-3  # The least age asked about, as a share of the window.
+_ANY_SIZE_SHARE = 0.1
 _EVENTS_AT_ONCE = 2_000_000
 
 
@@ -63,6 +65,20 @@ def draw(
     Args:
         recency: How many times more often the latest cascade is asked about than the earliest.
     """
+    if len(any_size := dataset.unfiltered(rows)) == len(rows):
+        return _draw(dataset, rows, count, random, recency)
+    # Those that will pass a size filter have more to come than others, so ages before the window
+    # need all cascades. At later ages a few of the rest keep forecasts of their sizes right.
+    anyone = _draw(dataset, any_size, count, copy.deepcopy(random), recency)  # At the same ages.
+    sized = _draw(dataset, rows, count, random, recency)
+    early = np.minimum(anyone.window, sized.window) < dataset.window
+    chosen = early | (random.random(count) < _ANY_SIZE_SHARE)
+    return Questions(*(np.where(chosen, *pair) for pair in zip(anyone, sized, strict=True)))
+
+
+def _draw(
+    dataset: Dataset, rows: np.ndarray, count: int, random: np.random.Generator, recency: float
+) -> Questions:
     shares = np.cumsum(np.geomspace(1, recency, len(rows)))
     rows = rows[np.searchsorted(shares, (np.arange(count) + random.random()) / count * shares[-1])]
     oldest, usual = recorded_ages(dataset, rows), dataset.window

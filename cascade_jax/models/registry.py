@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from collections.abc import Callable
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -49,12 +50,15 @@ class Fit:
     Attributes:
         validation: Estimates for `dataset.validation`, made before learning from it.
         other_ages: More such estimates to calibrate on, with their true log2(growth + 1).
+        refit: Given a run, learns from the test cascades too, with the choices that were made.
+            (`Run` is not named in its type, since a dataclass would then import JAX.)
     """
 
     model: Model
     validation: Estimate
     history: History = dataclasses.field(default_factory=History)
     other_ages: tuple[Estimate, np.ndarray] | None = None
+    refit: Callable[[Any], Model] | None = None
 
 
 class Model(Protocol):
@@ -75,7 +79,7 @@ class Model(Protocol):
         """Estimates the growth of at least one cascade, each with at least its root."""
 
     def to_tree(self) -> dict[str, Any]:
-        """Everything to store: nested dicts of arrays, text columns and JSON values."""
+        """Everything to store: nested dicts of arrays and JSON values, and `names.Names`."""
 
     @classmethod
     def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:

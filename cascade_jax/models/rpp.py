@@ -2,12 +2,14 @@
 
 import dataclasses
 import logging
+import math
 from typing import Any, Self
 
 import numpy as np
 from ml_collections import ConfigDict
 lazy import pandas as pd
 
+from cascade_jax import settings
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
@@ -26,6 +28,7 @@ from cascade_jax.training import loop
 _LEAST_CAP = 1000
 _LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
 _COARSE = 0.01  # A tick from this share of the window on is too long for forecasts to ignore.
+_FINISHING_SHARE = 0.2  # Of the best epochs, to go on for with all the data.
 _OTHER_AGES = (100, 500)  # The least and the most questions to calibrate on.
 
 logger = logging.getLogger("cascade_jax")
@@ -57,10 +60,12 @@ class RppModel:
     @classmethod
     def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
         """Learns from the training cascades' whole record up to the horizon."""
-        train, validation = (
-            observe(dataset.events, questions.recorded_ages(dataset, rows), np.inf, rows)
-            for rows in (dataset.train_rows, dataset.validation_rows)
-        )
+
+        def whole(rows: np.ndarray) -> Cascades:
+            rows = dataset.unfiltered(rows)
+            return observe(dataset.events, questions.recorded_ages(dataset, rows), np.inf, rows)
+
+        train, validation = whole(dataset.train_rows), whole(dataset.validation_rows)
         process = Rpp.initial(_streams(train), width=config.model.lstm_width, seed=config.seed)
         tick = clock.tick_of(train.events)
         learnt, held_out = (_streams(part, tick, config.seed) for part in (train, validation))
@@ -73,7 +78,16 @@ class RppModel:
         count = int(np.clip(len(validation), *_OTHER_AGES))
         asked = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
         others = model.predict(observe(dataset.events, asked.window, asked.horizon, asked.rows))
-        return Fit(model, model.predict(dataset.validation), history, (others, asked.log2_growth))
+
+        def refit(run: loop.Run) -> RppModel:
+            epochs = math.ceil(_FINISHING_SHARE * history.best["epoch"])
+            longer = settings.override(config, {"train.max_epochs": epochs})
+            streams = _streams(whole(dataset.rows), tick, config.seed)
+            stage = run.stage(f"finish_{history.best['step']}")
+            return dataclasses.replace(model, process=process.fit(streams, None, longer, stage)[0])
+
+        other_ages = others, asked.log2_growth
+        return Fit(model, model.predict(dataset.validation), history, other_ages, refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates each cascade's growth from its own window to its own horizon."""

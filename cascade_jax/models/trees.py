@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -37,10 +38,14 @@ class Rows(NamedTuple):
 
 
 class Boosted(NamedTuple):
-    """The `trial` trees, which have not seen the validation part, and the `final` ones."""
+    """The `trial` trees, which have not seen the validation part, and the `final` ones.
+
+    `grow` learns from other examples with the settings that were chosen.
+    """
 
     trial: lightgbm.Booster
     final: lightgbm.Booster
+    grow: Callable[[Rows], lightgbm.Booster]
 
 
 def boost(
@@ -57,8 +62,12 @@ def boost(
 
     tried = [(attempt(choice), choice) for choice in grid]
     best, choice = min(tried, key=lambda pair: min(pair[0].best_score["valid_0"].values()))
-    rounds = round(best.best_iteration * len(both.target) / len(train.target))
-    return Boosted(best, lightgbm.train(shared | choice, lightgbm.Dataset(*both), rounds))
+
+    def grow(rows: Rows) -> lightgbm.Booster:
+        rounds = round(best.best_iteration * len(rows.target) / len(train.target))
+        return lightgbm.train(shared | choice, lightgbm.Dataset(*rows), rounds)
+
+    return Boosted(best, grow(both), grow)
 
 
 def _features(cascades: Cascades) -> np.ndarray:
@@ -78,8 +87,13 @@ class Trees:
         """Tunes and trains."""
         parts = [Rows(_features(x), x.log2_growth) for x in (dataset.train, dataset.validation)]
         both = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-        trial, final = boost(parts[0], parts[1], both, _GRID, config.seed)
-        return Fit(cls(final), cls(trial).predict(dataset.validation))
+        trial, final, grow = boost(parts[0], parts[1], both, _GRID, config.seed)
+
+        def refit(_: object) -> Trees:
+            everything = dataset.unsplit().train
+            return cls(grow(Rows(_features(everything), everything.log2_growth)))
+
+        return Fit(cls(final), cls(trial).predict(dataset.validation), refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates growth from the trained window."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 from cascade_jax.data import arrow, vocabulary
 from cascade_jax.data.events import NO_PARENT, Events, ranges
 from cascade_jax.data.global_graph import GlobalGraph
+from cascade_jax.data.names import Names
 
 BLOCKS = 10  # Of walks in the order drawn; the attention falls from each to the next.
 PAD = -1
@@ -25,7 +26,7 @@ class UserGraph:
         weight: [edges].
     """
 
-    users: pa.Array
+    users: Names
     edges: np.ndarray
     weight: np.ndarray
 

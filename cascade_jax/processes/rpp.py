@@ -77,18 +77,20 @@ class Rpp:
         return cls(Scales.of(train), params)
 
     def fit(
-        self, train: Streams, validation: Streams, config: ConfigDict, run: loop.Run
+        self, train: Streams, validation: Streams | None, config: ConfigDict, run: loop.Run
     ) -> tuple[Self, History]:
-        """Maximises the likelihood from here, and keeps the weights that did best on validation."""
+        """Maximises the likelihood from here. Keeps the best weights on validation, or the last."""
         pieces, seed = Runs.pieces(train, self.scales), config.seed
-        held_out = _sample(Runs.pieces(validation, self.scales), [seed, 0, 5])
+        held_out = _sample(
+            Runs.pieces(train if validation is None else validation, self.scales), [seed, 0, 5]
+        )
         slots = math.ceil(config.train.batch_size / len(run.devices))
         room = slots * min(_SPARE_ROOM * pieces.sizes.mean(), network.PIECE)
         task = loop.Task(
             capacity=batching.round_up(int(room) + 1),
             network=network.Likelihood(),
             examples=lambda epoch: _sample(pieces, [seed, epoch, 4]),
-            validation=held_out,
+            validation=None if validation is None else held_out,
             score_name="NLL",
             score=lambda outputs: float(outputs.sum(dtype=np.float64) / held_out.sizes.sum()),
         )

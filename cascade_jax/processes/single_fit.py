@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax import runtime
 from cascade_jax.errors import UserError
 from cascade_jax.processes import clock, fitting
 from cascade_jax.processes.given import Given, check_number
@@ -130,7 +129,6 @@ def _fit(given: Given, family: Family, prior: bool, mark_minimum: float | None) 
         marks = Marks(float(mark_minimum))
     if len(np.unique(np.maximum(given.followers[~np.isnan(given.followers)], 1))) > 1:
         family = dataclasses.replace(family, marks=marks)  # Equal marks say nothing of beta.
-    runtime.configure()
     fits = fitting.Fitter(
         family=family,
         prior=fitting.WEAK if prior else fitting.FLAT,

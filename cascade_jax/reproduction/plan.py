@@ -73,7 +73,7 @@ class Plan:
     ) -> Self:
         """Fills in what was not chosen, and refuses a wrong choice before any data is read."""
         overrides = dict(overrides or {})
-        config = settings.override(config, overrides)
+        config = settings.override(config, overrides | {"train.refit": False})  # Only scores count.
         if config.model.name in DAILY_MODELS:
             raise UserError(
                 "The paper's models read cascades, and this config is for daily series. "

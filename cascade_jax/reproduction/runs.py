@@ -118,7 +118,7 @@ class Runs:
             config, workdir.path, dataset=dataset, baselines=baselines, **circumstances
         )
         forecast = Trained.read(workdir).model.predict(dataset.test).mean
-        stored = {"config": config.to_dict(), "fingerprint": dataset.fingerprint}
+        stored = {"config": config.to_dict() | {"data": {}}, "fingerprint": dataset.fingerprint}
         scored = {"test_msle": metrics["test_msle"], "forecast": forecast}
         archive.write(workdir.path / _OUTCOME, stored | scored)
         return Outcome(metrics, forecast)
@@ -126,7 +126,7 @@ class Runs:
 
 def _training_fields(config: ConfigDict) -> dict[str, Any]:
     """The fields that bear on a result. The data is known by its fingerprint instead."""
-    free = ("data.", "train.checkpoint_seconds")
+    free = ("data.", "train.checkpoint_seconds", "train.refit")
     return {x: value for x, value in settings.flatten(config).items() if not x.startswith(free)}
 
 

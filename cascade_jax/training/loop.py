@@ -42,6 +42,17 @@ class Run:
     stop: preemption.Stop = dataclasses.field(default_factory=preemption.Stop)
     label: str = ""
 
+    def stage(self, folder: str, label: str = "") -> Run:
+        """One of several trainings in this run, with its checkpoints in a folder of their own."""
+        checkpoints = self.checkpoints and self.checkpoints / folder
+        label = f"{self.label} {label}".strip()
+        return dataclasses.replace(self, checkpoints=checkpoints, label=label)
+
+    def refitting(self) -> Run:
+        """The run that learns from all the data. Its checkpoints lie beside this one's."""
+        beside = self.checkpoints and self.checkpoints.with_name("checkpoints_all")
+        return dataclasses.replace(self.stage("", "all data"), checkpoints=beside)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:
@@ -137,14 +148,17 @@ class Trainer:
             if history.finished(train):
                 return
 
+    def _score(self, weights: Weights) -> float | None:
+        task = self.task
+        if task.validation is None:
+            return None
+        outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
+        return task.score(outputs) if np.isfinite(outputs).all() else math.nan
+
     def _validate(self) -> None:
-        task, weights = self.task, self.state.weights()
-        score = None
-        if task.validation is not None:
-            outputs = dispatch.predict(task.network, weights, task.validation, self.run.devices)
-            self._check_finite(outputs.sum())
-            score = task.score(outputs)
-        if self.history.add_validation(score, self.steps_per_epoch, task.score_name):
+        score = self._score(weights := self.state.weights())
+        self._check_finite(score or 0.0)
+        if self.history.add_validation(score, self.steps_per_epoch, self.task.score_name):
             self.best = jax.tree.map(np.array, weights)  # A copy: the next step overwrites them.
 
     def _check_finite(self, value: float) -> None:
@@ -163,9 +177,20 @@ class Trainer:
             arrays, self.history = found
             self.state, self.best = arrays["state"], arrays["best"]
             self._saved_step = self.history.step
+            self._check_resumed()
             prefix = f"[{self.run.label}] " if self.run.label else ""
             epoch = self.history.step / self.steps_per_epoch
             logger.info(f"{prefix}Resuming at epoch {epoch:.2f}.")
+
+    def _check_resumed(self) -> None:
+        """Weights must score about what they did. Those of format 1 have no checksums."""
+        if self.history.curve and (now := self._score(self.best)) is not None:
+            then = self.history.best["validation_msle"]
+            if not now < then + max(abs(then), 1):
+                raise UserError(
+                    f"Checkpoint {self._saved_step} in {self.run.checkpoints} is damaged: it "
+                    f"scored {then:.3g}, and now {now:.3g}. Delete it to resume from before."
+                )
 
     def _save_if_due(self) -> None:
         if self.run.checkpoints is None:

@@ -47,7 +47,8 @@ class GBoost:
                 for x in (dataset.train, dataset.both)
             )
             held_out = rows(dataset.validation, record.features(dataset.validation.question(known)))
-            trial[known], final[known] = trees.boost(train, held_out, both, _COLD_GRID, config.seed)
+            boosted = trees.boost(train, held_out, both, _COLD_GRID, config.seed)
+            trial[known], final[known] = boosted.trial, boosted.final
         model = cls(RatioTrees(final), TrackRecord.fit(dataset.both))
         return DailyFit(model, cls(RatioTrees(trial), record))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from ml_collections import ConfigDict
 
-from cascade_jax.data import arrow
+from cascade_jax.data import arrow, names
 from cascade_jax.data.daily import Items, blank_texts
 
 ALL = 0
@@ -25,19 +25,19 @@ def sharing_of(config: ConfigDict, window: int, usual: str) -> str:
 class Groups:
     """Group 0 holds all items; the categories follow, then the channels."""
 
-    categories: pa.Array
-    channels: pa.Array
+    categories: names.Names
+    channels: names.Names
 
     @classmethod
     def fit(cls, items: Items, sharing: str) -> Self:
         """The groups that training items form. Sharing by channel also forms the categories."""
 
-        def names(text: pa.Array, wanted: bool) -> pa.Array:
+        def listed(text: pa.Array, wanted: bool) -> pa.Array:
             return arrow.encode(text, sort=True)[0] if wanted else blank_texts(0)
 
         return cls(
-            names(items.category, sharing in ("category", "channel")),
-            names(items.channel, sharing == "channel"),
+            listed(items.category, sharing in ("category", "channel")),
+            listed(items.channel, sharing == "channel"),
         )
 
     def __len__(self) -> int:
@@ -46,10 +46,10 @@ class Groups:
     def memberships(self, items: Items) -> np.ndarray:
         """[3, items] the group of all, of the category and of the channel; -1 for none."""
         found, first = [np.full(len(items), ALL)], 1
-        for text, names in ((items.category, self.categories), (items.channel, self.channels)):
-            index = arrow.find(text, names)
+        for text, known in ((items.category, self.categories), (items.channel, self.channels)):
+            index = names.find(text, known)
             found.append(np.where(index < 0, -1, first + index))
-            first += len(names)
+            first += len(known)
         return np.stack(found)
 
     def of(self, items: Items) -> np.ndarray:

@@ -51,7 +51,7 @@ class DailyModel(Protocol):
         """
 
     def to_tree(self) -> dict[str, Any]:
-        """Everything to store: nested dicts of arrays, text columns and JSON values."""
+        """Everything to store: nested dicts of arrays and JSON values, and `names.Names`."""
 
     @classmethod
     def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:

@@ -39,11 +39,6 @@ def embedding_rows(groups: Groups, windows: Windows) -> np.ndarray:
     return np.where(memberships < 0, NO_ROW, memberships)
 
 
-def _stage(run: loop.Run, folder: str, label: str = "") -> loop.Run:
-    checkpoints = run.checkpoints and run.checkpoints / folder
-    return dataclasses.replace(run, checkpoints=checkpoints, label=f"{run.label} {label}".strip())
-
-
 class Course:
     """One run. Its weights' embedding has a row for each group, and a last one of zeros."""
 
@@ -83,7 +78,7 @@ class Course:
         config = settings.override(self.config, _RPP_FIELDS | {"train.max_epochs": epochs})
         process = Rpp.initial(train, width=_RPP_WIDTH, seed=config.seed)
         validation = validation if len(validation.time) else train
-        return process.fit(train, validation, config, _stage(self.run, "tweets", "tweets"))[0]
+        return process.fit(train, validation, config, self.run.stage("tweets", "tweets"))[0]
 
     def _initial(self, examples: Examples) -> Weights:
         inputs = examples.collate(np.array([0]), int(examples.sizes[0])).inputs
@@ -151,15 +146,13 @@ class Course:
         if self.start is not None:  # An epoch repeats few rows many times, which would undo it.
             epochs = math.ceil(epochs * len(self.dataset.train) / len(task.examples(0).sizes))
         config = settings.override(self.config, {"train.max_epochs": min(train.max_epochs, epochs)})
-        return loop.Trainer(
-            task, self._initial(validation), config, _stage(self.run, "select")
-        ).fit()
+        return loop.Trainer(task, self._initial(validation), config, self.run.stage("select")).fit()
 
     def finish(self, weights: Weights, history: History) -> Weights:
         """Goes on for a few epochs with the validation windows too."""
         if not self.dataset.test_rows.size:
             return weights
         epochs = math.ceil(_FINISHING_SHARE * history.best["epoch"])
-        run = _stage(self.run, f"finish_{history.best['step']}", "all data")
+        run = self.run.stage(f"finish_{history.best['step']}", "with validation")
         config = settings.override(self.config, {"train.max_epochs": epochs})
         return loop.Trainer(self._task(self.dataset.both, 7, None), weights, config, run).fit()[0]

@@ -1,0 +1,58 @@
+"""Finding the cascades that began before an export did, in a file that marks no roots.
+
+There each cascade's first row is taken for its root. If the export cut through cascades that were
+under way, their first rows pile up at its beginning. The file shows what such a pile looks like: a
+cut at any moment falls in some of the gaps between its events, and each leaves a fragment that
+appears when the gap ends.
+"""
+
+import numpy as np
+
+from cascade_jax.data.events import Events
+
+_FEWEST_CASCADES = 10
+_BUSY = 1.2  # How many times their usual rate new cascades may begin at, as at a busy hour.
+_LOG_ODDS = 2.0  # The evidence that it takes to call an export cut.
+_TOLERATED = 0.005  # The share of fragments that may be expected among the cascades that are kept.
+
+
+def doubtful_span(events: Events, end: float) -> float:
+    """For how long after the file's first event a seeming start may be a fragment's; 0 if uncut.
+
+    Args:
+        events: All have a root and a start.
+        end: The moment at which the file stops.
+    """
+    delay = np.sort(events.start - events.start.min())
+    span = end - events.start.min()
+    delay = delay[delay <= span]
+    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    gaps = np.sort(gaps[(gaps > 0) & (gaps < span)])
+    if len(delay) < _FEWEST_CASCADES or delay[-1] == 0 or len(gaps) == 0:
+        return 0.0
+    waits = np.unique(
+        np.quantile(gaps, 1 - np.geomspace(0.9, 0.1 / len(gaps), 80), method="higher")
+    )
+    longer = np.searchsorted(gaps, waits)
+
+    def time_beyond(weights: np.ndarray | float) -> np.ndarray:
+        """[waits] by how much the gaps exceed each, in a weighted sum."""
+        weights = np.broadcast_to(weights, gaps.shape)
+        count, total = (np.cumsum(x[::-1])[::-1][longer] for x in (weights, weights * gaps))
+        return total - waits * count
+
+    # How many cascades would be seen within each wait, and the wait that best tells the two apart.
+    new = waits * len(delay) / delay[-1]
+    uncut, cut = _BUSY * new, new + (gaps.sum() - time_beyond(1.0)) / span
+    log_ratio, seen = np.log(cut / uncut), np.searchsorted(delay, waits)
+    divergence = np.where((cut > uncut) & (waits < delay[-1]), cut * log_ratio - (cut - uncut), 0)
+    best = divergence.argmax()
+    # Poisson's log-likelihood ratio. The first cascade is there in any case.
+    evidence = (seen[best] - 1) * log_ratio[best] - (cut[best] - uncut[best])
+    # In a short export that says little, but then fragments draw all the first rows early.
+    earliness = (0.5 - delay.mean() / delay[-1]) * np.sqrt(12 * len(delay))  # In standard errors.
+    if divergence[best] < 1 or evidence < (-_LOG_ODDS if earliness > 2 else _LOG_ODDS):
+        return 0.0
+    # A long gap is seen only if it fits in the file, so it stands for others that did not.
+    to_come = time_beyond(1 / np.maximum(span - gaps, span / 10))
+    return float(waits[to_come <= _TOLERATED * (len(delay) - seen)].min(initial=waits[-1]))

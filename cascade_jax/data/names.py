@@ -1,0 +1,50 @@
+"""The users, items and channels that a model must recognise, without keeping what they are called.
+
+A model that has just been fitted holds names. `archive` stores each as a salted hash, so one that
+was loaded holds those instead. `find` takes either.
+"""
+
+import dataclasses
+import hashlib
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cascade_jax.data import arrow
+
+
+@dataclasses.dataclass(frozen=True)
+class Hashed:
+    """Names as `digests` [names]: 64 bits of BLAKE2b, keyed with a `salt`."""
+
+    salt: str
+    digests: np.ndarray
+
+    @classmethod
+    def of(cls, names: pa.Array, salt: str) -> Self:
+        """Hashes text [names]."""
+        keyed = hashlib.blake2b(key=salt.encode(), digest_size=8)
+
+        def digest(name: bytes) -> bytes:
+            own = keyed.copy()
+            own.update(name)
+            return own.digest()
+
+        joined = b"".join(map(digest, names.cast(pa.large_binary()).to_pylist()))
+        return cls(salt, np.frombuffer(joined, "<u8"))
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+
+type Names = pa.Array | Hashed
+
+
+def find(texts: pa.Array, names: Names) -> np.ndarray:
+    """[texts] position of each among `names`, or -1."""
+    if not isinstance(names, Hashed):
+        return arrow.find(texts, names)
+    asked, known = map(arrow.from_numpy, (Hashed.of(texts, names.salt).digests, names.digests))
+    return arrow.to_numpy(pc.index_in(asked, known), -1)
