@@ -31,6 +31,28 @@ print(jax.config.jax_compilation_cache_dir, jax.config.jax_persistent_cache_min_
     assert (cache, least_seconds) == ("None", "1.0")
 
 
+def test_only_configure_touches_jax_and_it_bounds_its_own_cache(tmp_path):
+    program = f"""
+import os, jax, cascade_jax
+from cascade_jax import runtime
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 7.0)
+before = dict(jax.config.values)
+cascade_jax.load("{STORED}/vtemporal").predict("{STORED}/today.csv")
+cascade_jax.fit("{STORED}/events.csv.gz", "1h", "24h", model="constant")
+assert jax.config.values == before
+runtime.configure()
+assert jax.config.jax_persistent_cache_min_compile_time_secs == 7
+assert jax.config.jax_compilation_cache_dir.startswith("{tmp_path}")
+assert jax.config.jax_compilation_cache_max_size > 0
+assert "XLA_FLAGS" not in os.environ
+"""
+    environment = {
+        name: x for name, x in os.environ.items() if not name.startswith(("JAX_", "XLA_"))
+    }
+    environment["XDG_CACHE_HOME"] = str(tmp_path)
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_threads_keep_to_the_cores_that_the_process_may_use():
     allowed = os.sched_getaffinity(0)

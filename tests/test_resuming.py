@@ -1,5 +1,6 @@
 """Real processes: signals, several devices, and several hosts on loopback."""
 
+import contextlib
 import json
 import os
 import resource
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from compression import zstd
 
 import jax
 import numpy as np
@@ -143,6 +145,24 @@ def test_a_closed_pipe_is_no_failure_and_a_full_disk_is(tmp_path):
     quiet, failed = (in_a_command(x, cwd=tmp_path, env=buffered) for x in (piped, full))
     assert (quiet.returncode, quiet.stderr) == (0, "")
     assert failed.returncode == 1 and "Cannot write to standard output" in failed.stderr
+
+
+def test_a_compiled_program_with_a_flipped_bit_is_never_run(tmp_path):
+    cache = {"JAX_COMPILATION_CACHE_DIR": ".", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    body = ["import jax", "from cascade_jax import runtime", "runtime.configure()"]
+    body += ["assert jax.jit(lambda x: x + 1)(1.0) == 2"]
+    assert in_a_command(body, cwd=tmp_path, env=os.environ | cache).returncode == 0
+    (entry,) = tmp_path.glob("*lambda*-cache")
+    whole = entry.read_bytes()
+    program = zstd.decompress(whole)
+    for place in range(8, len(whole), 7):
+        damaged = whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]
+        with contextlib.suppress(zstd.ZstdError):
+            assert zstd.decompress(damaged) == program
+    entry.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    ended = in_a_command(body, cwd=tmp_path, env=os.environ | cache)
+    assert ended.returncode == 0 and "only costs time" in ended.stdout, ended.stderr
+    assert zstd.decompress(entry.read_bytes())
 
 
 def test_a_truncated_compiled_program_is_replaced(tmp_path):

@@ -93,6 +93,48 @@ def test_an_output_never_replaces_a_pipe(tmp_path):
     assert pipe.is_fifo()
 
 
+@pytest.mark.parametrize(
+    "live", ['=HYPERLINK("a","b")', "+1+1", "-2+A1", "@SUM(A1)", " =1", "\t=1"]
+)
+def test_a_formula_is_written_inert_and_ordinary_ids_as_they_are(tmp_path, caplog, live):
+    ids = [live, "-zY8x", "@ann", "-5", "+44", "a=b"]
+    outputs.write_table(pd.DataFrame({"cascade": ids}), tmp_path / "out.csv")
+    found = pd.read_csv(tmp_path / "out.csv", dtype=str).cascade.tolist()
+    assert found == [f"'{live}", *ids[1:]] and "after an apostrophe: 1." in caplog.text
+
+
+def test_simulate_replaces_no_file_unasked(command, tmp_path):
+    (own := tmp_path / "events.csv").write_text("my own")
+    small = "simulate --cascades=5 --users=50 --output=events.csv"
+    assert "--overwrite" in command(small, 1)
+    assert "--overwrite" in command("simulate --videos=2 --output=new.csv --tweets=events.csv", 1)
+    assert contents(tmp_path) == {str(own): b"my own"}
+    command(f"{small} --overwrite")
+    command(small)  # The same again loses nothing.
+    assert own.read_text().startswith("cascade,")
+
+
+def test_stale_partial_files_are_cleared_but_not_those_being_written(tmp_path):
+    stale, fresh = (tmp_path / f".{x * 8}.partial.out.csv" for x in "ab")
+    for path in (stale, fresh):
+        path.touch()
+    os.utime(stale, (0, 0))
+    outputs.write_table(pd.DataFrame({"a": [1]}), tmp_path / "out.csv")
+    assert fresh.exists() and not stale.exists()
+
+
+@pytest.mark.parametrize("name", ["trees", "hip", "last_week", "hip_cold"])
+@pytest.mark.parametrize("field", ["window", "horizon"])
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_an_edited_span_is_refused(tmp_path, folder, name, field):
+    file = shutil.copytree(STORED.with_name(folder) / name, tmp_path / "run") / "config.json"
+    config = json.loads(file.read_text())
+    config["data"][field] = {"window": "3", "horizon": "30d"}[field]
+    file.write_text(json.dumps(config))
+    with pytest.raises(UserError, match="was not trained with"):
+        cascade_jax.load(file.parent)
+
+
 def test_a_buckets_checkpoints_are_in_the_bucket():
     assert str(Workdir("gs://fake-bucket/run").checkpoints) == "gs://fake-bucket/run/checkpoints"
     assert str(Workdir("run").checkpoints) == os.path.abspath("run/checkpoints")

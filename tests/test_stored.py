@@ -1,6 +1,7 @@
 """Workdirs written by earlier releases, from simulated data. They are never written anew.
 
-A new model adds `format_1/NAME`, as small as it can be, and its forecast as `format_1/NAME.csv`.
+A new model adds `format_2/NAME`, as small as it can be, and its forecast as `format_2/NAME.csv`.
+All were trained on the tables in `format_1`.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import pathlib
 import shutil
 import zipfile
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,11 +25,20 @@ from cascade_jax.training.history import History
 from cascade_jax.workdir import Workdir
 
 STORED = pathlib.Path(__file__).parent / "format_1"
-COLD_STARTS = ["hip_cold", "gboost_cold", "rnn_mas_cold"]
+RUNS = sorted(x.parent for x in STORED.parent.glob("format_*/*/model.npz"))
 
 
-def assert_as_stored(found, name, points, bounds=(), tolerance=0.002):
-    expected = pd.read_csv(STORED / f"{name}.csv", dtype={"cascade": str}).loc[found.index]
+def runs_of(models):
+    found = [x for x in RUNS if x.name.removesuffix("_cold") in models]
+    return pytest.mark.parametrize("run", found, ids=lambda x: f"{x.parent.name}/{x.name}")
+
+
+def test_every_model_has_one():
+    assert {*MODELS, *DAILY_MODELS} <= {x.name for x in RUNS}
+
+
+def assert_as_stored(found, run, points, bounds=(), tolerance=0.002):
+    expected = pd.read_csv(f"{run}.csv", dtype={"cascade": str}).loc[found.index]
     assert found.iloc[:, 0].tolist() == expected.iloc[:, 0].tolist()
     found, expected = (x[[*points, *bounds]].astype(float) for x in (found, expected))
     np.testing.assert_allclose(found[points], expected[points], rtol=tolerance, atol=tolerance)
@@ -35,10 +46,10 @@ def assert_as_stored(found, name, points, bounds=(), tolerance=0.002):
     np.testing.assert_allclose(found[[*bounds]], expected[[*bounds]], rtol=tolerance, atol=1)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_stored_model_forecasts_what_it_did(name):
-    found = cascade_jax.load(STORED / name).predict(STORED / "today.csv", age="1h")
-    assert_as_stored(found, name, ["observed", "growth"], ["growth_low", "growth_high"])
+@runs_of(MODELS)
+def test_a_stored_model_forecasts_what_it_did(run):
+    found = cascade_jax.load(run).predict(STORED / "today.csv", age="1h")
+    assert_as_stored(found, run, ["observed", "growth"], ["growth_low", "growth_high"])
 
 
 @pytest.mark.parametrize("name", ["forecaster", "sage_lstm"])
@@ -46,18 +57,41 @@ def test_and_at_other_ages(name):
     found = cascade_jax.load(STORED / name).predict(STORED / "today.csv")
     early = found[found.age < 18 * 3600]  # The first release fell short just before the horizon.
     assert len(early) >= 7
-    assert_as_stored(early, f"{name}_at_any_age", ["age", "observed", "growth"])
+    assert_as_stored(early, STORED / f"{name}_at_any_age", ["age", "observed", "growth"])
 
 
-@pytest.mark.parametrize("name", [*DAILY_MODELS, *COLD_STARTS])
-def test_a_stored_daily_model_forecasts_what_it_did(name):
+@runs_of(DAILY_MODELS)
+def test_a_stored_daily_model_forecasts_what_it_did(run):
     daily, tweets = STORED / "daily.csv", STORED / "tweets.csv"
-    found = cascade_jax.load(STORED / name).predict(daily, tweets=tweets, promotion=daily)
-    assert_as_stored(found, name, ["views"], ["views_low", "views_high"])
+    found = cascade_jax.load(run).predict(daily, tweets=tweets, promotion=daily)
+    assert_as_stored(found, run, ["views"], ["views_low", "views_high"])
 
 
-def test_a_stored_run_resumes(tmp_path):
+def test_format_1_answers_for_the_items_that_it_kept_until_it_is_saved_anew(tmp_path):
+    model = cascade_jax.load(STORED / "hip")
+    found = model.whatif("unseen")
+    model.save(tmp_path)
+    assert found["item"][0].encode() not in (tmp_path / "model.npz").read_bytes()
+    daily = STORED / "daily.csv"
+    pd.testing.assert_frame_equal(cascade_jax.load(tmp_path).predict(daily), model.predict(daily))
+
+
+def test_a_checkpoint_without_checksums_cannot_spoil_the_model(tmp_path, monkeypatch):
+    def restore(*arguments, usual=checkpoints.restore):
+        arrays, history = usual(*arguments)
+        return arrays | {"best": jax.tree.map(lambda x: x * 2.0**32, arrays["best"])}, history
+
+    monkeypatch.setattr(checkpoints, "restore", restore)
     workdir = shutil.copytree(STORED / "sage_lstm", tmp_path / "run")
+    fields = {"data.path": STORED / "events.csv.gz"}
+    with pytest.raises(UserError, match=r"Checkpoint 3 .* is damaged"):
+        experiment.train(settings.override(Workdir(workdir).read_config()[0], fields), workdir)
+    assert (workdir / "model.npz").read_bytes() == (STORED / "sage_lstm/model.npz").read_bytes()
+
+
+@runs_of(["sage_lstm"])
+def test_a_stored_run_resumes(tmp_path, run):
+    workdir = shutil.copytree(run, tmp_path / "run")
     before = json.loads((workdir / "metrics.json").read_text())["curve"]
     fields = {"data.path": STORED / "events.csv.gz", "train.max_epochs": 2}
     config = settings.override(Workdir(workdir).read_config()[0], fields)

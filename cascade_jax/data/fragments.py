@@ -14,6 +14,7 @@ _FEWEST_CASCADES = 10
 _BUSY = 1.2  # How many times their usual rate new cascades may begin at, as at a busy hour.
 _LOG_ODDS = 2.0  # The evidence that it takes to call an export cut.
 _TOLERATED = 0.005  # The share of fragments that may be expected among the cascades that are kept.
+_SPARE = 0.2  # The share of a file that is worth giving up to make that ten times smaller.
 
 
 def doubtful_span(events: Events, end: float) -> float:
@@ -55,4 +56,8 @@ def doubtful_span(events: Events, end: float) -> float:
         return 0.0
     # A long gap is seen only if it fits in the file, so it stands for others that did not.
     to_come = time_beyond(1 / np.maximum(span - gaps, span / 10))
-    return float(waits[to_come <= _TOLERATED * (len(delay) - seen)].min(initial=waits[-1]))
+    least, safer = (
+        waits[to_come <= share * (len(delay) - seen)].min(initial=waits[-1])
+        for share in (_TOLERATED, _TOLERATED / 10)
+    )
+    return float(np.clip(_SPARE * span, least, safer))

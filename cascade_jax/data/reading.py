@@ -121,8 +121,8 @@ def _in_usual_unit(found: Recording, unit: float) -> Recording:
     """Takes plain numbers to be in the training data's unit, unless the file suggests another."""
     name = units.unit_name(unit)
     latest = np.nan_to_num(found.origin).max(initial=0) + np.median(found.rows.time[:1000])
-    known = found.unit_seconds or units.of_unix_time(latest)
-    if known not in (None, unit) or latest * unit > recording.FAR_FUTURE:
+    suggested = {found.unit_seconds, units.of_unix_time(latest)}
+    if suggested - {None, unit} or latest * unit > recording.FAR_FUTURE:
         raise UserError(
             f"The training data's times were in {name}, and these seem not to be. "
             "Name their unit with --time_unit."

@@ -29,6 +29,8 @@ from cascade_jax.training.history import History
 
 # Orbax numbers its operations process-wide, so saves from two threads get in each other's way.
 _ONE_AT_A_TIME = threading.Lock()
+# Orbax writes the checkpoint's absolute path in this file, and needs only that the file exists.
+_MARKER = "commit_success.txt"
 _NONE = -1  # In place of a step.
 
 logger = logging.getLogger("cascade_jax")
@@ -84,7 +86,11 @@ def _write(folder: epath.Path, arrays: Any, history: History) -> None:
                 force=True,
                 overwrite=True,
             )
-        checksums.write(folder / str(history.step))
+        saved = folder / str(history.step)
+        for marker in (saved / _MARKER, *saved.glob(f"*/{_MARKER}")):
+            if marker.exists():
+                marker.write_bytes(b"Checkpoint commit was successful.")
+        checksums.write(saved)
     except UserError:
         raise
     except (OSError, ValueError) as error:  # TensorStore raises the second.
