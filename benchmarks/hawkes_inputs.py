@@ -25,7 +25,7 @@ def compare(name: str) -> np.ndarray:
         course.Course(config, dataset),
         Generative.choose(config, dataset, finite=False),
     )
-    weights = Weights(own.train(loop.Run())[0], None)
+    weights = Weights(own.train(loop.Run(), dataset.train_rows)[0], None)
     outputs = dispatch.predict(own.network, weights, own.validation_examples)
 
     def both_ways(asked: questions.Questions) -> list[trees.Rows]:

@@ -74,9 +74,8 @@ class Forecaster:
         outputs = dispatch.predict(course.network, weights, examples, run.devices)
         epochs = round(history.best["epoch"])
         stage = f"refit_{epochs}"
-        params = course.train(run.stage(stage, "with validation"), course.both_rows, epochs=epochs)[
-            0
-        ]
+        with_validation = run.stage(stage, "with validation")
+        params = course.train(with_validation, course.both_rows, epochs=epochs)[0]
         trial, final, grow = boosting.result() if boosting else (None, None, None)
         truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
         mix = blend(course.validation, outputs, trial)
