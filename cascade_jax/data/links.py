@@ -19,7 +19,7 @@ from cascade_jax.errors import UserError
 type Text = pa.Array | pa.ChunkedArray
 
 _REDDIT_KIND = r"t[13]_"  # It begins `parent_id`, and not `id`.
-_SAMPLE_CASCADES = 1000
+_SAMPLE_CASCADES, _SAMPLE_LINKS = 1000, 5000
 _LEAST_FOUND = 0.05  # The share of links that ids of the wrong kind may match by chance.
 _IN_COLUMNS = "--columns (data.columns in a config)"
 
@@ -115,10 +115,10 @@ def _match(
 ) -> tuple[str, Text]:
     """Whether the links name a "user" or a "post", and the links as those `texts` spell them."""
     usual = "post" if link.name == "parent_post" else "user"
-    judged = cascade < _SAMPLE_CASCADES
+    judged, linked = cascade < _SAMPLE_CASCADES, arrow.is_filled(link.values)
     if not started:  # Without its root, a cascade may well lack all its parents.
-        judged &= np.isin(cascade, cascade[judged & ~arrow.is_filled(link.values)])
-    sample = np.flatnonzero(judged)
+        judged &= np.isin(cascade, cascade[judged & ~linked])
+    sample = np.flatnonzero(judged & linked)[:_SAMPLE_LINKS]
     for target in [usual, *({"post"} & texts.keys() - {usual})]:
         own = texts.get(target, pa.nulls(len(cascade), pa.string()))
         parents = ids.undo_floats(link, own)
@@ -127,7 +127,7 @@ def _match(
                 pc.replace_substring_regex(x, f"^{_REDDIT_KIND}", "") for x in (own, parents)
             )
             texts[target] = own
-        lost = _lost(arrow.take(own, sample), arrow.take(parents, sample), cascade[sample])
+        lost = _lost(own, cascade, arrow.take(parents, sample), cascade[sample])
         if not lost.any():
             return target, parents
     raise link.error(
@@ -141,15 +141,21 @@ def _match(
     )
 
 
-def _lost(own: Text, parents: Text, cascade: np.ndarray) -> np.ndarray:
-    """[rows] the links that match nothing, if hardly any matches and a star would be wrong."""
-    names, codes = arrow.encode(own, parents)
-    have, wanted = (cascade.astype(np.int64) * (len(names) + 1) + x + 1 for x in codes)
-    linked = codes[1] >= 0
-    lost = linked & ~np.isin(wanted, have)
+def _lost(own: Text, cascade: np.ndarray, parents: Text, within: np.ndarray) -> np.ndarray:
+    """[links] those that match nothing, if hardly any matches and a star would be wrong.
+
+    Args:
+        own: [rows] the ids that links may name, in each row's `cascade` [rows].
+        parents: [links] the ids that they do name, `within` cascades [links].
+    """
+    names, (parent,) = arrow.encode(parents)
+    named = arrow.find(own, names)
+    rows, stride = np.flatnonzero(named >= 0), np.int64(len(names))
+    wanted = within * stride + parent
+    lost = (parent >= 0) & ~np.isin(wanted, cascade[rows] * stride + named[rows])
     # One absent parent in each cascade is its root, under another name.
-    is_star = len(np.unique(wanted[lost])) == len(np.unique(cascade[lost]))
-    return lost & (not is_star and lost.sum() > (1 - _LEAST_FOUND) * linked.sum())
+    is_star = len(np.unique(wanted[lost])) == len(np.unique(within[lost]))
+    return lost & (not is_star and lost.sum() > (1 - _LEAST_FOUND) * len(lost))
 
 
 def _first_copies(
