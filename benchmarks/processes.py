@@ -63,7 +63,7 @@ def run(name: str, label: str) -> dict[str, Any]:
     if label in DOUBLERS and name == "weibo_ced":  # All of seismic doubles; little of auspol.
         for size in (25, 50, 200):
             scores[f"doubling at {size}"] = assessment.scores_at_size(
-                trained, dataset.events, dataset.test_rows, size, metrics.DOUBLE
+                trained, dataset.events, dataset.unfiltered(dataset.test_rows), size, metrics.DOUBLE
             )
     return scores
 

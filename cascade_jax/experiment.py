@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from cascade_jax.cascades import experiment as cascades
 from cascade_jax.daily import experiment as daily
+from cascade_jax.data import daily_dataset
 from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.fitted import Storable
@@ -35,7 +36,7 @@ def train(
         circumstances: Fields of `Run`.
     """
     if config.model.name in DAILY_MODELS:
-        start, series = daily.load_start(config), daily.load_dataset(config)
+        start, series = daily.load_start(config), daily_dataset.load_dataset(config)
         fit_daily = functools.partial(daily.fit_and_score, config, series, start=start)
         return run_in(path, config, series.fingerprint, fit_daily, **circumstances)
     model_class(config.model.name)  # Refuse a wrong name before reading any data.

@@ -30,7 +30,7 @@ _MAX_CELL_LENGTH = 2**15 - 1
 _ROWS_AT_A_TIME = 2**16
 # Where a spreadsheet may begin a cell, and a formula there. Without brackets, quotes or operators,
 # +, - and @ can call nothing, so ids such as -zY8x and @ann are left alone.
-_FORMULA = r"(^|;)(\s*(?:=|[-+@][^;]*[(!|=+*&^'\"\[]))"
+_FORMULA = r"(^|;)(\s*(?:=|[-+@][^;]*[(!|=+*&^\"\[]))"
 
 logger = logging.getLogger("cascade_jax")
 

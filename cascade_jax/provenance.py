@@ -38,7 +38,7 @@ def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str
     return found
 
 
-def find_training(config: ConfigDict, workdir: Workdir | None) -> list[ConfigDict]:
+def _find_training(config: ConfigDict, workdir: Workdir | None) -> list[ConfigDict]:
     """The config with each of `training_files`; at least one."""
     if not (config.data.name or config.data.path):
         raise UserError(
@@ -70,7 +70,7 @@ def read_training(
     load: Callable[[ConfigDict], Any],
 ) -> Any:
     """Has `load` read and split a run's own data again, and refuses it unless it is as it was."""
-    found, problem = find_training(config, workdir), ""
+    found, problem = _find_training(config, workdir), ""
     for placed in found:
         try:
             dataset = load(placed)
@@ -80,7 +80,6 @@ def read_training(
         if dataset.fingerprint == fingerprint:
             return dataset
     raise UserError(
-        f"The data in {found[0].data.path or config.data.name} has changed since training"
-        f"{problem}, so its test set is not the one that was held out. Restore it, or name other "
-        "data to score with --input."
+        f"The data in {found[0].data.path or config.data.name} has changed since training, or this "
+        f"release reads it differently{problem}. Restore it, or name data with --input."
     )

@@ -24,11 +24,25 @@ def test_running_totals_are_refused_however_few():
     assert vouched.views[-1] == sum(daily)
 
 
+def test_and_among_other_items_or_with_a_day_reported_as_zero():
+    table = tables(days=40)[0]
+    totals = table.groupby("item").views.cumsum()
+    first = table["item"] == table["item"][0]
+    for views in (table.views.mask(first, totals), totals.mask(table.number == 20, 0)):
+        with pytest.raises(UserError, match=f"views of '{table['item'][0]}'.*running totals"):
+            read_series(table.assign(views=views))
+
+
+def test_a_video_that_takes_off_is_no_total():
+    shares = [0] * 35 + [1, 3, 8, 9, 15]
+    assert read_series(one_item([9, 8] * 20, shares=shares)).shares.tolist() == shares
+
+
 def test_rows_by_country_are_not_dropped_as_repeats():
     table = pd.concat(one_item([7, 3, 5], country=x) for x in ("DE", "FR"))
     with pytest.raises(UserError, match="country"):
         read_series(table)
-    assert read_series(table.assign(country="DE")).views.tolist() == [7, 3, 5]
+    assert read_series(table.assign(country="DE", tags=[["a"]] * 6)).views.tolist() == [7, 3, 5]
 
 
 def test_an_unfinished_last_day_does_not_lower_the_forecast():

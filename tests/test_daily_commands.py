@@ -12,6 +12,7 @@ from cascade_jax import UserError, settings
 from cascade_jax.daily import experiment
 from cascade_jax.daily.scores import percentile_errors
 from cascade_jax.data.daily import Tweets
+from cascade_jax.data.daily_dataset import load_dataset
 from cascade_jax.training.loop import Run
 from cascade_jax.volume import effects
 
@@ -67,6 +68,8 @@ def test_from_simulation_to_report(command, tmp_path):
     assert len(pd.read_csv("u.csv")) == 20 * HORIZON
     assert (tmp_path / "u.png").read_bytes().startswith(b"\x89PNG")
     assert "rnn_mas" in command("whatif --workdir=run --measure=loudness", 1)
+    command("simulate --videos=5 --days=21 --output=daily.csv --overwrite")
+    assert "has changed since training" in command("whatif --workdir=run --measure=unseen", 1)
     (tmp_path / "daily.csv").unlink()
     assert "name data with --input" in command("whatif --workdir=run --measure=unseen", 1)
 
@@ -204,7 +207,7 @@ def test_fit_tells_a_daily_table_by_its_columns_or_its_folder(tmp_path):
 def test_the_baselines_on_active_are_the_published_ones(real_data):
     published = json.loads((real_data("active") / "baselines.json").read_text())["results"]
     config = settings.load_config("active", {"model.name": "ridge"})
-    found = experiment.fit_and_score(config, experiment.load_dataset(config), Run())[1]
+    found = experiment.fit_and_score(config, load_dataset(config), Run())[1]
     assert (found["items"], found["test_windows"]) == (13_606, 2722)
     promoted = found["settings"]["promoted"]["models"]
     for name, key in [("last_week", "last_week_median"), ("ridge", "ridge_views_all_shares")]:

@@ -241,7 +241,7 @@ def test_running_totals_are_refused_even_after_a_correction(name):
     daily = tables()[0].copy()
     daily[name] = daily.groupby("item")[name].cumsum()
     daily.loc[5, name] = 0
-    with pytest.raises(UserError, match=f"The {name} rise .* running totals"):
+    with pytest.raises(UserError, match=f"The {name} of .* rise .* running totals"):
         read_series(daily)
     for header in (name, "plays"):
         vouched = read_series(

@@ -62,11 +62,53 @@ def test_citations_count_from_the_cited_papers_date():
     assert found == {"p": (2, 2), "q": (1, 1)}
 
 
-@pytest.mark.parametrize("wrong", ["one root days ahead", "seven rows years ahead"])
+@pytest.fixture(scope="module")
+def with_starts():
+    table = dated(export(0))
+    return table.assign(start=table.groupby("cascade").time.transform("min"))
+
+
+def test_a_start_without_its_last_digits_adds_no_root(with_starts):
+    table = with_starts.drop(columns="parent")
+    expected = counts(table.drop(columns="start"), columns="roots=first")
+    assert counts(table.assign(start=table.start.dt.floor("min"))) == expected
+    assert counts(table.assign(time=table.time + pd.Timedelta("300ms"))) == expected
+    by_day = table.assign(start=table.start.dt.date)
+    with pytest.raises(UserError, match="`start` gives only the day"):
+        counts(by_day)
+    assert counts(by_day, columns="roots=first") == expected
+    absent = described(by_day, "2d", "4d", columns="roots=absent")
+    assert absent.observed.sum() == len(table) + len(absent)
+
+
+def test_direct_reposts_with_a_blank_parent_are_no_roots(with_starts):
+    root = with_starts.groupby("cascade").user.transform("first")
+    reposts = with_starts.assign(parent=with_starts.parent.mask(with_starts.parent == root))
+    reposts = reposts[(with_starts.user != root)]
+    reposts = reposts[reposts.groupby("cascade").time.transform("min") > reposts.start]
+    found, expected = counts(reposts), counts(with_starts)
+    assert len(found) > 150 and found.items() <= expected.items()
+
+
+@pytest.mark.parametrize("root_rows", [True, False])
+def test_a_start_before_the_export_began_is_no_whole_cascade(root_rows):
+    table = dated(export(3, cascades=2000))
+    table["start"] = table.groupby("cascade").time.transform("min")
+    table = table[(table.time > table.start) | root_rows].drop(columns="parent")
+    assert "no_root" not in set(described(table).status)
+    table = table[table.time >= table.time.max() - pd.Timedelta("7D")]
+    lost = described(table).query("status == 'no_root'").index
+    assert len(lost) > 20 and set(lost) == set(table.cascade[table.start < table.time.min()])
+
+
+@pytest.mark.parametrize("wrong", ["one root", "five cascades", "seven rows years ahead"])
 def test_wrong_clocks_close_no_cascade(wrong):
     table = dated(export(1, last=48 * 3600, cascades=1500))
-    if wrong == "one root days ahead":
+    if wrong == "one root":
         extra = table[:1].assign(cascade="new", time=table.time.max() + pd.Timedelta("84h"))
+    elif wrong == "five cascades":
+        extra = table[table.cascade.isin(table.cascade.unique()[-5:])]
+        extra = extra.assign(cascade="new" + extra.cascade, time=extra.time + pd.Timedelta("84h"))
     else:
         extra = table[table.parent.notna()][:7].assign(
             user="late", time=pd.Timestamp("2134", tz="UTC")
@@ -117,10 +159,12 @@ def test_readings_of_a_counter_are_not_reposts():
     table = frame("cascade,time,likes a,100,0 a,700,40 a,1300,95 a,1900,95 b,200,3 b,800,9")
     with pytest.raises(UserError, match="readings of a counter, since 'likes'"):
         read_events(table)
+    assert read_events(table.rename(columns={"likes": "comment_id"})).sizes.tolist() == [4, 2]
+    assert read_events(table.assign(user=list("xyxyxy"))).sizes.tolist() == [2, 2]
     assert read_events(table.assign(likes=[5, 0, 7, 1, 2, 0])).sizes.tolist() == [4, 2]
 
 
-@pytest.mark.parametrize("nobody", ["[deleted]", "[removed]", "null", ""])
+@pytest.mark.parametrize("nobody", ["[deleted]", "[removed]", "null", "", "Deleted_User", "-1"])
 def test_a_placeholder_is_someone_new_each_time(nobody):
     table = frame(f"cascade,user,time a,ann,1 a,{nobody},2 a,{nobody},3 a,ann,4 a,{nobody},5")
     assert [x[:2] for x in listed(read_events(table))["a"]] == [
@@ -164,6 +208,7 @@ def test_links_between_posts_give_the_tree(table, chance, change):
 def test_a_post_counts_once_without_a_user():
     table = frame("cascade,post,time a,1,10 a,2,20 a,3,20 a,2,20 a,4,30 a,1,10")
     assert read_events(table).age.tolist() == [0, 10, 10, 20]
+    assert read_events(table.replace({"post": {"2": "NA"}})).age.tolist() == [0, 10, 10, 10, 20]
 
 
 def test_a_chain_without_its_top_has_no_root():
@@ -186,6 +231,17 @@ def test_dates_alone_cannot_fill_a_window_of_an_hour():
     with pytest.raises(UserError, match="no time of day"):
         fitted("trees").predict(new)
     assert described(old, "2d", "4d").observed.sum() == len(old)
+
+
+def test_nor_can_dates_under_another_spelling():
+    table = dated(export(0))
+    latest = table.cascade.isin(table.cascade.unique()[-10:])
+    mostly = table.assign(time=table.time.dt.floor("D").mask(latest, table.time))
+    with pytest.raises(UserError, match="no time of day"):
+        cascade_jax.fit(mostly, "1h", "24h", model="constant")
+    noon = dated(today()).time.dt.floor("D") + pd.Timedelta("12h")
+    with pytest.raises(UserError, match="no time of day"):
+        fitted("trees").predict(today().assign(time=noon))
 
 
 def test_a_moment_is_on_the_clock_of_the_file():

@@ -335,7 +335,7 @@ def test_times_from_each_start(save):
         ([("new", "0", "", 4e9)], 4990),
         ([("0", "late", "0", 5050)], 5050),
         ([("new", "0", "", 9000), ("new", "1", "0", 9010)], 4990),
-        ([(f"new{i}", "0", "", 9000 + i) for i in range(4)], 9003),
+        ([(f"new{i}", "0", "", 9000 + i) for i in range(8)], 9007),
     ],
 )
 def test_the_default_end_ignores_strays_only(extra, expected):

@@ -18,6 +18,7 @@ from cascade_jax import UserError
 def project(tmp_path, monkeypatch):
     """A folder with events.csv, and runs/mine trained on it by its relative path."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))  # No other copy is known.
     export(0).to_csv("events.csv", index=False)
     fields = {"data.path": "events.csv"}
     cascade_jax.fit("events.csv", "1h", "24h", model="trees", config=fields).save("runs/mine")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from builders import tiny_config
 from daily_builders import HORIZON, tables
-from forecast_builders import QUICK, assert_same, export, today
+from forecast_builders import QUICK, assert_same, export, fitted, today
 
 import cascade_jax
 from cascade_jax import experiment
@@ -66,8 +66,39 @@ def test_a_daily_model_learns_from_the_latest_items_too():
     assert held_out.predict(table).views[0] != pytest.approx(median, abs=1)
 
 
+@pytest.mark.parametrize("change", ["to the minute", "in local time", "through pandas"])
+def test_cascades_are_known_again_in_another_export(change):
+    table = export(0).assign(time=lambda x: pd.to_datetime(x.time, utc=True))
+    table = {
+        "to the minute": table.assign(time=table.time.dt.floor("min")),
+        "in local time": table.assign(time=table.time.dt.tz_convert("+09:00").dt.tz_localize(None)),
+        "through pandas": table.assign(cascade=table.cascade.astype(int)),
+    }[change]
+    model = fitted("trees")
+    assert model.evaluate(table)["test_cascades"] == model.metrics["test_cascades"]
+
+
+def test_days_are_known_again_in_a_revised_or_rolling_export():
+    table = tables(days=35)[0].drop(columns="start")
+    model = cascade_jax.fit(table[table.number <= 28], 14, 21, model="ridge")
+    later = model.evaluate(table.assign(views=table.views + 1))
+    assert (later["seen_in_training"], later["test_windows"]) == (120, 60)  # Only days 29 to 35.
+    rolling = model.evaluate(table[table.number.between(2, 28)])
+    assert rolling["test_windows"] == model.metrics["test_windows"] // 2
+
+
+def test_a_question_before_the_window_is_scored_on_cascades_of_every_size():
+    reached = [
+        cascade_jax.fit(
+            export(0), "1h", "24h", model="features", config={"data.min_observed": x}
+        ).evaluate(export(2), threshold="2x", observed=5)["threshold"]["majority_accuracy"]
+        for x in (1, 10)
+    ]
+    assert reached[0] == reached[1] < 1
+
+
 def test_a_published_protocol_keeps_its_test_set_unseen(tmp_path):
-    scores = experiment.train(tiny_config(model__name="constant"), tmp_path)
+    scores = experiment.train(tiny_config(model__name="constant", data__max_observed=0), tmp_path)
     learnt = cascade_jax.load(tmp_path).trained.learnt
     assert len(learnt.ids) == scores["cascades"] - scores["test_cascades"]
 

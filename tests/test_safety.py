@@ -97,7 +97,7 @@ def test_an_output_never_replaces_a_pipe(tmp_path):
     "live", ['=HYPERLINK("a","b")', "+1+1", "-2+A1", "@SUM(A1)", " =1", "\t=1"]
 )
 def test_a_formula_is_written_inert_and_ordinary_ids_as_they_are(tmp_path, caplog, live):
-    ids = [live, "-zY8x", "@ann", "-5", "+44", "a=b"]
+    ids = [live, "-zY8x", "@ann", "@ann's", "-5", "+44", "a=b"]
     outputs.write_table(pd.DataFrame({"cascade": ids}), tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv", dtype=str).cascade.tolist()
     assert found == [f"'{live}", *ids[1:]] and "after an apostrophe: 1." in caplog.text

@@ -53,14 +53,18 @@ def assess(
         own = provenance.read_training(trained.config, fingerprint, workdir, dataset.load_dataset)
         events, rows, trained = own.events, own.test_rows, trained.scored or trained
         seen: int | None = 0
+        any_size = own.unfiltered(rows)
     else:
         events = recording.in_unit(inputs.read_new(trained, source, **fields), trained.unit_seconds)
         rows = _complete_rows(trained, events)
         trained, rows, seen = _unseen(_with_learnt(trained, fingerprint, workdir), events, rows)
+        any_size = _new_of_any_size(trained, events) if observed else rows
     cascades = observe(events, trained.window, trained.horizon, rows)
     estimate, reaching = trained.model.predict(cascades), None
     if goal is not None and observed:
-        reaching = scores_at_size(trained, events, rows, observed, goal) | {"observed": observed}
+        # The size filter looks at the window, which may come after the question is asked.
+        reaching = scores_at_size(trained, events, any_size, observed, goal)
+        reaching["observed"] = observed
     elif goal is not None:
         reaching = metrics.threshold_scores(estimate, trained.calibration, cascades, goal)
         reaching["observed"] = None
@@ -127,6 +131,13 @@ def _complete_rows(trained: Trained, events: Events) -> np.ndarray:
         )
     logger.info(summary)
     return rows
+
+
+def _new_of_any_size(trained: Trained, events: Events) -> np.ndarray:
+    rows = dataset.select_cascades(events, trained.window, trained.horizon)[0]
+    if trained.learnt is None:
+        return rows
+    return rows[~trained.learnt.among(observe(events, trained.window, trained.horizon, rows))]
 
 
 def _with_learnt(trained: Trained, fingerprint: str, workdir: Workdir | None) -> Trained:

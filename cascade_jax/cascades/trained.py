@@ -5,6 +5,8 @@ import math
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from ml_collections import ConfigDict
 
 from cascade_jax.data import arrow, names, recording, units
@@ -31,16 +33,27 @@ class Learnt:
     @classmethod
     def of(cls, dataset: Dataset, *rows: np.ndarray) -> Self:
         """Notes the cascades of some parts [rows]."""
-        events, both = dataset.events, np.concatenate(rows)
+        events, both = dataset.events, dataset.unfiltered(np.concatenate(rows))
         sizes = growth_between(events, dataset.window, dataset.horizon, both)
-        return cls(arrow.take(events.ids, both), events.start[both], _signature(*sizes))
+        return cls(
+            _as_numbers(arrow.take(events.ids, both)), events.start[both], _signature(*sizes)
+        )
 
     def among(self, cascades: Cascades) -> np.ndarray:
         """[cascades] An id may be used anew, so the start must match too, or else the sizes."""
-        match = names.find(cascades.events.ids, self.ids)
-        apart = np.abs(cascades.events.start - self.start[match])
+        match = names.find(_as_numbers(cascades.events.ids), self.ids)
+        apart = cascades.events.start - self.start[match]
+        shifts = apart[(match >= 0) & ~np.isnan(apart)]
+        close = np.max(cascades.window) / 30
+        if len(shifts) >= 3 and np.median(abs(shifts - np.median(shifts))) < close:
+            return match >= 0  # The same cascades, though the clock is rounded or in another zone.
         alike = _signature(cascades.observed, cascades.growth) == self.signature[match]
-        return np.where(np.isnan(apart), alike, apart < cascades.window / 1000) & (match >= 0)
+        return np.where(np.isnan(apart), alike, abs(apart) < close) & (match >= 0)
+
+
+def _as_numbers(ids: pa.Array) -> pa.Array:
+    """Without leading zeros, which pandas and spreadsheets drop."""
+    return pc.ascii_ltrim(ids, "0")
 
 
 def _signature(observed: np.ndarray, growth: np.ndarray) -> np.ndarray:

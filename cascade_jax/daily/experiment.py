@@ -10,7 +10,6 @@ from ml_collections import ConfigDict
 from cascade_jax import settings
 from cascade_jax.daily.scores import Scored
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import daily_dataset, daily_reading
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
@@ -22,12 +21,6 @@ BASELINES = ("last_week", "ridge")
 _SHARING = ("rnn_mas", "hip")  # The models in which an item or a group can have parameters.
 
 logger = logging.getLogger("cascade_jax")
-
-
-def load_dataset(config: ConfigDict) -> DailyDataset:
-    """Reads, cuts and splits the series that `config.data` names."""
-    daily_dataset.check_settings(config.data)
-    return daily_dataset.make_dataset(daily_reading.load_series(config.data), config)
 
 
 def load_start(config: ConfigDict) -> DailyModel | None:

@@ -13,12 +13,13 @@ from cascade_jax.daily import forecasting, scores
 from cascade_jax.daily.inputs import read_new
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset, reading
+from cascade_jax.data.daily import Series
+from cascade_jax.data.daily_dataset import load_dataset
 from cascade_jax.data.daily_windows import Windows
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import COVERAGE
 from cascade_jax.question import Question
 lazy from cascade_jax.daily import whatif
-lazy from cascade_jax.daily.experiment import load_dataset
 lazy from cascade_jax.daily.report import render
 
 logger = logging.getLogger("cascade_jax")
@@ -90,9 +91,10 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
             trained, windows = self.trained.scored or self.trained, self._test_set()
             seen = np.zeros(len(windows), bool)
         else:
-            windows = self._complete(series, fields)
+            read = read_new(self.trained, series, **fields)
+            windows = self._complete(read)
             trained, seen = fitted.fairly_scored(
-                self.trained, lambda model: model.has_seen(windows), "windows"
+                self.trained, lambda model: model.has_seen(read, windows), "windows"
             )
         scored = scores.Scored(trained, windows.take(np.flatnonzero(~seen)))
         found = scored.scores | {
@@ -110,8 +112,7 @@ class FittedDailyModel(fitted.Fitted[TrainedDaily]):
             raise UserError("Training held nothing out. Name series to score with --input.")
         return test
 
-    def _complete(self, source: reading.Source, fields: dict[str, Any]) -> Windows:
-        series = read_new(self.trained, source, **fields)
+    def _complete(self, series: Series) -> Windows:
         windows, removed = daily_dataset.complete_windows(series, *self.trained.span)
         summary = daily_dataset.selection_summary(len(series), removed)
         if len(windows) == 0:

@@ -9,9 +9,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from cascade_jax import provenance
-from cascade_jax.data import arrow, daily_dataset, daily_reading, names
+from cascade_jax.data import arrow, daily_dataset, names
 from cascade_jax.data.daily import Items, Series, Tweets
-from cascade_jax.data.daily_dataset import DailyDataset
+from cascade_jax.data.daily_dataset import DailyDataset, load_dataset
 from cascade_jax.data.daily_windows import Known, Windows
 from cascade_jax.evaluation.calibration import Calibration
 from cascade_jax.volume.interface import DailyFit, DailyModel, daily_class
@@ -21,9 +21,10 @@ SAMPLE_ITEMS = 200
 _MOST_TO_CALIBRATE = 4000
 
 
-def _signatures(windows: Windows) -> np.ndarray:
-    """[rows] a checksum of each row's views."""
-    return (windows.all_views * np.sqrt(np.arange(2.0, windows.horizon + 2))).sum(axis=1)
+def _first_days(series: Series, windows: Windows) -> np.ndarray:
+    """[rows, 2] where each begins: in days of its item, and as a date, which may be NaN."""
+    first_date = series.first_date[arrow.find(windows.items.ids, series.items.ids)]
+    return np.column_stack([windows.skipped, windows.skipped + first_date])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,8 +34,9 @@ class TrainedDaily:
     Attributes:
         baselines: By name, fitted to the same windows.
         calibrations: For each way that promotion may be known.
-        learnt: The `ids` [rows] and `signatures` [rows] of the windows that it learnt from, and
-            the names of their `channel` and `category`, each once.
+        learnt: The `ids` [items] that it learnt from, `until` [items, 2] which day and date, and
+            the names of their `channel` and `category`. Format 1 has the `ids` [rows] and
+            `signatures` [rows] of windows instead.
         followers: The median of the training tweets' authors; NaN if unknown, None without tweets.
         scored: If this model has learnt from the test windows, the one that was scored on them.
         kept: The `sample`, if it is at hand: just after fitting, or from format 1. Never stored.
@@ -56,8 +58,10 @@ class TrainedDaily:
         """The first window of some training items, for what-if questions that name no others."""
         if self.kept is not None:
             return self.kept
-        placed = provenance.find_training(self.config, self.workdir)[0]
-        return _sample(daily_reading.load_series(placed.data), *self.span)
+        assert self.workdir is not None
+        fingerprint = self.workdir.read_config()[1]
+        own = provenance.read_training(self.config, fingerprint, self.workdir, load_dataset)
+        return _sample(own.series, *self.span)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -69,10 +73,16 @@ class TrainedDaily:
         """All the promotion that it was trained with."""
         return max(self.calibrations)
 
-    def has_seen(self, windows: Windows) -> np.ndarray:
-        """[rows] True for the labelled windows that it learnt from."""
-        same_item = names.find(windows.items.ids, self.learnt["ids"]) >= 0
-        return same_item & np.isin(_signatures(windows), self.learnt["signatures"])
+    def has_seen(self, series: Series, windows: Windows) -> np.ndarray:
+        """[rows] True for the windows of `series` that ask about days that it has learnt from."""
+        item = names.find(windows.items.ids, self.learnt["ids"])
+        if "signatures" in self.learnt:
+            weights = np.sqrt(np.arange(2.0, windows.horizon + 2))
+            signatures = (windows.all_views * weights).sum(axis=1)
+            return (item >= 0) & np.isin(signatures, self.learnt["signatures"])
+        asked = _first_days(series, windows) + windows.window
+        by_day, by_date = (asked - self.learnt["until"][item]).T
+        return (item >= 0) & (np.where(np.isnan(by_date), by_day, by_date) < 0)
 
     @classmethod
     def of(
@@ -94,6 +104,9 @@ class TrainedDaily:
         sample = _sample(dataset.series, held_out.window, held_out.horizon)
         items = dataset.both.items
         groups = {x: arrow.encode(getattr(items, x))[0] for x in ("channel", "category")}
+        ids, (item,) = arrow.encode(items.ids)
+        until = np.full((len(ids), 2), np.nan)
+        np.fmax.at(until, item, _first_days(dataset.series, dataset.both) + held_out.horizon)
         return cls(
             config=config,
             model=fit.model,
@@ -101,7 +114,7 @@ class TrainedDaily:
             calibrations=calibrations,
             followers=_median_followers(sample),
             kept=sample,
-            learnt={"ids": items.ids, "signatures": _signatures(dataset.both), **groups},
+            learnt={"ids": ids, "until": until, **groups},
         )
 
     def to_tree(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from cascade_jax.data.daily_table import name_some
 from cascade_jax.errors import UserError
 
 _CORRECTION = 0.02  # The share by which a total is sometimes corrected downwards.
+_LEAST_TOTALS = 0.01  # Fewer of the items than this may simply be growing.
 _RECENT_DAYS = 28
 _LEAST_SHORTFALL = 0.15  # Of a last day's log views.
 _STANDARD_DEVIATIONS = 4
@@ -30,19 +31,27 @@ def refuse_running_totals(series: Series, vouched: Collection[str]) -> None:
         if counts is None or name in vouched:
             continue
         stated = np.flatnonzero(~np.isnan(counts))
-        same_item = np.diff(np.searchsorted(series.offsets, stated, side="right")) == 0
-        steps = np.where(same_item, np.diff(counts[stated]), np.nan)
+        item = np.searchsorted(series.offsets, stated, side="right") - 1
+        steps = np.where(np.diff(item) == 0, np.diff(counts[stated]), np.nan)
         gains = steps / np.diff(stated)
-        rises, falls = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
-        drops = np.count_nonzero(steps < -_CORRECTION * counts[stated[:-1]])
-        shrinking = np.count_nonzero((np.diff(gains) < -1) & (gains[:-1] > 0))
+        kinds = [~np.isnan(steps), gains > 0, gains < 0, steps < -_CORRECTION * counts[stated[:-1]]]
         # A steady ramp is no total, but may be a test.
-        if rises >= 4 and falls <= rises / 5 and drops <= rises / 50 and shrinking >= rises / 10:
+        kinds.append(np.append((np.diff(gains) < -1) & (gains[:-1] > 0), False)[: len(gains)])
+        tallies = np.array([np.bincount(item[:-1][x], minlength=len(series)) for x in kinds])
+        _, rises, falls, _, shrinking = tallies
+        totals = (rises >= 20) & (falls <= rises / 20) & (shrinking >= rises / 10)
+        days, rises, falls, drops, shrinking = tallies.sum(axis=1)
+        steady = falls <= rises / 5 and drops <= rises / 50 and shrinking >= rises / 10
+        if steady and rises >= np.clip(days / 2, 4, 20):
+            totals[:] = True
+        if totals.any() and totals.mean() >= _LEAST_TOTALS:
+            rises, falls = tallies[1:3, totals].sum(axis=1)
             raise UserError(
-                f"The {name} rise on {rises:,} days and fall on {falls:,}, so they look like "
-                "running totals. Give each day's own: its total less that of the day before. If "
-                f"they are so already, say it with --columns daily_{name}={name} (data.columns in "
-                "a config), with the column's name on the right."
+                f"The {name} of {name_some(series.items.ids, np.flatnonzero(totals))} rise on "
+                f"{rises:,} days and fall on {falls:,}, so they look like running totals. Give "
+                "each day's own: its total less that of the day before. If they are so already, "
+                f"say it with --columns daily_{name}={name} (data.columns in a config), with the "
+                "column's name on the right."
             )
 
 

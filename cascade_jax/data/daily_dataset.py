@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 lazy from ml_collections import ConfigDict
 
-from cascade_jax.data import arrow, dataset, splits, units
+from cascade_jax.data import arrow, daily_reading, dataset, splits, units
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily_windows import Windows, cut
 from cascade_jax.data.events import ranges
@@ -138,6 +138,12 @@ def complete_windows(series: Series, window: int, horizon: int) -> tuple[Windows
 def selection_summary(count: int, removed: dict[str, int]) -> str:
     """Says how many of `count` items were kept, and why the others were not."""
     return dataset.selection_summary(count, removed).replace(" cascades", " items", 1)
+
+
+def load_dataset(config: ConfigDict) -> DailyDataset:
+    """Reads, cuts and splits the series that `config.data` names."""
+    check_settings(config.data)
+    return make_dataset(daily_reading.load_series(config.data), config)
 
 
 def make_dataset(series: Series, config: ConfigDict) -> DailyDataset:

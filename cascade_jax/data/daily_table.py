@@ -16,7 +16,7 @@ from cascade_jax.data.sources import Column, quote
 from cascade_jax.errors import UserError
 
 # A saved index, or when the row was exported. Two copies of a row may differ in these.
-_ABOUT_THE_COPY = re.compile(r"^$|^unnamed|index|export|fetch|scrap|updat|_at$|file", re.IGNORECASE)
+_ABOUT_THE_COPY = re.compile(r"(?i)^(index)?$|^unnamed|export|fetch|scrap|updat|_at$|(^|[_ ])file")
 
 logger = logging.getLogger("cascade_jax")
 
@@ -87,7 +87,10 @@ def distinct(cells: Cells) -> np.ndarray:
 def _refuse_parts(cells: Cells, before: np.ndarray, after: np.ndarray) -> None:
     """Refuses cells [repeats] of one day that another column tells apart, such as a country."""
     for column in cells.table.other_columns(lambda name: not _ABOUT_THE_COPY.search(name)):
-        _, (value,) = arrow.encode(ids.as_text(column))
+        try:
+            _, (value,) = arrow.encode(ids.as_text(column))
+        except UserError:  # It holds lists, say.
+            continue
         differs = value[cells.row[before]] != value[cells.row[after]]
         if differs.any():
             raise cells.place.error(

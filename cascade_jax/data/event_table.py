@@ -19,13 +19,14 @@ from cascade_jax.data.sources import EMPTY, Column, quote
 from cascade_jax.errors import UserError
 
 _ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
-ROOTS = "roots"  # `roots=first` vouches that each cascade's first row is its root.
+ROOTS = "roots"  # Vouches that each cascade's root is its `first` row, or is `absent`.
 LAST_DAY = "last_day"  # `last_day=whole` vouches that a daily table's last day was over.
-_CHOICES = {DATE_ORDER: ORDER_NAMES, ROOTS: ("first",), LAST_DAY: ("whole",)}
+_CHOICES = {DATE_ORDER: ORDER_NAMES, ROOTS: ("first", "absent"), LAST_DAY: ("whole",)}
 COLUMNS = (*_ROLES, DATE_ORDER, ROOTS)  # What `columns` may name.
 _COUNTER = re.compile(
-    r"count|total|cumul|num_|view|play|like|favou?r|score|point|vote|star(s|gaz)|share|retweet|"
-    r"repost|comment|repl(y|ies)|download|citations|cited_by|subscri|follow|popular|value|size",
+    r"^(?!.*id(_str)?$).*(count|total|cumul|num_|view|play|like|favou?r|score|point|vote|star(s|gaz)|share|"
+    r"retweet|repost|comment|repl(y|ies)|download|citations|cited_by|subscri|follow|popular|"
+    r"value|size)",
     re.IGNORECASE,
 )
 # Not assumed, since a column of ids under another name would then merge all cascades into one.
@@ -79,7 +80,7 @@ def read_event_table(
         followers = read_followers(columns.pop("followers"), comma_locale)
     has_posts, started = "post" in columns, "start" in columns or items is not None
     rows, cascade = links.read_rows(columns, time.values, followers, started=started)
-    if not (has_posts or rows.linked or len(rows.users) > len(rows.ids)):
+    if not (has_posts or rows.linked or _users_differ(rows)):
         _refuse_counter(table, rows)
     start = None
     if "start" in columns:
@@ -92,8 +93,8 @@ def read_event_table(
             "hang from it."
         )
     pa.default_memory_pool().release_unused()
-    found = dataclasses.replace(starts.place(rows, time, start, unit), num_rows=len(cascade))
-    return dataclasses.replace(found, guessed_roots=found.guessed_roots and ROOTS not in renamed)
+    found = starts.place(rows, time, start, unit, renamed.get(ROOTS, ""))
+    return dataclasses.replace(found, num_rows=len(cascade))
 
 
 def _read_table(
@@ -116,6 +117,13 @@ def _read_table(
         with contextlib.suppress(tables.MissingColumn):
             return read("post", "parent_post")
         raise error from None
+
+
+def _users_differ(rows: Rows) -> bool:
+    """Whether any cascade has more than one user."""
+    someone = np.zeros(len(rows.ids), rows.user.dtype)
+    someone[rows.cascade] = rows.user
+    return bool((rows.user != someone[rows.cascade]).any())
 
 
 def _refuse_counter(table: tables.Table, rows: Rows) -> None:

@@ -19,7 +19,8 @@ _FORMULA_ERROR = r"#(NAME\?|NOM\?|REF!|VALUE!|DIV/0!)"
 _ROUNDED = rf"{numbers.ROUNDED}|\d(\.\d+)?[eE]\+(1[5-9]|2\d)|\d\.\d+E1[6-9]"
 _DAMAGED = f"{_FORMULA_ERROR}|{_ROUNDED}"
 _NAMES = "Na|Nan|Nat"  # People's, and no export's spelling of NA, NaN or NaT.
-_PLACEHOLDER = r"(?i)[\[<(](deleted|removed|unknown|unavailable|anonymous)[\])>]"
+_NOBODY = "(?i:deleted|removed|unknown|unavailable|anonymous)(?i:[ _](user|account))?"
+_PLACEHOLDER = rf"[\[<(]{_NOBODY}[\])>]"
 _LOST_DIGITS = (
     "was taken for a number and has lost digits. Export the ids again as text, in pandas by "
     "reading them with dtype=str."
@@ -82,15 +83,17 @@ def is_total(ids: pa.Array, index: int) -> bool:
 def is_nobody(users: pa.Array, user: np.ndarray, cascade: np.ndarray) -> np.ndarray:
     """[users] True for placeholders such as `[deleted]`, given each row's `user` and `cascade`.
 
-    `NA` or `None` may be somebody's name, and is a placeholder if it acts twice in a cascade.
+    `NA` or `unknown` may be somebody's name, and is a placeholder if it acts twice in a cascade.
+    The same holds for the ids of posts.
     """
     nobody = np.zeros(len(users), bool)
-    for code in np.flatnonzero(arrow.matches(users, f"{numbers.UNKNOWN}|{_PLACEHOLDER}")):
+    doubtful = f"{numbers.UNKNOWN}|{_PLACEHOLDER}|{_NOBODY}|-1"
+    for code in np.flatnonzero(arrow.matches(users, doubtful)):
         name, acts = users[code : code + 1], cascade[user == code]
         repeats = len(np.unique(acts)) < len(acts) and not arrow.matches(name, _NAMES)[0]
         if repeats or arrow.matches(name, _PLACEHOLDER)[0]:
             nobody[code] = True
-            logger.info(f"The user {quote(name[0].as_py())} is read as an empty cell.")
+            logger.info(f"The id {quote(name[0].as_py())} is read as an empty cell.")
     return nobody
 
 

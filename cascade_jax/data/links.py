@@ -63,6 +63,7 @@ def read_rows(
         posts, (post, parent_post) = arrow.encode(
             texts.pop("post"), parent_of.pop("post"), sort=bool(anonymous.any())
         )
+        post = np.where(np.append(ids.is_nobody(posts, post, cascade), True)[post], -1, post)
         place = Column("post", pa.DictionaryArray.from_arrays(_indices(post), posts), post_place)
         counts = [] if followers is None else [-followers]
         kept = _first_copies(place, post, cascade, [*counts, parent, parent_post, -user, time])

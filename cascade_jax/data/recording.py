@@ -56,13 +56,14 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
     events, repairs = counting.count_events(rows, repeats=repeats)
     start = recording.origin + events.start
     typical = np.nan if np.isnan(start).all() else np.nanmedian(start) * (unit or np.nan)
+    by_day = recording.timeless or (unit and _in_whole_days(events, start, unit))
     events = dataclasses.replace(
         events,
         start=start,
         unit_seconds=unit,
         dated=recording.dated,
         zone=recording.zone,
-        tick=max(_tick(events), units.DAY / unit if recording.timeless and unit else 0.0),
+        tick=max(_tick(events), units.DAY / unit if unit and by_day else 0.0),
         linked=rows.linked,
         unix_clock=recording.dated or bool(_UNIX_SECONDS[0] < typical < _UNIX_SECONDS[1]),
     )
@@ -94,6 +95,18 @@ def _tick(events: Events) -> float:
     gaps = np.diff(events.age)[events.parent[1:] >= 0]
     apart = gaps[gaps > 0]
     return float(apart.min()) if 30 <= len(apart) <= 0.9 * len(gaps) else 0.0
+
+
+def _in_whole_days(events: Events, start: np.ndarray, unit: float) -> bool:
+    """Whether most events are at one time of day, as dates are under any spelling or zone."""
+    ages = np.round(events.age[events.parent >= 0] * unit)
+    starts = np.round(np.nan_to_num(start) * unit)
+    if len(ages) < 10 or max(ages.max(), np.ptp(starts)) < 23 * units.HOUR:
+        return False
+    # With summer time, a day may be an hour longer or shorter.
+    whole = np.isin(ages % units.DAY, [0, units.HOUR, 23 * units.HOUR]) & (ages != units.HOUR)
+    by_time_of_day = np.sort(np.unique(starts % units.DAY, return_counts=True)[1])
+    return whole.mean() > 0.5 and by_time_of_day[-2:].sum() > len(starts) / 2
 
 
 def _without_fragments(events: Events, last: float) -> Events:
@@ -233,11 +246,12 @@ def unix_unit(events: Events) -> float | None:
 def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
     """Returns the last of the `moments` [rows] that is no stray, and the number of strays.
 
-    Rows dated after today are strays, unless every cascade starts then. So are the latest few (ten,
-    or one in a hundred) when a silence sets them apart that is
+    Rows dated after today are strays, unless every cascade starts then. So are the latest ten,
+    or the latest tenth, when a silence sets them apart that is
     - over 10 times all that went before; in small files far more, since gaps there say little; or
     - in a file of many cascades, 3 times any recent silence, longer than the last 1% of the rows
-      took, and followed by at most three new cascades.
+      took, and followed by few new cascades. If it sets apart over 1% of the rows or three
+      cascades, it must also be longer than a night.
     """
     total, moments = len(moments), np.sort(moments)
     starts = np.sort(events.start[~np.isnan(events.start)])
@@ -246,14 +260,17 @@ def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
         if starts[0] <= today:
             moments, starts = moments[moments <= today], starts[starts <= today]
     count = len(moments)
-    last = np.arange(count - 1 - min(max(10, count // 100), count // 4), count - 1)
+    last = np.arange(count - 1 - min(max(10, count // 10), count // 4), count - 1)
     silence, span = moments[last + 1] - moments[last], moments[last] - moments[0]
     stray = silence > max(10, 10_000 / count) * span
     if count >= 100 and len(events) >= 10:
         longest = np.maximum.accumulate(np.diff(moments[count // 2 :]))[last - 1 - count // 2]
         recent = moments[last] - moments[last - max(50, count // 100)]
-        few_new = moments[last] >= starts[-4:][0]
-        stray |= (silence > np.maximum(3 * longest, recent)) & few_new
+        new = len(starts) - np.searchsorted(starts, moments[last], side="right")
+        few = (new <= 3) & (count - 1 - last <= max(10, count // 100))
+        long = silence > (units.DAY / unit if unit else span / 2)
+        few |= long & (new <= max(3, len(starts) / 10))
+        stray |= (silence > np.maximum(3 * longest, recent)) & few
     stray &= span > 0
     index = int(last[stray][0]) if stray.any() else count - 1
     return float(moments[index]), total - 1 - index

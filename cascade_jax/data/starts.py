@@ -19,6 +19,9 @@ from cascade_jax.data.sources import Column, quote
 from cascade_jax.data.times import Times
 from cascade_jax.errors import UserError
 
+_STEPS = {"day": units.DAY, "hour": units.HOUR, "minute": units.MINUTE, "second": 1.0}
+_FEWEST_CUT = 5
+
 logger = logging.getLogger("cascade_jax")
 
 
@@ -51,8 +54,14 @@ def from_items(
     return from_column(table.columns["start"], cascade, names, table.comma_locale)
 
 
-def place(rows: Rows, time: Times, start: Times | None, unit: float | None) -> Recording:
-    """Decides whether times are moments or count from each cascade's start, and adds lost roots."""
+def place(
+    rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str
+) -> Recording:
+    """Decides whether times are moments or count from each cascade's start, and adds lost roots.
+
+    Args:
+        roots: The user's word that each cascade's root is its "first" row, or is "absent"; or "".
+    """
     clock = time if start is None or time.dated else start
     found = Recording(
         rows=rows,
@@ -63,11 +72,12 @@ def place(rows: Rows, time: Times, start: Times | None, unit: float | None) -> R
         timeless=time.timeless,
     )
     first = counting.root_times(rows)
-    all_marked = rows.linked and not np.isnan(first).any()
+    # Where a cascade usually has several rows without a parent, those are its direct reposts.
+    marked = rows.linked and rows.is_root.sum() < 1.5 * len(first)
     from_zero = np.count_nonzero(first == 0) > max(np.count_nonzero(~np.isnan(first)) / 2, 1)
-    if start is None or (time.dated and all_marked):
+    if start is None or (time.dated and marked and not np.isnan(first).any()):
         if time.dated or not from_zero:
-            return dataclasses.replace(found, guessed_roots=not rows.linked)
+            return dataclasses.replace(found, guessed_roots=not rows.linked and roots != "first")
         logger.info("Times count from each cascade's own start.")
         return dataclasses.replace(found, origin=np.full(len(first), np.nan))
 
@@ -78,11 +88,50 @@ def place(rows: Rows, time: Times, start: Times | None, unit: float | None) -> R
         logger.info(
             f"Times are read as {'moments, like' if are_moments else 'ages since'} `start`."
         )
-    origin = found.origin if are_moments else moment
-    rooted = _with_roots(rows, moment - origin)
+    if not are_moments:
+        rooted = _with_roots(rows, np.zeros(len(first)), marked)
+        return dataclasses.replace(found, rows=rooted, origin=moment)
+    if not (marked or roots == "absent"):
+        is_first = ~np.isnan(first) if roots == "first" else _cut_short(moment, first, unit)
+        moment = np.where(is_first, first, moment)
+    rooted = _with_roots(rows, np.where(_before_the_export(rows, moment), np.nan, moment), marked)
     # From a day alone, the age of a later moment is known only to the day.
-    vague = start.timeless and are_moments and len(rooted.time) > len(rows.time)
-    return dataclasses.replace(found, rows=rooted, origin=origin, timeless=time.timeless or vague)
+    vague = start.timeless and len(rooted.time) > len(rows.time) + len(first) / 2
+    return dataclasses.replace(found, rows=rooted, timeless=time.timeless or vague)
+
+
+def _cut_short(start: np.ndarray, first: np.ndarray, unit: float | None) -> np.ndarray:
+    """[cascades] whose `start` is the time of their `first` row, less its last digits."""
+    scale = unit or units.of_unix_time(float(np.median(start))) or math.nan
+    seconds, lag = np.round(start * scale, 3), (first - start) * scale
+    for name, step in _STEPS.items():
+        within = (lag >= 0) & (lag < step)
+        if np.ptp(seconds % step) != 0 or within.mean() < 0.75:
+            continue
+        # What was cut off is spread evenly over the step, unlike the wait for a first repost.
+        share = lag[within] / step
+        even = len(share) >= 10 and abs(share.mean() - 0.5) < 0.2 and share.std() > 0.15
+        if even and step > units.MINUTE:
+            raise UserError(
+                f"`start` gives only the {name}, so it is unclear whether a cascade's first row is "
+                "its root or a repost. Give exact starts, or add roots=first or roots=absent to "
+                "--columns (data.columns in a config)."
+            )
+        if even or step == 1:
+            return within
+    return np.zeros(len(start), bool)
+
+
+def _before_the_export(rows: Rows, start: np.ndarray) -> np.ndarray:
+    """[cascades] that began so long before the file's first row that they have lost events."""
+    lead, first = rows.time.min() - start, np.full(len(start), np.inf)
+    early = lead > 0
+    if early.sum() >= _FEWEST_CUT and not early.all():
+        np.minimum.at(first, rows.cascade, rows.time)
+        if np.median(lead[early]) > np.quantile((first - start)[~early], 0.9):
+            logger.warning(f"Cascades that began before this export did: {early.sum():,}.")
+            return early
+    return np.zeros(len(start), bool)
 
 
 def _on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
@@ -114,15 +163,18 @@ def _on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
     return start.values
 
 
-def _with_roots(rows: Rows, start: np.ndarray) -> Rows:
-    """Gives a cascade without a marked root its row at `start` [cascades], or an anonymous one."""
-    is_root = rows.is_root & rows.linked
+def _with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
+    """Gives a cascade without a `marked` root its row at `start` [cascades], or an anonymous one.
+
+    Where `start` is NaN it gets neither.
+    """
+    is_root = rows.is_root & marked
     lacking = np.bincount(rows.cascade[is_root], minlength=len(start)) == 0
     if not lacking.any():
         return rows
     is_root |= lacking[rows.cascade] & (counting.elapsed(rows.time, start[rows.cascade]) == 0)
     lacking[rows.cascade[is_root]] = False
-    if len(added := np.flatnonzero(lacking)):
+    if len(added := np.flatnonzero(lacking & ~np.isnan(start))):
         logger.info(
             f"Cascades with no row at their start, given an anonymous root: {len(added):,}."
         )
