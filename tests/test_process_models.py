@@ -85,10 +85,11 @@ def test_doubling():
     assert doubling.p_exceed[same].tolist() == fixed.p_exceed[same].tolist()
 
     truth = cascade_jax.describe_events(events, "1h", "24h").query("status == 'complete'")
-    final = (truth.observed + truth.growth)[truth.observed <= 30]
+    final = truth.observed + truth.growth  # Of any size: the filter looks at a later age.
     scores = model.evaluate(events, threshold="2x", observed=5)
     assert scores["threshold"]["cascades"] == (final >= 5).sum()
     assert scores["threshold"]["reached_share"] == (final >= 10).sum() / (final >= 5).sum()
+    final = final[truth.observed <= 30]
     chance = model.predict(events, age="1h", threshold="2x").p_exceed[final.index]
     right = (chance >= 0.5) == (final >= 2 * truth.observed[final.index])
     assert scores["doubling"]["accuracy"] == pytest.approx(right.mean())
