@@ -21,8 +21,8 @@ from cascade_jax.cascades import experiment
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.evaluation import metrics
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.models.trees import Trees
+from cascade_jax.models.baselines.trees import Trees
+from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
 ABLATIONS = {

@@ -13,14 +13,15 @@ import time
 
 import numpy as np
 
-from cascade_jax import runtime, settings, sweep
+from cascade_jax import runtime, settings
 from cascade_jax.daily import experiment, scores
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import daily_dataset, daily_reading
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.experiment import run_in
+from cascade_jax.data import daily_dataset
 from cascade_jax.models.registry import DAILY_MODELS
-from cascade_jax.workdir import Workdir
+from cascade_jax.pipeline import sweep
+from cascade_jax.pipeline.experiment import run_in
+from cascade_jax.reporting.tables import format_table
+from cascade_jax.storage.workdir import Workdir
 
 
 def run_fold(series, config, folder, **circumstances):
@@ -49,7 +50,7 @@ def main():
     options = parser.parse_args()
     runtime.configure()
     fields = dict(x.split("=", 1) for x in options.set)
-    series, rows = daily_reading.load_series(settings.load_config("active", fields).data), []
+    series, rows = daily_dataset.load_series(settings.load_config("active", fields).data), []
     for name in options.models.split(","):
         folder, runs = options.workdir / sweep.folder_name(",".join([name, *options.set])), {}
         for fold in range(daily_dataset.FOLDS):

@@ -11,12 +11,12 @@ import numpy as np
 
 from cascade_jax import runtime, settings
 from cascade_jax.daily.scores import percentile_errors
-from cascade_jax.data import daily_dataset, daily_reading
-from cascade_jax.evaluation.tables import format_table
+from cascade_jax.data import daily_dataset
+from cascade_jax.models.daily.interface import daily_class
+from cascade_jax.models.daily.track_record import TrackRecord
 from cascade_jax.models.registry import DAILY_MODELS
+from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
-from cascade_jax.volume.interface import daily_class
-from cascade_jax.volume.track_record import TrackRecord
 
 _LABELS = {"last_week": "overall median", "channel": "channel median"}
 
@@ -45,7 +45,7 @@ def main():
             fields |= {"data.name": "", "data.path": f"{os.environ['CASCADE_JAX_DATA']}/{data}"}
         folds = range(daily_dataset.FOLDS)
         configs = [settings.load_config("videos", fields | {"data.fold": x}) for x in folds]
-        series = daily_reading.load_series(configs[0].data)
+        series = daily_dataset.load_series(configs[0].data)
         runs = [(config, daily_dataset.make_dataset(series, config)) for config in configs]
         true = np.concatenate([dataset.test.total for _, dataset in runs])
         for name, row in rows.items():

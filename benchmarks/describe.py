@@ -13,7 +13,7 @@ from absl import app, flags
 from pyarrow import csv
 
 from benchmarks import timing
-from cascade_jax.data import simulator
+from cascade_jax.data.simulation import simulator
 
 _EVENTS = flags.DEFINE_integer("events", 10_000_000, "Rows of the `usual` and `posts` cases.")
 _CASES = flags.DEFINE_list("cases", "usual,posts,chain,star,small", "Which inputs to time.")

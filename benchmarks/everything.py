@@ -18,8 +18,8 @@ from benchmarks import everything_inputs as inputs
 from benchmarks import timing
 from benchmarks.timing import Finished
 from cascade_jax.__main__ import COMMANDS
-from cascade_jax.daily.whatif import MEASURES
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
+from cascade_jax.pipeline.whatif import MEASURES
 
 SIZES = (*inputs.CASCADES, "giant")
 INTERFACES = ("command", "python")

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from cascade_jax.data import daily_simulator, simulator
+from cascade_jax.data.simulation import daily_simulator, simulator
 
 CASCADES = {"tiny": 60, "usual": 1000, "large": 10_000}
 VIDEOS = {"tiny": 30, "usual": 150, "large": 1500}

@@ -11,8 +11,10 @@ from benchmarks import honest
 from cascade_jax import runtime
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.evaluation.metrics import msle
-from cascade_jax.models import course, forecaster, questions, trees
-from cascade_jax.models.generative import Generative
+from cascade_jax.models.baselines import trees
+from cascade_jax.models.features import questions
+from cascade_jax.models.forecaster import model, training
+from cascade_jax.models.point_process.generative import Generative
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.interface import Weights
 
@@ -22,7 +24,7 @@ def compare(name: str) -> np.ndarray:
     config = honest.config_for(name)
     dataset = load_dataset(config)
     own, generative = (
-        course.Course(config, dataset),
+        training.Course(config, dataset),
         Generative.choose(config, dataset, finite=False),
     )
     weights = Weights(own.train(loop.Run(), dataset.train_rows)[0], None)
@@ -37,9 +39,9 @@ def compare(name: str) -> np.ndarray:
     train = both_ways(own.draw(dataset.train_rows, stream=2, times=2))
     truth, count, scores = own.held_out.log2_growth, len(dataset.validation_rows), []
     for ours, theirs in zip(train, both_ways(own.held_out), strict=True):
-        booster = trees.boost(ours, theirs, theirs, [course.TREES], config.seed).trial
-        blend = forecaster.blend(own.validation._replace(matrix=theirs.features), outputs, booster)
-        mean = min((blend(x).mean for x in forecaster.SHARES), key=lambda x: msle(x, truth))
+        booster = trees.boost(ours, theirs, theirs, [training.TREES], config.seed).trial
+        blend = model.blend(own.validation._replace(matrix=theirs.features), outputs, booster)
+        mean = min((blend(x).mean for x in model.SHARES), key=lambda x: msle(x, truth))
         scores.append([msle(mean[:count], truth[:count]), msle(mean, truth)])
     return np.transpose(scores)
 

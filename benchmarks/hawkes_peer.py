@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from cascade_jax.processes.histories import ALPHA
+from cascade_jax.processes.hawkes.histories import ALPHA
 
 
 class Peer:
     """One cascade's exact power-law likelihood over all pairs of events, with its gradient.
 
-    The variables are the first four of `cascade_jax.processes.objective`, less beta's if there
+    The variables are the first four of `processes.hawkes.objective`, less beta's if there
     are no marks.
     """
 

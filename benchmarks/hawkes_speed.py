@@ -18,13 +18,12 @@ import numpy as np
 
 from benchmarks.hawkes_peer import Peer
 from cascade_jax import runtime
-from cascade_jax.data import reading
-from cascade_jax.data.events import offsets_of
-from cascade_jax.processes import fitting
-from cascade_jax.processes.histories import Histories, Marks
-from cascade_jax.processes.objective import Family
-from cascade_jax.processes.single import Hawkes
-from cascade_jax.processes.single_fit import fit_hawkes
+from cascade_jax.data.events import offsets_of, reading
+from cascade_jax.processes.hawkes import fitting
+from cascade_jax.processes.hawkes.histories import Histories, Marks
+from cascade_jax.processes.hawkes.objective import Family
+from cascade_jax.processes.hawkes.single import Hawkes
+from cascade_jax.processes.hawkes.single_fit import fit_hawkes
 
 WINDOW, CASCADES = 3600.0, 3000
 AS_GOOD = 1e-3  # Nats.

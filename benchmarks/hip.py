@@ -11,10 +11,10 @@ from scipy import optimize
 
 from cascade_jax import settings
 from cascade_jax.daily.scores import percentile_errors
-from cascade_jax.data import daily_dataset, daily_reading, named
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.volume import hip_curves
-from cascade_jax.volume.hip import Hip
+from cascade_jax.data import daily_dataset, named
+from cascade_jax.models.daily.hip import curves
+from cascade_jax.models.daily.hip.model import Hip
+from cascade_jax.reporting.tables import format_table
 
 _PEER_VIDEOS, _PEER_STARTS = 3, 5
 _PEER_RANGES = np.array([9947, 289.2, 505.9, 58.7, 4, 67.7])  # pyhip draws its starts from these.
@@ -25,8 +25,8 @@ def fit_one_at_a_time(views, shares):
 
     def loss(scaled):
         gamma, eta, mu, *kernel = (scaled * _PEER_RANGES)[:, None]
-        parameters = hip_curves.Parameters(gamma, eta, mu[None], *kernel)
-        return np.log(np.square(hip_curves.run(parameters, shares[None, None]) - views).sum())
+        parameters = curves.Parameters(gamma, eta, mu[None], *kernel)
+        return np.log(np.square(curves.run(parameters, shares[None, None]) - views).sum())
 
     with np.errstate(all="ignore"):
         for start in np.random.default_rng(0).random((_PEER_STARTS, 6)):
@@ -34,7 +34,7 @@ def fit_one_at_a_time(views, shares):
 
 
 def main():
-    series = daily_reading.load_series(settings.load_config("active").data)
+    series = daily_dataset.load_series(settings.load_config("active").data)
     windows, _ = daily_dataset.complete_windows(series, 90, 120)
     folder = next(x / "active" for x in named.roots() if (x / "active").exists())
     stored = pd.read_csv(folder / "pyhip_fits.csv.gz")
@@ -43,9 +43,9 @@ def main():
         began = time.perf_counter()
         parameters = Hip(loss=loss, conditioned=True, half_life=14.0).parameters(windows)
         seconds = time.perf_counter() - began
-        free = hip_curves.run(parameters, shares)
+        free = curves.run(parameters, shares)
         error = np.square(free[:, :90] - windows.views).sum(axis=1)
-        forecast = hip_curves.run(parameters, shares, windows.views)[:, 90:].sum(axis=1)
+        forecast = curves.run(parameters, shares, windows.views)[:, 90:].sum(axis=1)
         ratio, ape = error / stored.sse_1_90, percentile_errors(forecast, windows.total)
         rows.append([loss, f"{seconds:.1f}", f"{np.median(error):.4g}", f"{np.median(ratio):.4f}"])
         rows[-1] += [f"{np.mean(ratio <= 1.001):.1%}", f"{ape.mean():.2f}"]

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from cascade_jax import runtime, settings
+from cascade_jax._files import write_json
 from cascade_jax.cascades import assessment, experiment
-from cascade_jax.cascades.feature_table import fit_features
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.evaluation import metrics
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.files import write_json
+from cascade_jax.models.point_process.feature_table import fit_features
+from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
 DATA = {

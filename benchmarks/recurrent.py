@@ -14,15 +14,17 @@ from scipy import stats
 
 from cascade_jax import runtime, settings
 from cascade_jax.daily.scores import percentile_errors
-from cascade_jax.data import daily_dataset, daily_simulator, dataset, reading
+from cascade_jax.data import daily_dataset, dataset
 from cascade_jax.data.daily import Tweets
+from cascade_jax.data.events import reading
+from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.evaluation.likelihood import HeldOut
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.models.rpp import RppModel
-from cascade_jax.processes.single import Hawkes
+from cascade_jax.models.daily import effects
+from cascade_jax.models.daily.rnn_mas.model import RnnMas
+from cascade_jax.models.point_process.rpp import RppModel
+from cascade_jax.processes.hawkes.single import Hawkes
+from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
-from cascade_jax.volume import effects
-from cascade_jax.volume.rnn_mas import RnnMas
 
 TRUE = Hawkes(kappa=2.0, theta=0.6, c=30.0, beta=0.4)
 HORIZON = 86_400.0

@@ -20,11 +20,11 @@ import torch
 
 from benchmarks.timing import Finished, run_module, seconds
 from cascade_jax import runtime, settings
+from cascade_jax._threads import cores
 from cascade_jax.data.dataset import Dataset, load_dataset
-from cascade_jax.evaluation.tables import format_table
 from cascade_jax.models.paper import PaperModel
 from cascade_jax.reference.training import Tuning, TwinTrainer
-from cascade_jax.threads import cores
+from cascade_jax.reporting.tables import format_table
 from cascade_jax.training import loop
 
 type Row = tuple[str, float, float, str]  # What was timed, our seconds, the other side's, a remark.

@@ -4,7 +4,7 @@ import difflib
 import runpy
 import sys
 
-from cascade_jax import terminal
+from cascade_jax import _terminal
 
 COMMANDS = {
     "describe": "Summarise a file of events, and see how it is read.",
@@ -23,14 +23,14 @@ def main() -> None:
     name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
     if name in ("-h", "--help", "help"):
         print("Forecasts how big a cascade will get.\n\ncascade-jax COMMAND [--flag=value ...]\n")
-        print(terminal.two_columns(COMMANDS))
+        print(_terminal.two_columns(COMMANDS))
         print("\n`cascade-jax COMMAND --help` lists a command's flags.")
     elif name in COMMANDS:
         runpy.run_module(f"cascade_jax.{name}", run_name="__main__")
     else:
         close = difflib.get_close_matches(name, COMMANDS, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(COMMANDS)}."
-        terminal.leave(2, f"Error: Unknown command {name!r}. {hint}")
+        _terminal.leave(2, f"Error: Unknown command {name!r}. {hint}")
 
 
 if __name__ == "__main__":

@@ -15,20 +15,16 @@ from cascade_jax.cascades.fitted import FittedModel
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.daily.fitted import FittedDailyModel
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import (
-    daily_dataset,
-    daily_reading,
-    dataset,
-    event_table,
-    reading,
-    summary,
-    units,
-)
-from cascade_jax.data.tables import MissingColumn
+from cascade_jax.data import daily_dataset, dataset
+from cascade_jax.data.daily import reading as daily_reading
+from cascade_jax.data.events import event_table, reading
+from cascade_jax.data.tabular import units
+from cascade_jax.data.tabular.tables import MissingColumn
 from cascade_jax.errors import UserError
 from cascade_jax.fitted import as_text, given
 from cascade_jax.models.registry import DAILY_MODELS, model_class
-from cascade_jax.workdir import Workdir
+from cascade_jax.reporting import summary
+from cascade_jax.storage.workdir import Workdir
 lazy from cascade_jax.cascades import experiment
 lazy from cascade_jax.daily import experiment as daily_experiment
 lazy from cascade_jax.training.loop import Run

@@ -8,19 +8,20 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
-lazy from cascade_jax import outputs
-lazy from cascade_jax.data import reading, summary, units
+from cascade_jax import _cli
+lazy from cascade_jax.data.events import reading
+lazy from cascade_jax.data.tabular import units
+lazy from cascade_jax.reporting import outputs, summary
 
 
 def main(options: Any) -> None:
     """Describes as the flags say."""
-    cli.require_files(options.input, options["items"].value)
+    _cli.require_files(options.input, options["items"].value)
 
     units.check_span(options.window, options.horizon)
     if options.output:
         outputs.check_output(options.output, inputs=[options.input, options["items"].value])
-    fields = cli.reading_fields(options)
+    fields = _cli.reading_fields(options)
     events = reading.read_events(options.input, counting=options.counting, **fields)
     window, horizon = units.parse_span(options.window, options.horizon, events.unit_seconds)
     table = summary.describe(events, window, horizon)
@@ -32,7 +33,7 @@ def main(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__)
+    command = _cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("input", "A file or folder of events.")
     flags.DEFINE_string("window", "", "How long to observe each cascade, as in 1h.", **own)

@@ -8,31 +8,31 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
-lazy from cascade_jax import api, files, runtime
+from cascade_jax import _cli
+lazy from cascade_jax import _files, api, runtime
 lazy from cascade_jax.daily import scores as daily
-lazy from cascade_jax.evaluation import tables
-lazy from cascade_jax.workdir import Workdir
+lazy from cascade_jax.reporting import tables
+lazy from cascade_jax.storage.workdir import Workdir
 
 
-@cli.without_sklearn()
+@_cli.without_sklearn()
 def main(options: Any) -> None:
     """Evaluates as the flags say."""
-    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
+    workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
     workdir.read_config()
-    cli.require_files(options.input, fields["items"], options.tweets)
+    _cli.require_files(options.input, fields["items"], options.tweets)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
     runtime.configure()
     with workdir.locked():  # Else training could replace the model that the report is about.
         model, report = api.load(workdir.path), workdir.report_file
         scores = model.evaluate(options.input or None, report=report, **fields)
-        files.write_json(workdir.evaluation_file, scores)
+        _files.write_json(workdir.evaluation_file, scores)
     table = daily.score_table if "settings" in scores else tables.score_table
     logging.getLogger("cascade_jax").info(f"\n{table(scores)}\nWrote {report}.")
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__)
+    command = _cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("workdir", "The folder of a trained model.")
     flags.DEFINE_string("input", "", "Data to score. Default: the run's own test set.", **own)

@@ -10,9 +10,9 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import files
+from cascade_jax import _files
 from cascade_jax.errors import UserError
-from cascade_jax.workdir import Workdir
+from cascade_jax.storage.workdir import Workdir
 
 logger = logging.getLogger("cascade_jax")
 
@@ -84,12 +84,12 @@ def check_report(path: epath.PathLike | None) -> None:
         return
     if epath.Path(path).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The report's name, {path}, must end in .html.")
-    files.check_writable(epath.Path(path).expanduser())
+    _files.check_writable(epath.Path(path).expanduser())
 
 
 def write_report(path: epath.PathLike, page: str) -> None:
     """Writes the page whole or not at all."""
-    files.write_bytes(epath.Path(path).expanduser(), page.encode())
+    _files.write_bytes(epath.Path(path).expanduser(), page.encode())
 
 
 def name_of(source: Any, absent: str) -> str:

@@ -11,15 +11,15 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
+from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime
 lazy from cascade_jax.data.dataset import load_dataset
-lazy from cascade_jax.evaluation.tables import format_table
 lazy from cascade_jax.reference import compare, full_runs
+lazy from cascade_jax.reporting.tables import format_table
 
 
-def main(options: Any, command: cli.Command) -> int:
+def main(options: Any, command: _cli.Command) -> int:
     """Prints the table of differences."""
     config = command.config()
     if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
@@ -38,7 +38,7 @@ def main(options: Any, command: cli.Command) -> int:
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__, takes_config=True)
+    command = _cli.Command(__doc__, takes_config=True)
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string("state_dict", "", "Compare at the weights in this torch.save file.", **own)
     flags.DEFINE_integer("seeds", None, "Also train both to the end, this many times.", 2, **own)

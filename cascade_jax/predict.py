@@ -12,24 +12,26 @@ from typing import Any
 from absl import flags
 lazy import pyarrow as pa
 
-from cascade_jax import cli
-lazy from cascade_jax import outputs, provenance, runtime
+from cascade_jax import _cli
+lazy from cascade_jax import runtime
 lazy from cascade_jax.cascades import forecasting, inputs, watchlist
 lazy from cascade_jax.cascades.trained import Trained
 lazy from cascade_jax.daily import forecasting as daily
 lazy from cascade_jax.daily.trained import TrainedDaily
 lazy from cascade_jax.models.registry import DAILY_MODELS
-lazy from cascade_jax.question import Question
-lazy from cascade_jax.workdir import Workdir
+lazy from cascade_jax.pipeline import provenance
+lazy from cascade_jax.pipeline.question import Question
+lazy from cascade_jax.reporting import outputs
+lazy from cascade_jax.storage.workdir import Workdir
 
 
-@cli.without_sklearn()
+@_cli.without_sklearn()
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
-    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
+    workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
     config, _ = workdir.read_config()
     sources = [options.input, fields["items"], options.tweets, *options.promotion]
-    cli.require_files(*sources)
+    _cli.require_files(*sources)
 
     question = Question(
         horizon=options.horizon,
@@ -68,7 +70,7 @@ def _daily(
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__)
+    command = _cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("workdir", "The folder of a trained model.")
     command.define_required("input", "Events, or a daily table.")

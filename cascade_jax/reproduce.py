@@ -11,7 +11,7 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
+from cascade_jax import _cli
 lazy from cascade_jax import runtime
 lazy from cascade_jax.reproduction import plan, study
 
@@ -24,12 +24,12 @@ _CHOICES = {
 }
 
 
-def main(options: Any, command: cli.Command) -> None:
+def main(options: Any, command: _cli.Command) -> None:
     """Reproduces as the flags say."""
     config = command.config()
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}_paper"
     if not config.data.name:
-        cli.require_files(config.data.path, config.data["items"])
+        _cli.require_files(config.data.path, config.data["items"])
 
     runtime.configure()
 
@@ -42,7 +42,7 @@ def main(options: Any, command: cli.Command) -> None:
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__, takes_config=True)
+    command = _cli.Command(__doc__, takes_config=True)
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string(
         "workdir", "", "A folder or bucket for the results. Default: runs/CONFIG_paper.", **own

@@ -14,7 +14,7 @@ lazy from compression import zstd
 
 import platformdirs
 
-from cascade_jax import files
+from cascade_jax import _files
 from cascade_jax.errors import UserError
 
 _WORTH_CACHING = 0.05  # Seconds of compiling.
@@ -47,7 +47,7 @@ def _set_default(name: str, value: object, unset: object) -> str:
 
 @functools.cache
 def _seal_at_exit(folder: str) -> None:
-    if folder and files.is_local(folder):
+    if folder and _files.is_local(folder):
         atexit.register(_seal, pathlib.Path(folder), time.time() - 2)  # File times are coarse.
 
 
@@ -64,7 +64,7 @@ def _seal(folder: pathlib.Path, since: float) -> None:
                 if head.startswith(_ZSTD) and not head[-1] & _HAS_CHECKSUM:
                     program = zstd.decompress(entry.read_bytes())
                     checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
-                    files.write_bytes(entry, zstd.compress(program, options=checked))
+                    _files.write_bytes(entry, zstd.compress(program, options=checked))
 
 
 def drop_damaged(folder: str, program: str) -> None:

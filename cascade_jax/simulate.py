@@ -13,10 +13,11 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
+from cascade_jax import _cli
 from cascade_jax.errors import UserError
-lazy from cascade_jax import outputs
-lazy from cascade_jax.data import daily_simulator, simulator, units
+lazy from cascade_jax.data.simulation import daily_simulator, simulator
+lazy from cascade_jax.data.tabular import units
+lazy from cascade_jax.reporting import outputs
 
 
 def main(options: Any) -> None:
@@ -52,7 +53,7 @@ def _videos(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__)
+    command = _cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("output", "A .csv, .tsv, .parquet or .xlsx file to write.")
     flags.DEFINE_integer("seed", 0, "The demo trains on 0; any other gives new cascades.", 0, **own)

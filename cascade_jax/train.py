@@ -13,16 +13,17 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
+from cascade_jax import _cli
 from cascade_jax.errors import UserError
-lazy from cascade_jax import experiment, runtime, sweep
+lazy from cascade_jax import runtime
 lazy from cascade_jax.daily import scores as daily
-lazy from cascade_jax.data.tables import MissingColumn
-lazy from cascade_jax.evaluation import tables as cascades
+lazy from cascade_jax.data.tabular.tables import MissingColumn
 lazy from cascade_jax.models.registry import DAILY_MODELS
+lazy from cascade_jax.pipeline import experiment, sweep
+lazy from cascade_jax.reporting import tables as cascades
+lazy from cascade_jax.storage.workdir import Workdir
 lazy from cascade_jax.training import hosts
 lazy from cascade_jax.training.preemption import Stop
-lazy from cascade_jax.workdir import Workdir
 
 _KINDS = {
     False: "This model is for events; daily views take --config=views and its models.",
@@ -30,14 +31,14 @@ _KINDS = {
 }
 
 
-@cli.without_sklearn()
+@_cli.without_sklearn()
 def main(options: Any, config: Any) -> None:
     """Trains as the flags say."""
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}"
     if not options.sweep:
         Workdir(workdir).check_owner(config)
         if not config.data.name:
-            cli.require_files(config.data.path, config.data["items"], config.data.tweets)
+            _cli.require_files(config.data.path, config.data["items"], config.data.tweets)
 
     runtime.configure()
     stop = Stop()
@@ -62,7 +63,7 @@ def _train(config: Any, workdir: str, sweeps: list[str], stop: Stop) -> None:
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__, takes_config=True)
+    command = _cli.Command(__doc__, takes_config=True)
     own: dict[str, Any] = {"flag_values": command.flags}
     flags.DEFINE_string(
         "workdir", "", "A folder or bucket for the results. Default: runs/CONFIG.", **own

@@ -10,22 +10,23 @@ from typing import Any
 
 from absl import flags
 
-from cascade_jax import cli
+from cascade_jax import _cli
 from cascade_jax.errors import UserError
-lazy from cascade_jax import outputs, provenance, runtime
-lazy from cascade_jax.daily import whatif
+lazy from cascade_jax import runtime
 lazy from cascade_jax.daily.trained import TrainedDaily
 lazy from cascade_jax.models.registry import DAILY_MODELS
-lazy from cascade_jax.workdir import Workdir
+lazy from cascade_jax.pipeline import provenance, whatif
+lazy from cascade_jax.reporting import outputs
+lazy from cascade_jax.storage.workdir import Workdir
 
 
-@cli.without_sklearn()
+@_cli.without_sklearn()
 def main(options: Any) -> None:
     """Answers as the flags say."""
-    workdir, fields = Workdir(options.workdir), cli.reading_fields(options)
+    workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
     config, _ = workdir.read_config()
     sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
-    cli.require_files(*sources)
+    _cli.require_files(*sources)
 
     names = ("measure", "days", "dose", "day", "baseline", "simulations")
     question = whatif.WhatIf(**{name: options[name].value for name in names})
@@ -54,7 +55,7 @@ def main(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    command = cli.Command(__doc__)
+    command = _cli.Command(__doc__)
     own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("workdir", "The folder of a trained model.")
     command.define_required(

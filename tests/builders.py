@@ -8,8 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from cascade_jax import settings
-from cascade_jax.data import arrow
 from cascade_jax.data.events import Events, observe, offsets_of
+from cascade_jax.data.tabular import arrow
 
 # 140 training cascades: eight full batches and a short one.
 TINY = {

@@ -3,7 +3,7 @@
 import functools
 
 import cascade_jax
-from cascade_jax.data import daily_simulator
+from cascade_jax.data.simulation import daily_simulator
 
 WINDOW, HORIZON = 14, 21
 QUICK = {"train.max_epochs": 1, "model.trees": False}

@@ -6,7 +6,7 @@ import pandas as pd
 from builders import TINY
 
 import cascade_jax
-from cascade_jax.data import simulator
+from cascade_jax.data.simulation import simulator
 
 NOW = pd.Timestamp("2024-01-28T18:00:00Z")  # While the cascades of `today` are under way.
 QUICK = {name: value for name, value in TINY.items() if name != "model.name"}

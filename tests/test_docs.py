@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from cascade_jax import cli, defaults, settings
+from cascade_jax import _cli, defaults, settings
 from cascade_jax.__main__ import COMMANDS
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
 
@@ -41,7 +41,7 @@ def flags():
     """The names of each command's flags."""
     found = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cli.Command, "run", lambda self, main: found.append({"help", *self.flags}))
+        patch.setattr(_cli.Command, "run", lambda self, main: found.append({"help", *self.flags}))
         for name in COMMANDS:
             runpy.run_path(str(ROOT / f"cascade_jax/{name}.py"), run_name="__main__")
     return dict(zip(COMMANDS, found, strict=True))

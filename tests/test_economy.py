@@ -10,7 +10,7 @@ import pytest
 from daily_builders import HORIZON, WINDOW, tables
 
 import cascade_jax
-from cascade_jax import threads
+from cascade_jax import _threads
 
 STORED = pathlib.Path(__file__).parent / "format_1"
 
@@ -58,8 +58,8 @@ def test_threads_keep_to_the_cores_that_the_process_may_use():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})
     try:
-        assert threads.cores() == 1
-        found = threads.each(lambda x: (x * x, threading.get_ident()), range(50))
+        assert _threads.cores() == 1
+        found = _threads.each(lambda x: (x * x, threading.get_ident()), range(50))
     finally:
         os.sched_setaffinity(0, allowed)
     assert [square for square, _ in found] == [x * x for x in range(50)]
@@ -68,7 +68,7 @@ def test_threads_keep_to_the_cores_that_the_process_may_use():
 
 def test_background_work_holds_up_nobody():
     go = threading.Event()
-    future = threads.in_background(go.wait, 60)
+    future = _threads.in_background(go.wait, 60)
     assert not future.done()
     go.set()
     assert future.result() is True

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax import fitted, provenance
+from cascade_jax import fitted
 from cascade_jax.cascades import forecasting, inputs
 from cascade_jax.cascades.trained import Learnt, Trained
-from cascade_jax.data import dataset, reading, recording
-from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.data import dataset
+from cascade_jax.data.events import Cascades, Events, observe, reading, recording
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.scored import Scored
 from cascade_jax.evaluation.threshold import Threshold
-from cascade_jax.workdir import Workdir
+from cascade_jax.pipeline import provenance
+from cascade_jax.storage.workdir import Workdir
 
 logger = logging.getLogger("cascade_jax")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from cascade_jax import settings, threads
+from cascade_jax import _threads, settings
 from cascade_jax.cascades.trained import Learnt, Trained
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation import metrics
@@ -33,7 +33,7 @@ def fit_and_score(
     """
     name, test, known = config.model.name, dataset.test, dict(baselines or {})
     missing = [x for x in BASELINES if x != name and x not in known]
-    pending = threads.in_background(  # While the model's steps are being compiled.
+    pending = _threads.in_background(  # While the model's steps are being compiled.
         lambda: {x: model_class(x).fit(config, dataset, run) for x in missing}
     )
     fit = model_class(name).fit(config, dataset, run)

@@ -8,11 +8,11 @@ lazy import pandas as pd
 
 from cascade_jax.cascades import assessment, forecasting
 from cascade_jax.cascades.trained import Trained
-from cascade_jax.data import reading
+from cascade_jax.data.events import reading
 from cascade_jax.evaluation.metrics import COVERAGE
 from cascade_jax.fitted import Fitted, as_text, check_report, given, write_report
-from cascade_jax.question import Question
-lazy from cascade_jax.evaluation.report import render
+from cascade_jax.pipeline.question import Question
+lazy from cascade_jax.reporting.report import render
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

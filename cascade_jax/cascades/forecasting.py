@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from cascade_jax.cascades import inputs
 from cascade_jax.cascades.trained import Trained
-from cascade_jax.data import arrow, counting, dataset, reading, recording, units
-from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.data import dataset
+from cascade_jax.data.events import Cascades, Events, counting, observe, reading, recording
+from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models.registry import AnyAge, Explaining
-from cascade_jax.question import Question
+from cascade_jax.pipeline.question import Question
 
 STATUSES = ("open", "complete", "too_young", "no_root")
 _DECIMALS = 4

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from cascade_jax.cascades.trained import Trained
-from cascade_jax.data import dataset, event_table, reading, recording, units
-from cascade_jax.data.events import Events
+from cascade_jax.data import dataset
+from cascade_jax.data.events import Events, event_table, reading, recording
+from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 
 

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from ml_collections import ConfigDict
 
-from cascade_jax.data import arrow, names, recording, units
+from cascade_jax.data import names
 from cascade_jax.data.dataset import Dataset
-from cascade_jax.data.events import Cascades, growth_between
+from cascade_jax.data.events import Cascades, growth_between, recording
+from cascade_jax.data.tabular import arrow, units
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models.registry import Fit, Model, model_class
-from cascade_jax.workdir import Workdir
+from cascade_jax.storage.workdir import Workdir
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from cascade_jax.cascades.forecasting import STATUSES, Forecast
-from cascade_jax.data import arrow, units
-from cascade_jax.data.sources import printable
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.question import Question
+from cascade_jax.data.tabular import arrow, units
+from cascade_jax.data.tabular.sources import printable
+from cascade_jax.pipeline.question import Question
+from cascade_jax.reporting.tables import format_table
 
 _REACHED = 3  # Rows for cascades past the threshold, which would push out those still in question.
 _WHY_BLANK = {

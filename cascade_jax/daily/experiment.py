@@ -13,8 +13,8 @@ from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
-from cascade_jax.volume.interface import DailyFit, DailyModel, daily_class
-from cascade_jax.workdir import Workdir
+from cascade_jax.models.daily.interface import DailyFit, DailyModel, daily_class
+from cascade_jax.storage.workdir import Workdir
 lazy from cascade_jax.training.loop import Run
 
 BASELINES = ("last_week", "ridge")

@@ -8,19 +8,22 @@ import numpy as np
 from etils import epath
 lazy import pandas as pd
 
-from cascade_jax import fitted, outputs, provenance
+from cascade_jax import fitted
 from cascade_jax.daily import forecasting, scores
 from cascade_jax.daily.inputs import read_new
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import daily_dataset, reading
+from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series
+from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import load_dataset
-from cascade_jax.data.daily_windows import Windows
+from cascade_jax.data.events import reading
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import COVERAGE
-from cascade_jax.question import Question
-lazy from cascade_jax.daily import whatif
-lazy from cascade_jax.daily.report import render
+from cascade_jax.pipeline import provenance
+from cascade_jax.pipeline.question import Question
+from cascade_jax.reporting import outputs
+lazy from cascade_jax.pipeline import whatif
+lazy from cascade_jax.reporting.daily_report import render
 
 logger = logging.getLogger("cascade_jax")
 

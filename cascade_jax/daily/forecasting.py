@@ -10,15 +10,18 @@ import pyarrow as pa
 
 from cascade_jax.daily import inputs
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import arrow, daily_cells, daily_dataset, reading
+from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series
-from cascade_jax.data.daily_table import counted, name_some
-from cascade_jax.data.daily_windows import Known, Windows, cut
-from cascade_jax.data.sources import Column, printable
+from cascade_jax.data.daily import cells as daily_cells
+from cascade_jax.data.daily.table import counted, name_some
+from cascade_jax.data.daily.windows import Known, Windows, cut
+from cascade_jax.data.events import reading
+from cascade_jax.data.tabular import arrow
+from cascade_jax.data.tabular.sources import Column, printable
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.tables import format_table
-from cascade_jax.question import Question
-from cascade_jax.volume.interface import Measuring
+from cascade_jax.models.daily.interface import Measuring
+from cascade_jax.pipeline.question import Question
+from cascade_jax.reporting.tables import format_table
 
 LATEST = "latest"
 

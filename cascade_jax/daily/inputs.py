@@ -8,19 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data import (
-    daily_reading,
-    daily_sides,
-    daily_table,
-    event_table,
-    names,
-    reading,
-    tables,
-)
-from cascade_jax.data.daily import Items, Series, Tweets
-from cascade_jax.data.daily_cells import Cells
+from cascade_jax.data import names
+from cascade_jax.data.daily import Items, Series, Tweets, sides
+from cascade_jax.data.daily import reading as daily_reading
+from cascade_jax.data.daily import table as daily_table
+from cascade_jax.data.daily.cells import Cells
+from cascade_jax.data.events import event_table, reading
+from cascade_jax.data.tabular import tables
 from cascade_jax.errors import UserError
-from cascade_jax.volume.groups import sharing_of
+from cascade_jax.models.daily.groups import sharing_of
 
 logger = logging.getLogger("cascade_jax")
 
@@ -65,7 +61,7 @@ def read_plan(trained: TrainedDaily, promotion: Any, series: Series, **fields: A
         if (table := reading.resolve(source)) is None:
             continue
         unit, ahead = _unit(trained, fields), trained.span[1]
-        read = daily_sides.read_promotion(table, columns, series, unit, ahead)
+        read = sides.read_promotion(table, columns, series, unit, ahead)
         name = "tweets" if isinstance(read, Tweets) else "shares"
         if getattr(plan, name) is not None:
             raise UserError(f"Two plans give {name}. Put them in one table.")

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cascade_jax.daily.trained import TrainedDaily
-from cascade_jax.data.daily_windows import Known, Windows
+from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.evaluation.tables import format_table
+from cascade_jax.reporting.tables import format_table
 
 SETTINGS = {"past": "From the past alone", "promoted": "With future promotion given"}
 FEW_TO_RANK = 20

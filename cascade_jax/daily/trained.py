@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 from ml_collections import ConfigDict
 
-from cascade_jax import provenance
-from cascade_jax.data import arrow, daily_dataset, names
+from cascade_jax.data import daily_dataset, names
 from cascade_jax.data.daily import Items, Series, Tweets
+from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset, load_dataset
-from cascade_jax.data.daily_windows import Known, Windows
+from cascade_jax.data.tabular import arrow
 from cascade_jax.evaluation.calibration import Calibration
-from cascade_jax.volume.interface import DailyFit, DailyModel, daily_class
-from cascade_jax.workdir import Workdir
+from cascade_jax.models.daily.interface import DailyFit, DailyModel, daily_class
+from cascade_jax.pipeline import provenance
+from cascade_jax.storage.workdir import Workdir
 
 SAMPLE_ITEMS = 200
 _MOST_TO_CALIBRATE = 4000

@@ -7,12 +7,15 @@ import logging
 
 import numpy as np
 import pyarrow.compute as pc
+from etils import epath
 lazy from ml_collections import ConfigDict
 
-from cascade_jax.data import arrow, daily_reading, dataset, splits, units
-from cascade_jax.data.daily import Series
-from cascade_jax.data.daily_windows import Windows, cut
+from cascade_jax.data import dataset, named, splits
+from cascade_jax.data.daily import Series, reading
+from cascade_jax.data.daily.windows import Windows, cut
 from cascade_jax.data.events import ranges
+from cascade_jax.data.simulation import daily_simulator
+from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
 
 MAX_HORIZON = 1000
@@ -143,7 +146,33 @@ def selection_summary(count: int, removed: dict[str, int]) -> str:
 def load_dataset(config: ConfigDict) -> DailyDataset:
     """Reads, cuts and splits the series that `config.data` names."""
     check_settings(config.data)
-    return make_dataset(daily_reading.load_series(config.data), config)
+    return make_dataset(load_series(config.data), config)
+
+
+def load_series(data: ConfigDict) -> Series:
+    """Reads the series that the `data` block of a config names."""
+    reading.refuse_end(data.end)
+    if data.name == "simulated":
+        videos = data.videos.to_dict()
+        return daily_simulator.simulate(items=videos.pop("count"), **videos)
+    if data.name not in ("", "active"):
+        raise UserError(
+            f"{data.name!r} is no set of daily series. For data.name use active or simulated, or "
+            "leave it empty and set data.path."
+        )
+    fields = {name: data[name] for name in ("columns", "items", "tweets", "time_unit")}
+    return reading.read_series(data.path or (_find_active() if data.name else ""), **fields)
+
+
+def _find_active() -> epath.Path:
+    folders = [root / "active" for root in named.roots()]
+    if found := next((x for x in folders if "views" in reading.tables_in(x)), None):
+        return found
+    raise UserError(
+        f"The ACTIVE data set is not in {folders[0]}, and it cannot be downloaded for you. Put "
+        "views.csv.gz, shares.csv.gz and videos.csv.gz there, as docs/formats.md describes. To "
+        "try the project on simulated data instead, use --config=videos."
+    )
 
 
 def make_dataset(series: Series, config: ConfigDict) -> DailyDataset:

@@ -11,20 +11,19 @@ import numpy as np
 import pyarrow.compute as pc
 lazy from ml_collections import ConfigDict
 
-from cascade_jax.data import (
-    arrow,
+from cascade_jax.data import hepph, named, splits
+from cascade_jax.data.events import (
+    Cascades,
+    Events,
     global_graph,
-    hepph,
-    named,
+    observe,
     publication,
     reading,
     recording,
-    simulator,
-    splits,
-    units,
 )
-from cascade_jax.data.events import Cascades, Events, observe
-from cascade_jax.data.global_graph import GlobalGraph
+from cascade_jax.data.events.global_graph import GlobalGraph
+from cascade_jax.data.simulation import simulator
+from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
 
 FEW_TO_VALIDATE = 30

@@ -13,9 +13,10 @@ from etils import epath
 from pyarrow import csv
 lazy import pooch
 
-from cascade_jax import files
-from cascade_jax.data import arrow, citations, counting, named, sources, units
-from cascade_jax.data.events import Events
+from cascade_jax import _files
+from cascade_jax.data import named
+from cascade_jax.data.events import Events, citations, counting
+from cascade_jax.data.tabular import arrow, sources, units
 from cascade_jax.errors import UserError
 
 URL = "https://snap.stanford.edu/data/"
@@ -96,7 +97,7 @@ def _advice(folder: epath.Path) -> str:
 def _download(folder: epath.Path, name: str, manual_folder: epath.Path) -> None:
     logger.info("Downloading %s%s to %s", URL, name, folder)
     try:
-        with files.write_atomically(folder / name) as temporary:
+        with _files.write_atomically(folder / name) as temporary:
             pooch.HTTPDownloader(timeout=20)(URL + name, str(temporary), None)
             if (num_rows := len(_parse(temporary, name)[0])) != NUM_ROWS[name]:
                 raise OSError(f"it has {num_rows:,} rows, not {NUM_ROWS[name]:,}")

@@ -6,7 +6,8 @@ import os
 import platformdirs
 from etils import epath
 
-from cascade_jax.data import lines, sources
+from cascade_jax.data.events import lines
+from cascade_jax.data.tabular import sources
 from cascade_jax.errors import UserError
 
 _CASFLOW = "the download that https://github.com/Xovee/casflow links under Datasets"

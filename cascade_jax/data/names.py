@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data import arrow
+from cascade_jax.data.tabular import arrow
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax.data import units
 from cascade_jax.data.events import Cascades, Events
+from cascade_jax.data.tabular import units
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.evaluation.likelihood import HeldOut

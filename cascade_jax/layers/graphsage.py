@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 
-from cascade_jax.data.batching import Packing
 from cascade_jax.data.events import NO_PARENT
+from cascade_jax.training.batching import Packing
 
 
 def pack_graphs(packing: Packing, parent: np.ndarray) -> tuple[jraph.GraphsTuple, np.ndarray]:

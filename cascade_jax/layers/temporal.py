@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import xla_metadata_call
 
-from cascade_jax.data.batching import Packing
 from cascade_jax.layers.graphsage import take_rows
+from cascade_jax.training.batching import Packing
 
 # Counted from 1: 1 to 10, 20 to 100, 200 to 1000.
 POSITIONS = np.unique(np.outer([1, 10, 100], np.arange(1, 11)))

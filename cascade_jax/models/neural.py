@@ -13,15 +13,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from cascade_jax import settings
-from cascade_jax.data import vocabulary
-from cascade_jax.data.batching import EMPTY
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.data.names import Names
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models import vocabulary
 from cascade_jax.models.registry import Fit
 from cascade_jax.training import dispatch, loop
+from cascade_jax.training.batching import EMPTY
 from cascade_jax.training.initial import Draw, initial_params
 from cascade_jax.training.interface import Weights
 

@@ -17,29 +17,29 @@ lazy from cascade_jax.training.loop import Run
 
 # Named, not imported, so that a command loads only the libraries that its model needs.
 MODELS = {
-    "forecaster": "models.forecaster:Forecaster",
+    "forecaster": "models.forecaster.model:Forecaster",
     "sage_lstm": "models.paper:PaperModel",
     "vgraph": "models.paper:PaperModel",
     "vgraph_mean": "models.paper:PaperModel",
     "vtemporal": "models.paper:PaperModel",
-    "deepcas": "models.deepcas:DeepCasModel",
-    "deephawkes": "models.deephawkes:DeepHawkesModel",
-    "cascn": "models.cascn:CasCnModel",
-    "hawkes": "models.hawkes:HawkesModel",
-    "hawkesn": "models.hawkes:HawkesNModel",
-    "rpp": "models.rpp:RppModel",
-    "features": "models.feature_driven:FeatureDriven",
-    "hybrid": "models.feature_driven:Hybrid",
-    "trees": "models.trees:Trees",
-    "constant": "models.constant:Constant",
+    "deepcas": "models.baselines.deepcas:DeepCasModel",
+    "deephawkes": "models.baselines.deephawkes:DeepHawkesModel",
+    "cascn": "models.baselines.cascn:CasCnModel",
+    "hawkes": "models.point_process.hawkes:HawkesModel",
+    "hawkesn": "models.point_process.hawkes:HawkesNModel",
+    "rpp": "models.point_process.rpp:RppModel",
+    "features": "models.point_process.feature_driven:FeatureDriven",
+    "hybrid": "models.point_process.feature_driven:Hybrid",
+    "trees": "models.baselines.trees:Trees",
+    "constant": "models.baselines.constant:Constant",
 }
 # Those for daily series, which meet `volume.interface.DailyModel`.
 DAILY_MODELS = {
-    "rnn_mas": "volume.rnn_mas:RnnMas",
-    "hip": "volume.hip:Hip",
-    "gboost": "volume.gboost:GBoost",
-    "ridge": "volume.ridge:Ridge",
-    "last_week": "volume.last_week:LastWeek",
+    "rnn_mas": "models.daily.rnn_mas.model:RnnMas",
+    "hip": "models.daily.hip.model:Hip",
+    "gboost": "models.daily.gboost:GBoost",
+    "ridge": "models.daily.ridge:Ridge",
+    "last_week": "models.daily.last_week:LastWeek",
 }
 
 

@@ -16,8 +16,8 @@ from ml_collections import ConfigDict
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.paper import PaperModel
+from cascade_jax.models.paper.network import SageLstm
 from cascade_jax.models.registry import model_class
-from cascade_jax.models.sage_lstm import SageLstm
 from cascade_jax.reference.convert import from_state_dict, to_state_dict
 from cascade_jax.reference.training import Tuning, TwinTrainer
 from cascade_jax.training import loop, steps

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from ml_collections import ConfigDict
 
-from cascade_jax.data import batching, vocabulary
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models import vocabulary
 from cascade_jax.reference.twin import Twin, TwinBatch, collate
+from cascade_jax.training import batching
 from cascade_jax.training.history import History, segments
 
 

@@ -8,10 +8,10 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cascade_jax.data import units
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
-from cascade_jax.evaluation.drawing import (
+from cascade_jax.data.tabular import units
+from cascade_jax.reporting.drawing import (
     BASELINE_COLOURS,
     FAINT,
     OURS,

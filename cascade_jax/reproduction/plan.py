@@ -7,11 +7,12 @@ from typing import Any, Self
 
 from ml_collections import ConfigDict
 
-from cascade_jax import settings, sweep
+from cascade_jax import settings
 from cascade_jax.cascades.experiment import BASELINES
 from cascade_jax.data import dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.registry import DAILY_MODELS, model_class
+from cascade_jax.pipeline import sweep
 from cascade_jax.reproduction import published
 from cascade_jax.reproduction.published import Published
 

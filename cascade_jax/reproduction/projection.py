@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 lazy from sklearn.manifold import TSNE
 
-from cascade_jax import archive, threads
+from cascade_jax import _threads
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.models.paper import PaperModel
-from cascade_jax.models.sage_lstm import SageLstm
+from cascade_jax.models.paper.network import SageLstm
+from cascade_jax.storage import archive
+from cascade_jax.storage.workdir import Workdir
 from cascade_jax.training import dispatch
 from cascade_jax.training.interface import Network
-from cascade_jax.workdir import Workdir
 
 LAYERS = ("h_g", "h_t")
 _MAX_POINTS = 2000
@@ -61,7 +62,7 @@ def _kept_or_fitted(workdir: Workdir, vectors: list[np.ndarray]) -> list[np.ndar
         kept = archive.read(path)
         if all(map(np.array_equal, kept["vectors"], vectors, strict=True)):
             return kept["points"]
-    points = threads.each(_tsne, vectors)
+    points = _threads.each(_tsne, vectors)
     archive.write(path, {"vectors": vectors, "points": points})
     return points
 

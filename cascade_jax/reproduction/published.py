@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from ml_collections import ConfigDict
 
 from cascade_jax import settings
-from cascade_jax.data import units
 from cascade_jax.data.events import Events
+from cascade_jax.data.tabular import units
 
 # These say where the data is, or how it is looked at, and not which protocol it follows.
 _FREE_FIELDS = ("path", "window", "global_graph", "simulation")

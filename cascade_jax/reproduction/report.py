@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cascade_jax import defaults, settings
-from cascade_jax.evaluation import page
-from cascade_jax.evaluation.tables import format_table
+from cascade_jax.reporting import page
+from cascade_jax.reporting.tables import format_table
 from cascade_jax.reproduction.claims import CLAIMS
 from cascade_jax.reproduction.figures import LARGE
 from cascade_jax.reproduction.plan import Plan

@@ -12,12 +12,14 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax import archive, experiment, settings, sweep
+from cascade_jax import settings
 from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset, load_dataset, make_dataset
 from cascade_jax.errors import UserError
+from cascade_jax.pipeline import experiment, sweep
 from cascade_jax.reproduction.plan import MAIN, Plan, Trial
-from cascade_jax.workdir import Workdir
+from cascade_jax.storage import archive
+from cascade_jax.storage.workdir import Workdir
 
 # Written last, so it marks a run as finished. It holds the run's settings and its test forecasts.
 _OUTCOME = "outcome.npz"

@@ -6,14 +6,15 @@ import pandas as pd
 from etils import epath
 from matplotlib.figure import Figure
 
-from cascade_jax import files, outputs
+from cascade_jax import _files
 from cascade_jax.cascades.experiment import BASELINES
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.drawing import as_image
+from cascade_jax.reporting import outputs
+from cascade_jax.reporting.drawing import as_image
 from cascade_jax.reproduction import claims, figures, projection, report, results
 from cascade_jax.reproduction.plan import MAIN, VARIANTS, Plan, Trial
 from cascade_jax.reproduction.runs import Runs
-from cascade_jax.workdir import Workdir
+from cascade_jax.storage.workdir import Workdir
 
 _PAGE = "report.html"
 _TABLES = {
@@ -96,15 +97,15 @@ def _write(
     folder: epath.Path, tables: dict[str, pd.DataFrame], drawn: dict[str, Figure], page: str
 ) -> None:
     """Writes the results, and removes those that an earlier plan left and this one lacks."""
-    files.write_bytes(folder / _PAGE, page.encode())  # First: it marks the rest as ours.
+    _files.write_bytes(folder / _PAGE, page.encode())  # First: it marks the rest as ours.
     for name, place in _TABLES.items():
         if name in tables:
-            with files.writing(folder / place) as temporary:
+            with _files.writing(folder / place) as temporary:
                 outputs.dump_table(tables[name], temporary, ".csv")
         else:
             (folder / place).unlink(missing_ok=True)
     for name, place in _FIGURES.items():
         if name in drawn:
-            files.write_bytes(folder / place, as_image(drawn[name], "pdf"))
+            _files.write_bytes(folder / place, as_image(drawn[name], "pdf"))
         else:
             (folder / place).unlink(missing_ok=True)

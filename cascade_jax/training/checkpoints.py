@@ -22,9 +22,9 @@ import jax
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
-from cascade_jax import checksums, files
+from cascade_jax import _files
 from cascade_jax.errors import UserError, is_out_of_memory
-from cascade_jax.training import hosts
+from cascade_jax.training import checksums, hosts
 from cascade_jax.training.history import History
 
 # Orbax numbers its operations process-wide, so saves from two threads get in each other's way.
@@ -39,7 +39,7 @@ logger = logging.getLogger("cascade_jax")
 @contextlib.contextmanager
 def _plainly_named(folder: epath.Path) -> Iterator[epath.Path]:
     """Orbax reads `[`, `*` and `?` in a path as a pattern, and then saves what it cannot load."""
-    if not files.is_local(folder) or glob.escape(str(folder)) == str(folder):
+    if not _files.is_local(folder) or glob.escape(str(folder)) == str(folder):
         yield folder
         return
     folder.mkdir(parents=True, exist_ok=True)
@@ -99,7 +99,7 @@ def _write(folder: epath.Path, arrays: Any, history: History) -> None:
             raise
         shutil.rmtree(folder / f"{history.step}.orbax-checkpoint-tmp", ignore_errors=True)
         reason = os.strerror(int(code[1])) if code else getattr(error, "strerror", None) or error
-        raise files.cannot_write(folder / str(history.step), reason) from None
+        raise _files.cannot_write(folder / str(history.step), reason) from None
 
 
 def restore(folder: epath.Path, like: Any) -> tuple[Any, History] | None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from cascade_jax import threads
-from cascade_jax.data import batching
+from cascade_jax import _threads
+from cascade_jax.training import batching
 from cascade_jax.training.interface import Batch, Examples, Network, Weights
 from cascade_jax.training.steps import Devices, predict_program, replicate
 
@@ -95,5 +95,5 @@ def predict(
 
     # A dispatch keeps about one core busy. Several devices must meet their collectives in order.
     runs = schedule.runs(devices, 16 * max_nodes)
-    by_slot = np.concatenate(threads.each(run_one, runs, most=8 if len(devices) == 1 else 1))
+    by_slot = np.concatenate(_threads.each(run_one, runs, most=8 if len(devices) == 1 else 1))
     return by_slot[plan != batching.EMPTY]

@@ -16,7 +16,7 @@ import numpy as np
 import numpy.typing as npt
 from jax.experimental import multihost_utils
 
-from cascade_jax import threads
+from cascade_jax import _threads
 from cascade_jax.errors import UserError
 
 # Told by its spelling: Debian and Ubuntu also resolve a host's own name to 127.0.1.1.
@@ -49,7 +49,7 @@ def join(coordinator: str, num_processes: int | None, process_id: int | None) ->
     # Only the leader writes the cache. If it alone finds a program there, the others wait in vain
     # for its share of the GPU autotuning.
     jax.config.update("jax_enable_compilation_cache", False)
-    threads.in_background(connect).result()  # Leaves this thread free to answer Ctrl-C.
+    _threads.in_background(connect).result()  # Leaves this thread free to answer Ctrl-C.
     if not is_leader():
         logging.getLogger("cascade_jax").setLevel(logging.ERROR)
 

@@ -12,9 +12,8 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from cascade_jax.data import batching
 from cascade_jax.errors import UserError
-from cascade_jax.training import dispatch, preemption
+from cascade_jax.training import batching, dispatch, preemption
 from cascade_jax.training.history import History, segments
 from cascade_jax.training.interface import Examples, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 
-from cascade_jax import terminal
+from cascade_jax import _terminal
 from cascade_jax.errors import Interrupted
 from cascade_jax.training import hosts
 
@@ -23,9 +23,9 @@ class Stop:
             self.signal_number = number
             if number == signal.SIGINT:
                 signal.signal(number, signal.SIG_DFL)
-                terminal.say_now(_PATIENCE)
+                _terminal.say_now(_PATIENCE)
 
-        return terminal.on_signals(request)
+        return _terminal.on_signals(request)
 
     def agree(self, save: bool = False) -> tuple[Interrupted | None, bool]:
         """The error to raise if any process was asked to stop, and whether any wants to `save`.

@@ -1,0 +1,210 @@
+"""The columnar containers of daily data: all that was recorded about each item."""
+
+import dataclasses
+import functools
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from cascade_jax.data.events import ANONYMOUS, offsets_of, ranges
+from cascade_jax.data.tabular import arrow, units
+
+
+def blank_texts(count: int) -> pa.Array:
+    """[count] empty strings."""
+    return arrow.take(arrow.from_texts([""]), np.zeros(count, np.int64))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Tweets:
+    """Single tweets about some rows (items, or windows of them), as flat columns.
+
+    Attributes:
+        offsets: [rows + 1] int64; row i owns tweets `offsets[i]:offsets[i + 1]`, in order of time.
+        time: [tweets] float64 days since its row's first day began; never negative.
+        followers: [tweets] float32, NaN where unknown.
+        user: [tweets] int32 index into `users`, or ANONYMOUS.
+        users: [users] text.
+    """
+
+    offsets: np.ndarray
+    time: np.ndarray
+    followers: np.ndarray
+    user: np.ndarray
+    users: pa.Array
+
+    @classmethod
+    def of(
+        cls,
+        num_rows: int,
+        row: np.ndarray,
+        time: np.ndarray,
+        followers: np.ndarray,
+        user: np.ndarray | None = None,
+        users: pa.Array | None = None,
+    ) -> Self:
+        """Sorts columns [tweets] that are in any order."""
+        order = np.lexsort([followers, time, row])
+        return cls(
+            offsets=offsets_of(np.bincount(row, minlength=num_rows)),
+            time=time[order].astype(np.float64),
+            followers=followers[order].astype(np.float32),
+            user=(np.full(len(row), ANONYMOUS) if user is None else user[order]).astype(np.int32),
+            users=blank_texts(0) if users is None else users,
+        )
+
+    @classmethod
+    def none(cls, num_rows: int) -> Self:
+        """No tweets about any row."""
+        return cls.of(num_rows, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """[rows] number of tweets."""
+        return np.diff(self.offsets)
+
+    @property
+    def row(self) -> np.ndarray:
+        """[tweets] the row that each belongs to."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def take(
+        self, rows: np.ndarray, first: float | np.ndarray = 0.0, days: float | np.ndarray = np.inf
+    ) -> Tweets:
+        """The tweets of rows [rows] in the `days` from `first` (whole; or [rows]), timed anew."""
+        first = np.broadcast_to(first, len(rows))
+        span = np.floor(self.time.max(initial=0)) + 2
+        keys = self.row * span + np.floor(self.time)  # Sorted, so that a search finds each range.
+        low, high = (
+            np.searchsorted(keys, rows * span + np.clip(edge, 0, span - 1))
+            for edge in (first, first + days)
+        )
+        kept = ranges(low, high - low)
+        return Tweets(
+            offsets=offsets_of(high - low),
+            time=self.time[kept] - np.repeat(first, high - low),
+            followers=self.followers[kept],
+            user=self.user[kept],
+            users=self.users,
+        )
+
+    def plus(self, other: Tweets, delay: float = 0.0) -> Tweets:
+        """Adds those of `other`, about the same rows, `delay` days later. Users are lost."""
+        pairs = [(self.row, other.row), (self.time, other.time + delay)]
+        row, time, followers = map(np.concatenate, [*pairs, (self.followers, other.followers)])
+        return Tweets.of(len(self.sizes), row, time, followers)
+
+    def by_day(self, days: int, weights: np.ndarray | None = None) -> np.ndarray:
+        """[rows, days] float64 count of each day's tweets, or sum of their `weights` [tweets]."""
+        inside, num_rows = self.time < days, len(self.sizes)
+        cell = self.row[inside] * days + self.time[inside].astype(np.int64)
+        totals = np.bincount(cell, None if weights is None else weights[inside], num_rows * days)
+        return totals.reshape(num_rows, days).astype(np.float64)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Items:
+    """What is known of items before their first day.
+
+    Attributes:
+        ids: [items] text.
+        channel: [items] text, empty where unknown.
+        category: [items] text, empty where unknown.
+        uploaded: [items] float64 Unix seconds, NaN where unknown.
+    """
+
+    ids: pa.Array
+    channel: pa.Array
+    category: pa.Array
+    uploaded: np.ndarray
+
+    @classmethod
+    def named(cls, ids: pa.Array) -> Self:
+        """Items of which only the ids [items] are known."""
+        blank = blank_texts(len(ids))
+        return cls(ids=ids, channel=blank, category=blank, uploaded=np.full(len(ids), np.nan))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> Items:
+        """Selects items [rows]; repeats are allowed."""
+        texts = {x: arrow.take(getattr(self, x), rows) for x in ("ids", "channel", "category")}
+        return Items(**texts, uploaded=self.uploaded[rows])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Series:
+    """Each item's days, from its first to its last on record. Days count from 0.
+
+    Attributes:
+        items: In order of first appearance.
+        offsets: [items + 1] int64; item i owns days `offsets[i]:offsets[i + 1]`.
+        views: [days] float64, NaN where a day is missing.
+        shares: Likewise, or None when the source has none.
+        tweets: A row for each item, or None when the source has none.
+        first_date: [items] float64 date of day 0, in days since 1970; NaN where unknown.
+        first_number: What the source calls day 0, where it numbers days.
+        dated: Whether the source wrote its days as dates, as outputs then do.
+    """
+
+    items: Items
+    offsets: np.ndarray
+    views: np.ndarray
+    shares: np.ndarray | None = None
+    tweets: Tweets | None = None
+    first_date: np.ndarray
+    first_number: int = 1
+    dated: bool = False
+
+    @classmethod
+    def unstarted(cls, items: Items) -> Self:
+        """Items that have no days yet."""
+        offsets, first_date = np.zeros(len(items) + 1, np.int64), items.uploaded // units.DAY
+        return cls(items=items, offsets=offsets, views=np.zeros(0), first_date=first_date)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """[items] number of days, missing ones included."""
+        return np.diff(self.offsets)
+
+    @functools.cached_property
+    def recorded(self) -> np.ndarray:
+        """[2, items] the first day that has views, and the day after the last; 0 without any."""
+        filled = np.append(np.flatnonzero(~np.isnan(self.views)), 0)
+        edges = np.searchsorted(filled[:-1], self.offsets)
+        ends = np.stack([filled[edges[:-1]], filled[edges[1:] - 1] + 1]) - self.offsets[:-1]
+        return np.where(np.diff(edges) > 0, ends, 0)
+
+    def take(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
+        """The first `lengths` [rows] days of items [rows], with the tweets of those days."""
+        kept = ranges(self.offsets[rows], lengths)
+        return dataclasses.replace(
+            self,
+            items=self.items.take(rows),
+            offsets=offsets_of(lengths),
+            views=self.views[kept],
+            shares=None if self.shares is None else self.shares[kept],
+            tweets=None if self.tweets is None else self.tweets.take(rows, 0, lengths),
+            first_date=self.first_date[rows],
+        )
+
+    def day_name(self, row: int, day: int) -> str:
+        """An item's day as its source would write it."""
+        if self.dated:
+            return str(np.datetime64(int(self.first_date[row] + day), "D"))
+        return f"day {day + self.first_number}"
+
+    def block(
+        self, values: np.ndarray, rows: np.ndarray, first: np.ndarray, days: int
+    ) -> np.ndarray:
+        """[rows, days] of `values` [days] from day `first` [rows] on; NaN where there are none."""
+        day = first[:, None] + np.arange(days)
+        inside = (day >= 0) & (day < self.lengths[rows, None])
+        found = np.full(day.shape, np.nan)
+        found[inside] = values[(self.offsets[rows, None] + day)[inside]]
+        return found

@@ -1,0 +1,229 @@
+"""A daily table as people save it, long or with a column for each day, as one list of cells."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+lazy import pandas as pd
+
+from cascade_jax.data.tabular import arrow, dates, ids, numbers, sources, tables, times, units
+from cascade_jax.data.tabular.sources import Column
+from cascade_jax.errors import UserError
+
+MAX_DAYS = 20_000  # Of one item: 54 years.
+# Our name for each column of the daily, items and tweets tables, and the others that it goes by.
+NAMES = {
+    "item": ("video_id", "video", "content", "cascade"),
+    "day": ("date",),
+    "views": (),
+    "shares": (),
+    "channel": (),
+    "category": (),
+    "start": ("uploaded", "uploaded_utc", "video publish time"),
+    "time": (),
+    "followers": (),
+    "user": (),
+    "cohort": (),
+}
+FACTS = ("channel", "category", "start")
+_ADVICE = {"item": "If all rows are one video, add that column, with the same id in each."}
+_DAY_HEADER = re.compile(
+    r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day|x)?[ _.]*(?P<day>\d{1,5}|\d{8}"  # R adds the x.
+    r"|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+    r"|(?:\d\d?\.?[ -](?P<after>[^\W\d]+)\.?|(?P<before>[^\W\d]+)\.? \d\d?,?)[ -]\d\d(?:\d\d)?"
+    r")(?:[t ]\d\d?:\d\d.*)?)",
+    re.IGNORECASE,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """One entry for each day of each item that a table states.
+
+    Attributes:
+        ids: [items] text, in order of first appearance. One empty id where there is no such column.
+        item: [cells] index into `ids`.
+        day: [cells] int64 day number as written, or if `dated` the date in days since 1970.
+        counts: `views` and `shares`, where the table has them: [cells] float64, NaN where blank.
+        place: [cells] the day as written, for messages.
+        facts: The table's `channel`, `category` and `start` columns [rows].
+        row_item: [rows] index into `ids`.
+        row: [cells] the row of `table` that states each.
+    """
+
+    ids: pa.Array
+    item: np.ndarray
+    day: np.ndarray
+    dated: bool
+    counts: dict[str, np.ndarray]
+    place: Column
+    facts: dict[str, Column]
+    row_item: np.ndarray
+    row: np.ndarray
+    table: tables.Table
+
+
+def wanted(
+    ours: Sequence[str], required: Sequence[str], renamed: Mapping[str, str], *, main: bool = False
+) -> tables.Wanted:
+    """Columns by our names. Only the `main` table must use the new names."""
+    usual = {name: (name, *NAMES[name]) for name in ours}
+    return tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=main)
+
+
+class _ByDay(tables.Wanted):
+    """Also finds the headers that name a day, as `KIND DAY POSITION`."""
+
+    def find(self, header: Sequence[str]) -> dict[str, int]:
+        found = super().find(header)
+        for i, name in enumerate(header):
+            match = _DAY_HEADER.fullmatch(name.strip())
+            if match and all(map(dates.is_month, filter(None, match.group("before", "after")))):
+                found[f"{(match['kind'] or '').lower()} {match['day']} {i}"] = i
+        return found
+
+
+def read_cells(
+    source: epath.Path | pd.DataFrame,
+    renamed: Mapping[str, str],
+    kind: str = "views",
+    *,
+    needs_item: bool = True,
+) -> Cells:
+    """Reads a table of `kind`, "views" or "shares". One of views may hold shares too."""
+    main = kind == "views"
+    kinds = ["views", "shares"] if main else [kind]
+    facts, item = FACTS if main else (), ["item"] if needs_item else []
+    required = [*item, "day", kind, *(x for x in kinds[1:] if x in renamed)]
+    long = wanted(["item", "day", *kinds, *facts], required, renamed, main=main)
+    try:
+        table = tables.read_table(source, long)
+    except tables.MissingColumn as error:
+        if (wide := _read_wide(source, renamed, main)) is None:
+            raise error from None
+        table = wide
+    else:  # With one row for each item, `date` and `views` may be its upload and its total.
+        if main and _all_differ(table.columns["item"]):
+            table = _read_wide(source, renamed, main) or table
+    table.require_rows()
+    columns = table.columns
+    if "item" in columns:
+        names, row_item = ids.read_ids(columns["item"])
+    else:
+        names, row_item = arrow.from_texts([""]), np.zeros(len(columns["day"].values), np.int32)
+    own: dict[str, Any] = {
+        "ids": names,
+        "row_item": row_item,
+        "table": table,
+        "facts": {x: columns[x] for x in facts if x in columns},
+    }
+    if "day" in columns:
+        table.report_unused(long)
+        day, dated = read_days(columns["day"], table.comma_locale)
+        counts = read_counts({x: columns[x] for x in kinds if x in columns}, table.comma_locale)
+        own |= {"item": row_item, "row": np.arange(len(day)), "place": columns["day"]}
+        cells = Cells(**own, day=day, dated=dated, counts=counts)
+    else:
+        cells = Cells(**own, **_by_day(table, row_item, kinds))
+    if len(names) > 1:  # Totals may have a row for each day. They hold as much as all the rest.
+        sums = np.bincount(cells.item, np.nan_to_num(cells.counts[kind]), len(names))
+        if sums.max() > 0.49 * sums.sum() and ids.is_total(names, int(sums.argmax())):
+            columns["item"].require(row_item != sums.argmax(), ids.TOTALS_PROBLEM)
+    return cells
+
+
+def _all_differ(column: Column) -> bool:
+    return len(pc.unique(ids.as_text(column))) == len(column.values)
+
+
+def _read_wide(
+    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], main: bool
+) -> tables.Table | None:
+    """The table, if it has `item` and columns for at least two days."""
+    own = wanted(["item", *FACTS * main], ["item"], renamed, main=main)
+    try:
+        table = tables.read_table(source, _ByDay(**vars(own)))
+    except tables.MissingColumn:
+        return None
+    return table if sum(name not in NAMES for name in table.columns) >= 2 else None
+
+
+def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str]) -> dict:
+    """The fields of `Cells` from a table with a column for each day. Blank cells are left out."""
+    headers: dict[str, dict[str, Column]] = {}
+    for name, column in table.columns.items():
+        kind, _, rest = name.partition(" ")
+        if name not in NAMES and (kind := kind or kinds[0]) in kinds:
+            text = rest.rpartition(" ")[0]
+            if headers.setdefault(kind, {}).setdefault(text, column) is not column:
+                raise UserError(f"{table.label} has two columns of {kind} for day {text}.")
+    if kinds[0] not in headers:
+        raise UserError(f"{table.label} has no columns of {kinds[0]}, such as d1, d2 and so on.")
+    texts = list(dict.fromkeys(text for own in headers.values() for text in own))
+    sources.check_num_rows(len(texts) * len(row_item), f"{table.label}, with a row for each day,")
+    order = table.columns["item"].date_order
+    header = Column("day", arrow.from_texts(texts), lambda _: f"{table.label}, header", order)
+    day, dated = read_days(header, comma_locale=False)
+    stacked = read_counts({kind: _stack(own) for kind, own in headers.items()}, table.comma_locale)
+    grids, index = {}, {text: i for i, text in enumerate(texts)}
+    for kind, own in headers.items():
+        grids[kind] = np.full((len(row_item), len(texts)), np.nan)
+        grids[kind][:, [index[text] for text in own]] = stacked.pop(kind).reshape(len(own), -1).T
+    row, position = np.nonzero(~np.isnan(grids[kinds[0]]))
+    where, written = table.columns["item"].where, arrow.from_numpy(position.astype(np.int32))
+    return {
+        "item": row_item[row],
+        "row": row,
+        "day": day[position],
+        "dated": dated,
+        "counts": {kind: grid[row, position] for kind, grid in grids.items()},
+        "place": Column(
+            "day", pa.DictionaryArray.from_arrays(written, header.values), lambda i: where(row[i])
+        ),
+    }
+
+
+def _stack(by_day: Mapping[str, Column]) -> Column:
+    """One day's counts after another [days * rows], so that one style must fit them all."""
+    days, first = list(by_day), next(iter(by_day.values()))
+    parts, num_rows = [column.values for column in by_day.values()], len(first.values)
+    kind = pa.string() if any(map(arrow.is_text, parts)) else pa.float64()
+    try:
+        chunks = [arrow.whole(part.cast(kind, safe=False)) for part in parts]
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
+        raise UserError("A column for a day holds something other than counts.") from None
+
+    def where(cell: int) -> str:
+        return f"{first.where(cell % num_rows)}, day {days[cell // num_rows]}"
+
+    return Column("count", pa.concat_arrays(chunks), where)
+
+
+def read_days(column: Column, comma_locale: bool) -> tuple[np.ndarray, bool]:
+    """Day numbers or dates [rows] as int64, and whether they are dates. A clock is ignored."""
+    if pa.types.is_duration(column.values.type):  # As from a date less the upload's.
+        days = times.ticks_to_seconds(column.values) / units.DAY
+        blank = ~arrow.is_filled(column.values)
+        column = dataclasses.replace(column, values=arrow.from_numpy(days, missing=blank))
+    read = times.parse_days(column, comma_locale=comma_locale, local=True)
+    if read.dated:
+        return (read.values // units.DAY).astype(np.int64), True
+    column.require(
+        (read.values % 1 == 0) & (read.values >= 0) & (read.values <= MAX_DAYS),
+        f"is no day of an item's life, from 0 or 1 up to {MAX_DAYS:,}. Write dates as YYYY-MM-DD.",
+    )
+    return read.values.astype(np.int64), False
+
+
+def read_counts(columns: Mapping[str, Column], comma_locale: bool) -> dict[str, np.ndarray]:
+    """Each of a table's columns of counts [rows], NaN where blank or marked as unknown."""
+    parsed = numbers.parse_counts(list(columns.values()), comma_locale)
+    for column, counts in zip(columns.values(), parsed, strict=True):
+        column.require(~(counts < 0), "is negative. Correct it, or leave it blank.")
+        column.require(~(counts > 1e12), "is too large for one day's count.")
+    return dict(zip(columns, parsed, strict=True))

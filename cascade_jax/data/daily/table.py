@@ -1,0 +1,215 @@
+"""From the cells of a daily table to series. No gap is filled, and every repair is reported."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from cascade_jax.data.daily import Items, Series
+from cascade_jax.data.daily.cells import MAX_DAYS, Cells
+from cascade_jax.data.events import offsets_of
+from cascade_jax.data.tabular import arrow, ids, numbers, sources, times, units
+from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.errors import UserError
+
+# A saved index, or when the row was exported. Two copies of a row may differ in these.
+_ABOUT_THE_COPY = re.compile(r"(?i)^(index)?$|^unnamed|export|fetch|scrap|updat|_at$|(^|[_ ])file")
+
+logger = logging.getLogger("cascade_jax")
+
+
+def name_some(texts: pa.Array, rows: np.ndarray) -> str:
+    """Names the first few of the items [rows] for a message."""
+    names = ", ".join(quote(x) for x in arrow.take(texts, rows[:3]).to_pylist())
+    return f"{names} and {len(rows) - 3:,} more" if len(rows) > 3 else names
+
+
+def counted(count: int, noun: str) -> str:
+    """As in `1 item` and `1,200 items`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_facts(items: Items, facts: Mapping[str, Column], row_item: np.ndarray) -> Items:
+    """Fills in items from columns whose rows belong to `row_item` [rows], or to none where -1."""
+    for name, column in facts.items():
+        column = numbers.without_unknown(column) if name == "start" else column
+        rows = np.flatnonzero(arrow.is_filled(column.values) & (row_item >= 0))
+        if len(rows) == 0:
+            continue
+        column, item = column.take(rows), row_item[rows]
+        if name == "start":
+            read = times.parse_days(column)
+            unit = 1.0 if read.dated else units.of_unix_time(float(np.median(read.values)))
+            if unit is None:
+                logger.info("`start` holds numbers and not dates, so it is not used.")
+                continue
+            value, old = read.values * unit, items.uploaded
+        else:
+            names, (value, codes) = arrow.encode(ids.as_text(column), getattr(items, name))
+            old = np.where(codes < 0, np.nan, codes)
+        new = ids.one_each(column, item, value, old, "item")
+        if name == "start":
+            items = dataclasses.replace(items, uploaded=new)
+        else:
+            padded = pa.concat_arrays([names, arrow.from_texts([""])])
+            texts = arrow.take(padded, np.nan_to_num(new, nan=len(names)))
+            items = dataclasses.replace(items, **{name: texts})
+    return items
+
+
+def distinct(cells: Cells) -> np.ndarray:
+    """The cells [kept] in order of item and day. A repeated day must repeat its counts too."""
+    order = np.argsort(cells.item * np.int64(2**24) + cells.day, kind="stable")
+    again = np.flatnonzero((np.diff(cells.item[order]) == 0) & (np.diff(cells.day[order]) == 0))
+    if len(again) == 0:
+        return order
+    before, after = order[again], order[again + 1]
+    _refuse_parts(cells, before, after)
+    for kind, counts in cells.counts.items():
+        differs = np.nan_to_num(counts[before], nan=-1) != np.nan_to_num(counts[after], nan=-1)
+        if differs.any():
+            first, second = before[differs][0], after[differs][0]
+            raise cells.place.error(
+                second,
+                f"is repeated with other {kind} ({counts[second]:,.15g}, and {counts[first]:,.15g} "
+                f"at {cells.place.where(first)}). Keep one row for each item and day, or add them.",
+            )
+    logger.warning(
+        f"Repeated days with the same counts, each counted once: {len(again):,} "
+        f"(the first at {cells.place.where(after.min())})."
+    )
+    return np.delete(order, again + 1)
+
+
+def _refuse_parts(cells: Cells, before: np.ndarray, after: np.ndarray) -> None:
+    """Refuses cells [repeats] of one day that another column tells apart, such as a country."""
+    for column in cells.table.other_columns(lambda name: not _ABOUT_THE_COPY.search(name)):
+        try:
+            _, (value,) = arrow.encode(ids.as_text(column))
+        except UserError:  # It holds lists, say.
+            continue
+        differs = value[cells.row[before]] != value[cells.row[after]]
+        if differs.any():
+            raise cells.place.error(
+                after[differs][0],
+                f"is repeated with another {quote(column.name)}. If such rows are parts of a day, "
+                "add them up. If they are copies, keep one, or remove that column.",
+            )
+
+
+def to_series(cells: Cells, items: Items) -> Series:
+    """Lays out the cells by item. With dates, day 0 is the first row's, or else the upload's."""
+    kept = distinct(cells)
+    upload = np.floor(items.uploaded / units.DAY)
+    views = cells.counts["views"]
+    if cells.dated:
+        early = (cells.day < upload[cells.item]) & ~(views > 0)
+        if early.any():
+            logger.info(f"Days without views before the upload, left out: {early.sum():,}.")
+            kept = kept[~early[kept]]
+    listed, kept = kept, kept[~np.isnan(views[kept])]
+    if len(kept) == 0:
+        raise UserError("The daily table states no views on any day.")
+    item, day = cells.item[kept], cells.day[kept]
+    first_number = 0 if not cells.dated and cells.day.min() == 0 else 1
+    if cells.dated:
+        origin = np.nan_to_num(upload, nan=cells.day.max() + 1)  # For an item with no days yet.
+        origin[cells.item[listed[::-1]]] = cells.day[listed[::-1]]
+        origin = np.where(upload < origin - 1, upload, origin)  # A day's slack for time zones.
+        day = day - origin[item].astype(np.int64)
+        if (late := day >= MAX_DAYS).any():
+            raise cells.place.error(
+                kept[late.argmax()],
+                f"is over {MAX_DAYS:,} days after its item's first. Check both.",
+            )
+    else:
+        origin, day = upload, day - first_number
+    lengths = np.zeros(len(items), np.int64)
+    lengths[item] = day + 1
+    if lengths.sum() > sources.MAX_ROWS:
+        raise UserError(
+            f"The series span {lengths.sum():,} days in all; the limit is {sources.MAX_ROWS:,}. "
+            f"The longest is {name_some(items.ids, np.array([lengths.argmax()]))}, with "
+            f"{lengths.max():,}. Check its days, or divide the table by item."
+        )
+    offsets, laid = offsets_of(lengths), {}
+    for kind, counts in cells.counts.items():
+        if not np.isnan(counts[kept]).all():
+            laid[kind] = np.full(offsets[-1], np.nan)
+            laid[kind][offsets[item] + day] = counts[kept]
+    return Series(
+        items=items,
+        offsets=offsets,
+        views=laid["views"],
+        shares=laid.get("shares"),
+        first_date=origin,
+        first_number=first_number,
+        dated=cells.dated,
+    )
+
+
+def for_every_item(rows: np.ndarray, series: Series) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of one of a plan's `rows` and an item, as two columns [pairs]."""
+    if len(rows) * len(series) > sources.MAX_ROWS:
+        raise UserError(
+            f"A plan for all may have {sources.MAX_ROWS:,} rows times items. Divide the input."
+        )
+    return np.tile(rows, len(series)), np.repeat(np.arange(len(series)), len(rows))
+
+
+def place(series: Series, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Finds another table's shares among the series; a table without ids is about every item.
+
+    Returns:
+        The item, the day from 0 and the shares, each [stated].
+    """
+    kept = distinct(cells)
+    kept = kept[~np.isnan(cells.counts["shares"][kept])]
+    if arrow.is_filled(cells.ids).any():
+        item = arrow.find(cells.ids, series.items.ids)[cells.item[kept]]
+        kept, item = kept[item >= 0], item[item >= 0]
+    else:
+        kept, item = for_every_item(kept, series)
+    origin = series.first_date[item] if cells.dated else np.full(len(item), series.first_number)
+    if np.isnan(origin).any():
+        raise cells.place.error(
+            kept[np.isnan(origin).argmax()],
+            "is a date, but its item's days are numbered. Number these too, or give each item's "
+            "`start`.",
+        )
+    return item, cells.day[kept] - origin.astype(np.int64), cells.counts["shares"][kept]
+
+
+def with_shares(series: Series, cells: Cells) -> Series:
+    """Takes the shares from a table of their own."""
+    item, day, counts = place(series, cells)
+    inside = (day >= 0) & (day < series.lengths[item])
+    shares = np.full(len(series.views), np.nan)
+    shares[series.offsets[item[inside]] + day[inside]] = counts[inside]
+    return dataclasses.replace(series, shares=shares)
+
+
+def report(series: Series) -> None:
+    """Says what was read, and what is missing from it."""
+    lengths, offsets = series.lengths, series.offsets
+    streams = {"views": series.views, "shares": series.shares, "tweets": series.tweets}
+    span = " to ".join(f"{x:,}" for x in np.unique([lengths.min(), lengths.max()]))
+    logger.info(
+        f"Read {counted(len(series), 'item')} of {span} days, with "
+        f"{', '.join(name for name, x in streams.items() if x is not None)}."
+    )
+    gaps = {"Missing days": np.isnan(series.views)}
+    if series.shares is not None:
+        gaps["Days with views but blank shares"] = np.isnan(series.shares) & ~gaps["Missing days"]
+    started = np.flatnonzero(lengths)
+    for name, missing in gaps.items():
+        if missing.any():
+            rows = started[np.logical_or.reduceat(missing, offsets[started])]
+            first = series.day_name(rows[0], missing.argmax() - offsets[rows[0]])
+            logger.warning(
+                f"{name}: {np.count_nonzero(missing):,}, in {name_some(series.items.ids, rows)} "
+                f"(the first is {first}). None is filled in; write 0 where there were none."
+            )

@@ -1,0 +1,115 @@
+"""Citation graphs as cascades: each paper is a root, and the papers that cite it take part."""
+
+import dataclasses
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+
+from cascade_jax.data.events.counting import Rows
+from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.tabular import arrow, sources, times
+from cascade_jax.data.tabular.sources import Column
+from cascade_jax.errors import UserError
+
+MAX_REFERENCES = 10_000  # Of one paper. Choosing its parents takes up to the square of this.
+
+logger = logging.getLogger("cascade_jax")
+
+
+def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None) -> Recording:
+    """Reads lines `citing cited` and lines `paper date`. A paper's earliest date counts."""
+    citing, cited = _read_pairs(path, "citing", "cited")
+    paper, date = _read_pairs(dates_path, "paper", "date")
+    moments = times.parse_times(date)
+    names = [paper.values, citing.values, cited.values]
+    # One file may pad numbers with zeros and the other not. A first line may be a header.
+    if all(arrow.matches(x[1:], r"\d+").all() for x in names):
+        names = [pc.ascii_lpad(pc.ascii_ltrim(x, "0"), 1, "0") for x in names]
+    known, (dated, source, target) = arrow.encode(*names, sort=True)
+
+    time = np.full(len(known), np.inf)
+    np.minimum.at(time, dated, moments.values)
+    usable = np.isfinite(time[source] + time[target])
+    if not usable.any():
+        raise UserError(f"No citation in {path} has both its papers dated in {dates_path}.")
+    if not usable.all():
+        logger.info(f"Citations left out for want of a date: {np.count_nonzero(~usable):,}.")
+    papers, first_line = np.unique(dated, return_index=True)
+    source, target = (np.searchsorted(papers, x[usable]) for x in (source, target))
+    rows = citation_rows(arrow.take(paper.values, first_line), time[papers], source, target)
+    order = np.argsort(first_line)
+    return Recording(
+        rows=dataclasses.replace(
+            rows, ids=arrow.take(rows.ids, order), cascade=np.argsort(order)[rows.cascade]
+        ),
+        origin=np.zeros(len(papers)),
+        unit_seconds=1.0 if moments.dated else unit,
+        dated=moments.dated,
+    )
+
+
+def _read_pairs(path: epath.Path, left: str, right: str) -> tuple[Column, Column]:
+    lines = sources.read_lines(path)
+    lines = lines.take(np.flatnonzero(~arrow.to_numpy(pc.starts_with(lines.values, "#"))))
+    sources.check_size(lines, path)
+    sizes, fields = arrow.split(lines.values, None, max_splits=1)
+    lines.require(sizes == 2, f"is not of the form `{left} {right}`.")
+    fields, first = fields.cast(pa.string()), 2 * np.arange(len(sizes))
+    return (
+        Column(left, arrow.take(fields, first), lines.where),
+        Column(right, arrow.take(fields, first + 1), lines.where),
+    )
+
+
+def citation_rows(ids: pa.Array, time: np.ndarray, citing: np.ndarray, cited: np.ndarray) -> Rows:
+    """Makes a cascade of every paper. A citer's parent is the latest earlier member it cites.
+
+    Args:
+        ids: [papers] text.
+        time: [papers] float64.
+        citing: [citations] index of a paper.
+        cited: [citations] index of a paper.
+    """
+    by_time = np.argsort(time, kind="stable")
+    rank = np.empty(len(time), np.int64)
+    rank[by_time] = np.arange(len(time))
+    pairs = np.sort(rank[citing] << 32 | rank[cited])
+    citing, cited = by_time[pairs >> 32], by_time[pairs & 0xFFFFFFFF]
+
+    references = np.bincount(citing, minlength=len(time))
+    if references.max(initial=0) > MAX_REFERENCES:
+        raise UserError(
+            f"Paper {ids[int(references.argmax())]} cites {references.max():,} others; the limit "
+            f"is {MAX_REFERENCES:,}. The citing paper belongs in the first column."
+        )
+
+    # A paper's references are adjacent and in time order. Each citation tries those that are
+    # later than its own root, latest first, until it meets one that also cites the root.
+    parent = cited.copy()
+    earlier = np.bincount(citing, time[cited] < time[citing], len(time)).astype(np.int64)
+    first_reference = np.searchsorted(pairs, rank << 32)
+    trying = (first_reference + earlier - 1)[citing]
+    active = np.arange(len(pairs))
+    while (left := trying > active).any():
+        active, trying = active[left], trying[left]
+        wanted = pairs[trying] << 32 | pairs[active] & 0xFFFFFFFF
+        hit = pairs[np.searchsorted(pairs[:-1], wanted)] == wanted
+        hit[hit] = time[cited[trying[hit]]] > time[cited[active[hit]]]
+        parent[active[hit]] = cited[trying[hit]]
+        trying = np.where(hit, -1, trying - 1)
+
+    papers = np.arange(len(time))
+    user = np.concatenate([citing, papers])
+    return Rows(
+        ids=ids,
+        users=ids,
+        cascade=np.concatenate([cited, papers]),
+        user=user,
+        time=time[user],
+        is_root=np.arange(len(user)) >= len(citing),
+        link_row=np.arange(len(citing)),
+        link_user=parent,
+    )

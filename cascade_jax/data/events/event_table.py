@@ -1,0 +1,167 @@
+"""Event tables: a row for each post, repost or citation."""
+
+import contextlib
+import dataclasses
+import logging
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from etils import epath
+lazy import pandas as pd
+
+from cascade_jax.data.events import links, starts
+from cascade_jax.data.events.counting import Rows
+from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.tabular import arrow, numbers, tables, times
+from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES
+from cascade_jax.data.tabular.sources import EMPTY, Column, quote
+from cascade_jax.errors import UserError
+
+_ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
+ROOTS = "roots"  # Vouches that each cascade's root is its `first` row, or is `absent`.
+LAST_DAY = "last_day"  # `last_day=whole` vouches that a daily table's last day was over.
+_CHOICES = {DATE_ORDER: ORDER_NAMES, ROOTS: ("first", "absent"), LAST_DAY: ("whole",)}
+COLUMNS = (*_ROLES, DATE_ORDER, ROOTS)  # What `columns` may name.
+_COUNTER = re.compile(
+    r"^(?!.*id(_str)?$).*(count|total|cumul|num_|view|play|like|favou?r|score|point|vote|star(s|gaz)|share|"
+    r"retweet|repost|comment|repl(y|ies)|download|citations|cited_by|subscri|follow|popular|"
+    r"value|size)",
+    re.IGNORECASE,
+)
+# Not assumed, since a column of ids under another name would then merge all cascades into one.
+_ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
+
+logger = logging.getLogger("cascade_jax")
+
+
+def parse_columns(
+    columns: str | Mapping[str, str],
+    known: Sequence[str] = COLUMNS,
+    example: str = "cascade=tweet_id,time=created_at",
+) -> dict[str, str]:
+    """Reads text like the `example` as our names, which must be `known`, to the table's."""
+    if isinstance(columns, str):
+        pairs = [pair.partition("=")[::2] for pair in columns.split(",") if pair.strip()]
+        columns = {ours.strip().lower(): theirs.strip() for ours, theirs in pairs}
+    for ours, theirs in columns.items():
+        if ours not in known or not theirs:
+            raise UserError(
+                f"Cannot use {quote(f'{ours}={theirs}')} in --columns (data.columns in a config). "
+                f"Write as in {example}, with one of {', '.join(known)} on the left."
+            )
+        if theirs not in _CHOICES.get(ours, [theirs]):
+            raise UserError(f"Unknown {ours} {quote(theirs)}. Use {', '.join(_CHOICES[ours])}.")
+    return dict(columns)
+
+
+def lasting(columns: Mapping[str, str]) -> dict[str, str]:
+    """Those of training's `columns` that hold for later files too."""
+    return {ours: theirs for ours, theirs in columns.items() if ours not in (ROOTS, LAST_DAY)}
+
+
+def read_event_table(
+    source: epath.Path | pd.DataFrame,
+    renamed: Mapping[str, str],
+    items: epath.Path | pd.DataFrame | None,
+    unit: float | None,
+    *,
+    expect_numbers: bool = False,
+) -> Recording:
+    """Reads the events, and each cascade's start from them or from `items`.
+
+    Numbers of an unknown unit are refused if they look like dates, unless `expect_numbers`.
+    """
+    table = _read_table(source, renamed, items is not None)
+    columns, comma_locale = table.columns, table.comma_locale
+    time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
+    followers = None
+    if "followers" in columns:
+        followers = read_followers(columns.pop("followers"), comma_locale)
+    has_posts, started = "post" in columns, "start" in columns or items is not None
+    rows, cascade = links.read_rows(columns, time.values, followers, started=started)
+    if not (has_posts or rows.linked or _users_differ(rows)):
+        _refuse_counter(table, rows)
+    start = None
+    if "start" in columns:
+        start = starts.from_column(columns.pop("start"), cascade, rows.ids, comma_locale)
+    elif items is not None:
+        start = starts.from_items(items, renamed, rows.ids)
+    elif not rows.linked:
+        logger.info(
+            "No parents are given, so each cascade's earliest event is its root and the rest "
+            "hang from it."
+        )
+    pa.default_memory_pool().release_unused()
+    found = starts.place(rows, time, start, unit, renamed.get(ROOTS, ""))
+    return dataclasses.replace(found, num_rows=len(cascade))
+
+
+def _read_table(
+    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], has_items: bool
+) -> tables.Table:
+    """Without a `cascade` column, links between posts will do."""
+    named = [x for x in renamed if x in _ROLES and not (x == "start" and has_items)]
+
+    def read(*keys: str) -> tables.Table:
+        usual, required = {name: [name] for name in _ROLES}, [*keys, "time", *named]
+        wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
+        table = tables.read_table(source, wanted)
+        table.require_rows("events")
+        table.report_unused(wanted)
+        return table
+
+    try:
+        return read("cascade")
+    except tables.MissingColumn as error:
+        with contextlib.suppress(tables.MissingColumn):
+            return read("post", "parent_post")
+        raise error from None
+
+
+def _users_differ(rows: Rows) -> bool:
+    """Whether any cascade has more than one user."""
+    someone = np.zeros(len(rows.ids), rows.user.dtype)
+    someone[rows.cascade] = rows.user
+    return bool((rows.user != someone[rows.cascade]).any())
+
+
+def _refuse_counter(table: tables.Table, rows: Rows) -> None:
+    """Where nothing tells rows apart, refuses them if they have a count that keeps rising."""
+    for column in table.other_columns(_COUNTER.search):
+        try:
+            (count,) = numbers.parse_counts([column], table.comma_locale)
+        except UserError:
+            continue
+        order = np.lexsort([count, rows.time, rows.cascade])
+        steps = np.diff(count[order])[np.diff(rows.cascade[order]) == 0]
+        rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        if rises >= 2 and falls <= rises / 4 and (steps > 1).any():  # Steps of 1 number events.
+            raise UserError(
+                f"{table.label} seems to hold readings of a counter, since {quote(column.name)} "
+                "keeps rising within a cascade. Give a row for each event, or each day's gain as "
+                "a daily table. If these rows are events, remove that column, or name their users "
+                "with --columns user=NAME (data.columns in a config)."
+            )
+
+
+def _read_time(
+    column: Column, comma_locale: bool, unit: float | None, expect_numbers: bool
+) -> tuple[times.Times, float | None]:
+    if pa.types.is_duration(column.values.type):
+        column.require(arrow.is_filled(column.values), EMPTY)
+        return times.Times(times.ticks_to_seconds(column.values), dated=False), 1.0
+    time = times.parse_times(column, comma_locale=comma_locale)
+    if unit is None and not (time.dated or expect_numbers):
+        times.check_plain_numbers(column, time.values)
+    return time, 1.0 if time.dated else unit
+
+
+def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
+    """[rows] NaN where unknown. A column with no count at all is as good as none."""
+    (followers,) = numbers.parse_counts([column], comma_locale)
+    if negative := np.count_nonzero(followers < 0):
+        logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
+    known = followers >= 0
+    return np.where(known, followers, np.nan).astype(np.float32) if known.any() else None

@@ -1,0 +1,240 @@
+"""The line formats of DeepHawkes, CasCN and CasFlow: a cascade a line, fields between tabs."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+
+from cascade_jax.data.events import offsets_of, ranges
+from cascade_jax.data.events.counting import Rows
+from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.tabular import arrow, numbers, sources, times, units
+from cascade_jax.data.tabular.sources import Column
+from cascade_jax.errors import UserError
+
+_AGE = r":-?[\d.]+"
+_KINDS = {
+    "edges": r"([^\t]*\t){3}\d+\t[^\s:]+:[^\s:]+" + _AGE,  # cascade_train.txt
+    "paths": r"[^\t]+\t[^\s:]+" + _AGE + r"(\s*$|\t([^\s:]+:|\d+\s*$))",  # shortestpath_train.txt
+    "raw": r"([^\t]*\t){3}\d+(\t\S+" + _AGE + r"|\s*$)",
+}
+
+logger = logging.getLogger("cascade_jax")
+
+
+def kind_of(head: str) -> str | None:
+    """Tells `raw`, `paths` or `edges` from a file's first lines; None for anything else."""
+    lines = [line.strip() for line in head.splitlines()[:50] if ":" in line]
+    hits = (kind for x in lines for kind in _KINDS if re.match(_KINDS[kind], x[:4096]))
+    return next(hits, None)
+
+
+def read_raw(path: epath.Path, unit: float | None) -> Recording:
+    """Reads `id root publish_time count paths`. Ages are seconds, or days beside a date."""
+    lines = sources.read_lines(path)
+    names = ["id", "root", "publication time", "count", "paths"]
+    ids, root, published, count, paths = split_fields(lines, names, num_required=4)
+    _refuse_repeats(ids)
+    sizes, events = split_words(paths, "path")
+    # Some sets count the root's own path, some do not.
+    if wrong := np.count_nonzero(np.abs(numbers.parse_numbers(count) - sizes) > 1):
+        logger.warning(f"Lines whose count is not that of their paths, which decide: {wrong:,}.")
+    _refuse_strange_roots(root, paths)
+    start = times.parse_times(published)
+    if unit is None and not start.dated:  # Or ages in days would be taken for seconds.
+        times.check_plain_numbers(published, start.values, first_day=3000)  # Above any year.
+    unit = unit or (units.DAY if start.dated else 1.0)
+    return Recording(
+        rows=_path_rows(ids, root.values, sizes, events, "/"),
+        origin=start.values / unit if start.dated else start.values,
+        unit_seconds=unit,
+        dated=start.dated,
+    )
+
+
+def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) -> Recording:
+    """Pools files that hold only the observed events and a label."""
+    labelled = [_companion(path, "shortestpath", "cascade") for path in paths]
+    timed = [_companion(path, "cascade", "shortestpath") for path in paths]
+    if kind == "edges" and all(timed):
+        return read_prepared([path for path in timed if path], "paths", unit)
+    if kind == "edges":
+        return _read_timed_edges(paths, unit)
+
+    ids, rest = split_fields(_pool(paths), ["id", "paths"], num_required=2)
+    _refuse_repeats(ids)
+    sizes, events = split_words(rest, "path")
+    last = np.cumsum(sizes) - 1
+    label = dataclasses.replace(events.take(last), name="label")
+    if not arrow.matches(label.values, ".*:.*").all():  # CasFlow puts the label last.
+        sizes, events = sizes - 1, events.take(np.delete(np.arange(len(events.values)), last))
+        rest.require(sizes > 0, "lists no event.")
+        growth, origin = _parse_growth(label), np.full(len(sizes), np.nan)
+    elif all(labelled):
+        summary = _read_summaries([path for path in labelled if path])
+        line = arrow.find(ids.values, summary.ids.values)
+        ids.require(line >= 0, "has no line in the cascade_* file beside it.")
+        growth, origin, unit = summary.growth[line], summary.start[line], unit or 1.0
+    else:
+        path = paths[labelled.index(None)]
+        raise UserError(f"{path} has no labels. Put its cascade_* file in the same folder.")
+    root = pc.replace_substring_regex(
+        arrow.take(events.values, offsets_of(sizes)[:-1]), r",.*|:[^:,]*$", ""
+    )
+    rows = _path_rows(ids, root, sizes, events, ",")
+    return Recording(rows=rows, origin=origin, unit_seconds=unit, growth=growth)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Summaries:
+    """The lines of cascade_* files; all [cascades]."""
+
+    ids: Column
+    root: Column
+    start: np.ndarray
+    edges: Column
+    growth: np.ndarray
+
+
+def _read_summaries(paths: Sequence[epath.Path]) -> _Summaries:
+    names = ["id", "root", "publication time", "count", "edges", "label"]
+    ids, root, published, _, edges, labels = split_fields(_pool(paths), names, num_required=6)
+    _refuse_repeats(ids)
+    sizes, labels = split_words(labels, "label")
+    if (sizes > 1).any():
+        logger.info("The lines have labels for several horizons; using the last.")
+    growth = _parse_growth(labels.take(np.cumsum(sizes) - 1))
+    return _Summaries(ids, root, times.parse_times(published).values, edges, growth)
+
+
+def _read_timed_edges(paths: Sequence[epath.Path], unit: float | None) -> Recording:
+    """CasCN writes `source:target:age`, where DeepHawkes and DeepCas have a weight."""
+    summary = _read_summaries(paths)
+    sizes, edges = split_words(summary.edges, "edge")
+    from_deepcas = arrow.matches(summary.root.values, ".* .*").any() or np.all(
+        (summary.start > 1000) & (summary.start < 3000)  # A year.
+    )
+    if from_deepcas or arrow.matches(edges.values, ".*:1").all():
+        raise UserError(
+            f"{paths[0]} has no event times. DeepHawkes keeps them in a shortestpath_* file, which "
+            "must be in the same folder. DeepCas files have none and cannot be used."
+        )
+    rows = _path_rows(summary.ids, summary.root.values, sizes, edges, ":")
+    return Recording(
+        rows=rows, origin=summary.start, unit_seconds=unit or 1.0, growth=summary.growth
+    )
+
+
+def _companion(path: epath.Path, prefix: str, other: str) -> epath.Path | None:
+    if not path.name.startswith(prefix):
+        return None
+    name = other + path.name.removeprefix(prefix).removesuffix(".gz")
+    return next((x for x in (path.parent / name, path.parent / f"{name}.gz") if x.exists()), None)
+
+
+def _pool(paths: Sequence[epath.Path]) -> Column:
+    files = [sources.read_lines(path) for path in paths]
+    pooled = pa.concat_arrays([file.values for file in files])
+    offsets = offsets_of(np.array([len(file.values) for file in files]))
+
+    def where(row: int) -> str:
+        index = int(np.searchsorted(offsets, row, side="right")) - 1
+        return files[index].where(row - offsets[index])
+
+    return Column("line", pooled, where)
+
+
+def split_fields(lines: Column, names: Sequence[str], *, num_required: int) -> list[Column]:
+    """Splits lines at tabs. The last field takes the rest, and absent ones are null."""
+    sizes, fields = arrow.split(lines.values, "\t", max_splits=len(names) - 1)
+    lines.require(sizes >= num_required, f"does not have {', '.join(names)} between tabs.")
+    fields = pa.concat_arrays([pc.ascii_trim_whitespace(fields), pa.nulls(1, fields.type)])
+    first = offsets_of(sizes)[:-1]
+    return [
+        Column(
+            name, arrow.take(fields, np.where(i < sizes, first + i, len(fields) - 1)), lines.where
+        )
+        for i, name in enumerate(names)
+    ]
+
+
+def split_words(field: Column, name: str) -> tuple[np.ndarray, Column]:
+    """Splits a field at blanks. Returns the counts [lines] and all the words."""
+    sizes, words = arrow.split(field.values, None)
+    line = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    filled = np.flatnonzero(arrow.is_filled(words))
+    column = Column(name, words, lambda row: field.where(line[row]))
+    if len(filled) == len(words):
+        return sizes, column
+    return np.bincount(line[filled], minlength=len(sizes)), column.take(filled)
+
+
+def _refuse_repeats(ids: Column) -> None:
+    _, (codes,) = arrow.encode(ids.values)
+    ids.require(codes == np.arange(len(codes)), "is that of an earlier line too. Keep one of them.")
+
+
+def _refuse_strange_roots(root: Column, paths: Column) -> None:
+    """A root that is spelt otherwise in its paths would count as two participants."""
+    opening = pc.replace_substring_regex(
+        pc.utf8_slice_codeunits(paths.values, 0, 256), r"[/:].*", ""
+    )
+    for row in np.flatnonzero(arrow.to_numpy(pc.not_equal(opening, root.values))).tolist():
+        name = re.escape(root.values[row].as_py())
+        if not re.search(rf"(^|\s){name}[/:]", paths.values[row].as_py()):
+            raise root.error(row, "begins none of the line's paths. Spell it as they do.")
+
+
+def _parse_growth(label: Column) -> np.ndarray:
+    label.require(arrow.matches(label.values, r"\d{1,15}(\.0*)?"), "is not a count.")
+    return numbers.parse_numbers(label).astype(np.int64)
+
+
+def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, joint: str) -> Rows:
+    """Makes rows of paths such as `70/71/72:95`, and gives every root [cascades] a row at age 0.
+
+    Args:
+        ids: [cascades].
+        root: [cascades] text.
+        sizes: [cascades] number of paths.
+        paths: [sum(sizes)].
+        joint: What stands between a path's users.
+    """
+    sources.check_size(paths, "The input")
+    counts, halves = arrow.split(paths.values, ":", max_splits=1, reverse=True)
+    paths.require(counts == 2, "does not end in a colon and an age.")
+    pa.default_memory_pool().release_unused()
+    first = 2 * np.arange(len(counts))
+    age = numbers.parse_numbers(Column("age", arrow.take(halves, first + 1), paths.where))
+    paths.require(~np.isnan(age), "does not end in a colon and an age.")
+    lengths, steps = arrow.split(arrow.take(halves, first), joint)
+    del halves, counts, first
+    pa.default_memory_pool().release_unused()
+    users, (root_user, step_user) = arrow.encode(root, steps, sort=True)
+    del steps
+    pa.default_memory_pool().release_unused()
+
+    cascade = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    bounds = offsets_of(lengths)
+    user = step_user[bounds[1:] - 1]
+    own = np.flatnonzero((user == root_user[cascade]) & (age == 0))
+    own = own[np.unique(cascade[own], return_index=True)[1]]  # Any others are the root's reposts.
+    reposts = np.delete(np.arange(len(user)), own)
+    num_links = lengths[reposts] - 1
+    link_row = np.repeat(np.arange(len(reposts), dtype=np.int32), num_links)
+    link_user = step_user[ranges(bounds[reposts], num_links)]
+    return Rows(
+        ids=ids.values.cast(pa.string()),
+        users=users,
+        cascade=np.concatenate([cascade[reposts], np.arange(len(sizes), dtype=np.int32)]),
+        user=np.concatenate([user[reposts], root_user]),
+        time=np.concatenate([age[reposts], np.zeros(len(sizes))]),
+        is_root=np.arange(len(reposts) + len(sizes)) >= len(reposts),
+        link_row=link_row,
+        link_user=link_user,
+    )

@@ -1,0 +1,229 @@
+"""Who took each row of an event table from whom: its users, its posts and the links between them.
+
+A post counts once, a placeholder is nobody, links between posts are enough to find the cascade, and
+links that match nothing are a mistake. `counting` applies the other rules of docs/formats.md.
+"""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cascade_jax.data.events import ANONYMOUS, counting
+from cascade_jax.data.events.counting import Rows
+from cascade_jax.data.tabular import arrow, ids
+from cascade_jax.data.tabular.sources import EMPTY, Column
+from cascade_jax.errors import UserError
+
+type Text = pa.Array | pa.ChunkedArray
+
+_REDDIT_KIND = r"t[13]_"  # It begins `parent_id`, and not `id`.
+_SAMPLE_CASCADES, _SAMPLE_LINKS = 1000, 5000
+_LEAST_FOUND = 0.05  # The share of links that ids of the wrong kind may match by chance.
+_IN_COLUMNS = "--columns (data.columns in a config)"
+
+logger = logging.getLogger("cascade_jax")
+
+
+def read_rows(
+    columns: dict[str, Column], time: np.ndarray, followers: np.ndarray | None, *, started: bool
+) -> tuple[Rows, np.ndarray]:
+    """Reads the columns of ids. They are popped, so that their text is freed once it is read.
+
+    Args:
+        time: [table rows], like `followers`.
+        started: Whether each cascade's start is stated, so that it needs no root row.
+
+    Returns:
+        A row for each post, and the cascade of every row of the table [table rows].
+    """
+    names, cascade = None, np.zeros(len(time), np.int32)
+    if "cascade" in columns:
+        names, cascade = ids.read_ids(columns.pop("cascade"))
+    link = _link_column(columns, lone_rows=names is None or len(names) == len(time))
+    post_place = columns["post"].where if "post" in columns else str
+    nothing = pa.nulls(len(time), pa.string())
+    texts: dict[str, Text] = {
+        x: ids.as_text(columns.pop(x)) for x in ("user", "post") if x in columns
+    }
+    parent_of = {"user": nothing, "post": nothing}
+    if link:
+        target, parents = _match(columns.pop(link), texts, cascade, started=started)
+        parent_of[target] = parents
+        del parents
+    by_post = parent_of["post"] is not nothing
+
+    users, (user, parent) = arrow.encode(texts.pop("user", nothing), parent_of["user"], sort=True)
+    is_root, nobody = parent < 0, np.append(ids.is_nobody(users, user, cascade), True)
+    user, parent = (np.where(nobody[x], np.int32(ANONYMOUS), x) for x in (user, parent))
+    kept: np.ndarray | slice = slice(None)
+    if "post" in texts:
+        anonymous = user == ANONYMOUS
+        posts, (post, parent_post) = arrow.encode(
+            texts.pop("post"), parent_of.pop("post"), sort=bool(anonymous.any())
+        )
+        post = np.where(np.append(ids.is_nobody(posts, post, cascade), True)[post], -1, post)
+        place = Column("post", pa.DictionaryArray.from_arrays(_indices(post), posts), post_place)
+        counts = [] if followers is None else [-followers]
+        kept = _first_copies(place, post, cascade, [*counts, parent, parent_post, -user, time])
+        if names is None:
+            names, cascade = _tops(place, posts, post, parent_post, kept)
+        if by_post:
+            is_root = parent_post < 0
+            # Links can then name an anonymous author.
+            user = np.where(anonymous & (post >= 0), len(users) + post, user)
+            parent[kept] = _authors(*(x[kept] for x in (cascade, time, user, post, parent_post)))
+
+    assert names is not None
+    link_row = np.flatnonzero(~is_root[kept]).astype(np.int32)
+    rows = Rows(
+        ids=names,
+        users=users,
+        cascade=cascade[kept],
+        user=user[kept],
+        time=time[kept],
+        is_root=is_root[kept],
+        link_row=link_row,
+        link_user=parent[kept][link_row],
+        followers=None if followers is None else followers[kept],
+        linked=bool(link),
+    )
+    return rows, cascade
+
+
+def _indices(codes: np.ndarray) -> pa.Array:
+    return arrow.from_numpy(np.maximum(codes, 0), missing=codes < 0)
+
+
+def _link_column(columns: dict[str, Column], *, lone_rows: bool) -> str:
+    """`parent_post`, `parent` or "". A blank one is none, unless every row may be a root."""
+    if "parent_post" in columns and not {"post", "parent"} & set(columns):
+        raise UserError(
+            "The table has `parent_post` but no `post` column for it to refer to. "
+            f"Add post=NAME to {_IN_COLUMNS}."
+        )
+    for link in ("parent_post", "parent"):
+        if link in columns and (link == "parent" or "post" in columns):
+            columns |= ids.without_null(columns, link)
+            if lone_rows or arrow.is_filled(columns[link].values).any():
+                return link
+    return ""
+
+
+def _match(
+    link: Column, texts: dict[str, Text], cascade: np.ndarray, *, started: bool
+) -> tuple[str, Text]:
+    """Whether the links name a "user" or a "post", and the links as those `texts` spell them."""
+    usual = "post" if link.name == "parent_post" else "user"
+    judged, linked = cascade < _SAMPLE_CASCADES, arrow.is_filled(link.values)
+    if not started:  # Without its root, a cascade may well lack all its parents.
+        judged &= np.isin(cascade, cascade[judged & ~linked])
+    sample = np.flatnonzero(judged & linked)[:_SAMPLE_LINKS]
+    for target in [usual, *({"post"} & texts.keys() - {usual})]:
+        own = texts.get(target, pa.nulls(len(cascade), pa.string()))
+        parents = ids.undo_floats(link, own)
+        if target == "post" and arrow.matches(parents[:1000], f"{_REDDIT_KIND}.+").any():
+            own, parents = (
+                pc.replace_substring_regex(x, f"^{_REDDIT_KIND}", "") for x in (own, parents)
+            )
+            texts[target] = own
+        lost = _lost(own, cascade, arrow.take(parents, sample), cascade[sample])
+        if not lost.any():
+            return target, parents
+    raise link.error(
+        sample[lost.argmax()],
+        f"is no {usual} of its cascade, and nor are the others, so the tree would be lost. "
+        + (
+            f"If they are posts, add post=NAME,parent_post=NAME to {_IN_COLUMNS}."
+            if usual == "user"
+            else f"Name the column that holds those ids with post=NAME in {_IN_COLUMNS}."
+        ),
+    )
+
+
+def _lost(own: Text, cascade: np.ndarray, parents: Text, within: np.ndarray) -> np.ndarray:
+    """[links] those that match nothing, if hardly any matches and a star would be wrong.
+
+    Args:
+        own: [rows] the ids that links may name, in each row's `cascade` [rows].
+        parents: [links] the ids that they do name, `within` cascades [links].
+    """
+    names, (parent,) = arrow.encode(parents)
+    named = arrow.find(own, names)
+    rows, stride = np.flatnonzero(named >= 0), np.int64(len(names))
+    wanted = within * stride + parent
+    lost = (parent >= 0) & ~np.isin(wanted, cascade[rows] * stride + named[rows])
+    # One absent parent in each cascade is its root, under another name.
+    is_star = len(np.unique(wanted[lost])) == len(np.unique(within[lost]))
+    return lost & (not is_star and lost.sum() > (1 - _LEAST_FOUND) * len(lost))
+
+
+def _first_copies(
+    place: Column, post: np.ndarray, cascade: np.ndarray, keys: list[np.ndarray]
+) -> np.ndarray | slice:
+    """The rows that are left when each post of a cascade keeps its first copy.
+
+    Args:
+        keys: [rows] each, to sort copies by. The last decides first, and is the time.
+    """
+    shared = np.flatnonzero((np.bincount(post + 1)[post + 1] > 1) & (post >= 0))
+    shared = shared[np.lexsort([x[shared] for x in (*keys, post, cascade)])]
+    again = (np.diff(post[shared]) == 0) & (np.diff(cascade[shared]) == 0)
+    if not again.any():
+        return slice(None)
+    later = shared[1:][again & (np.diff(keys[-1][shared]) > 0)]
+    if len(later) >= len(post) / 2:
+        raise place.error(
+            later.min(),
+            "is on an earlier row at another time, as most are. A post counts once, so give each "
+            "event an id of its own, or remove that column.",
+        )
+    logger.info(f"Rows left out as repeating a post: {again.sum():,}.")
+    return np.delete(np.arange(len(post)), shared[1:][again])
+
+
+def _tops(
+    place: Column,
+    posts: pa.Array,
+    post: np.ndarray,
+    parent_post: np.ndarray,
+    kept: np.ndarray | slice,
+) -> tuple[pa.Array, np.ndarray]:
+    """The posts at the top of chains [cascades] in order of first appearance, and each row's."""
+    place.require((post >= 0) | (parent_post >= 0), EMPTY)
+    child, parent = post[kept], parent_post[kept]
+    linked = (child >= 0) & (parent >= 0)
+    top = np.arange(len(posts))
+    top[child[linked]] = parent[linked]
+    is_top = top == np.arange(len(posts))
+    for _ in range(len(posts).bit_length()):
+        if is_top[top].all():
+            break
+        top = top[top]
+    top = top[np.where(post < 0, parent_post, post)]
+    place.require(is_top[top], "hangs from a circle of posts. Correct their parent_post.")
+    logger.info("There is no cascade column, so a cascade is the post at the top of a chain.")
+    names, (cascade,) = arrow.encode(arrow.take(posts, top))
+    return names, cascade
+
+
+def _authors(
+    cascade: np.ndarray,
+    time: np.ndarray,
+    user: np.ndarray,
+    post: np.ndarray,
+    parent_post: np.ndarray,
+) -> np.ndarray:
+    """[rows] the user of each one's parent post, or ANONYMOUS if that is absent or later."""
+    num_posts = max(post.max(), parent_post.max()) + 2
+    row_of_post = np.full(num_posts, -1, np.int32)
+    row_of_post[post] = np.arange(len(post))
+    if np.count_nonzero(row_of_post[:-1] >= 0) == np.count_nonzero(post >= 0):
+        source = row_of_post[parent_post]
+    else:  # Each cascade numbers its own posts.
+        base = cascade.astype(np.int64) * num_posts
+        order = np.argsort(base + post)
+        source = order[counting.search((base + post)[order], base + parent_post)]
+    usable = (post[source] == parent_post) & (cascade[source] == cascade) & (time[source] <= time)
+    return np.where(usable, user[source], ANONYMOUS)

@@ -1,0 +1,186 @@
+"""The one entry for events from files and DataFrames."""
+
+import dataclasses
+import logging
+import os
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from etils import epath
+lazy import pandas as pd
+
+from cascade_jax.data.events import Events, citations, event_table, lines, recording
+from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.tabular import sources, tables, units
+from cascade_jax.errors import UserError
+
+type Source = epath.PathLike | pd.DataFrame
+
+_PARTS = ("train", "val", "validation", "test")
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Precedent:
+    """How a model's training data was read, which later files follow where they can.
+
+    Attributes:
+        columns: Its other column names. Those that a file lacks give way to the standard ones.
+        unit_seconds: The unit that was named for its numbers, or None.
+        unitless: Whether its times were numbers of an unknown unit.
+    """
+
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    unit_seconds: float | None = None
+    unitless: bool = False
+
+
+@sources.within_memory()
+def read_events(
+    source: Source,
+    *,
+    columns: str | Mapping[str, str] = "",
+    items: Source | None = "",
+    time_unit: str = "",
+    end: str | float = "",
+    counting: str = "users",
+    precedent: Precedent | None = None,
+) -> Events:
+    """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
+
+    Args:
+        source: A file, a folder of prepared or citation files, or a DataFrame.
+        columns: Other column names, as in `cascade=tweet_id,time=created_at`.
+        items: A table with each cascade's `start`; for citations, the file of dates.
+        time_unit: The unit of times that are plain numbers.
+        end: When collection stopped, as a moment or as the age of all cascades. By default, where
+            the events stop.
+        counting: "users", or "paths" to count a user each time that they act.
+        precedent: Stands in for `columns` and `time_unit` where they are silent.
+    """
+    if counting not in ("users", "paths"):
+        raise UserError(f"Unknown counting {counting!r}. Use users or paths.")
+    precedent = precedent or Precedent()
+    renamed = event_table.parse_columns(columns)
+    unit = units.parse_unit(time_unit) if time_unit else None
+    main, side = resolve(source), resolve(items)
+    if main is None:
+        raise UserError("Name the file of events to read.")
+    if not isinstance(main, epath.Path):
+        found = _read_table(main, renamed, side, unit, precedent)
+    elif main.is_dir():
+        found = _read_folder(main, unit)
+    else:
+        found = _read_file(main, renamed, side, unit, precedent)
+    if unit is None and precedent.unit_seconds and not found.dated:
+        found = _in_usual_unit(found, precedent.unit_seconds)
+    return recording.to_events(found, end, repeats=counting == "paths")
+
+
+def resolve(source: Source | None) -> epath.Path | pd.DataFrame | None:
+    """A path or a DataFrame; None for an empty name."""
+    if isinstance(source, str | os.PathLike):
+        return epath.Path(source).expanduser() if source else None
+    if source is None or hasattr(source, "iloc"):
+        return source
+    raise UserError(f"Expected a path or a pandas DataFrame, not a {type(source).__name__}.")
+
+
+def _read_table(
+    source: epath.Path | pd.DataFrame,
+    renamed: Mapping[str, str],
+    items: epath.Path | pd.DataFrame | None,
+    unit: float | None,
+    precedent: Precedent,
+) -> Recording:
+    usual = {
+        ours: theirs
+        for ours, theirs in precedent.columns.items()
+        if ours not in renamed and theirs not in renamed.values()
+    }
+    while True:
+        try:
+            return event_table.read_event_table(
+                source,
+                {**usual, **renamed},
+                items,
+                unit or precedent.unit_seconds,
+                expect_numbers=precedent.unitless,
+            )
+        except tables.MissingColumn as missing:
+            if missing.column not in usual:
+                raise
+            # The table is laid out anew, so its standard names mean what they say.
+            del usual[missing.column]
+            usual = {ours: x for ours, x in usual.items() if x not in event_table.COLUMNS}
+
+
+def _in_usual_unit(found: Recording, unit: float) -> Recording:
+    """Takes plain numbers to be in the training data's unit, unless the file suggests another."""
+    name = units.unit_name(unit)
+    latest = np.nan_to_num(found.origin).max(initial=0) + np.median(found.rows.time[:1000])
+    suggested = {found.unit_seconds, units.of_unix_time(latest)}
+    if suggested - {None, unit} or latest * unit > recording.FAR_FUTURE:
+        raise UserError(
+            f"The training data's times were in {name}, and these seem not to be. "
+            "Name their unit with --time_unit."
+        )
+    logger.info(f"Taking the times as {name}, as in training; --time_unit names another unit.")
+    return dataclasses.replace(found, unit_seconds=unit)
+
+
+def _read_file(
+    path: epath.Path,
+    renamed: Mapping[str, str],
+    items: epath.Path | pd.DataFrame | None,
+    unit: float | None,
+    precedent: Precedent,
+) -> Recording:
+    try:
+        return _read_table(path, renamed, items, unit, precedent)
+    except tables.MissingColumn:
+        head = sources.read_head(path)
+        if kind := lines.kind_of(head):
+            if kind == "raw":
+                return lines.read_raw(path, unit)
+            return lines.read_prepared([path], kind, unit)
+        if re.search(r"\w:0 \w+/\w+", head):
+            raise UserError(
+                f"{path} holds DeepHawkes paths, but not as `id root time count paths` with a tab "
+                "between fields, no quotes, and a whole number as the count."
+            ) from None
+        first = next((x for x in head.splitlines() if x.strip() and not x.startswith("#")), "")
+        if not re.fullmatch(r"\S*\d\S*\s+\S*\d\S*|[^\s,;|]+\s+[^\s,;|]+", first.strip()):
+            raise
+        dates = items if isinstance(items, epath.Path) else _dates_beside(path)
+        if dates is not None and not {"cascade", "time"} & set(first.lower().split()):
+            return citations.read_citations(path, dates, unit)
+        if head.startswith("#") or first.split()[0].isdigit():
+            raise UserError(
+                f"{path} looks like citations, which need their papers' dates. Name the file of "
+                "`paper date` lines with --items (data.items in a config)."
+            ) from None
+        raise
+
+
+def _dates_beside(path: epath.Path) -> epath.Path | None:
+    """SNAP keeps the dates of NAME.txt in NAME-dates.txt."""
+    name = path.name.removesuffix(".gz").removesuffix(".txt") + "-dates.txt"
+    return next((x for x in (path.parent / name, path.parent / f"{name}.gz") if x.exists()), None)
+
+
+def _read_folder(folder: epath.Path, unit: float | None) -> Recording:
+    files = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir())}
+    for prefix, kind in (("shortestpath_", "paths"), ("", "paths"), ("cascade_", "edges")):
+        if paths := [files[name] for x in _PARTS if (name := f"{prefix}{x}.txt") in files]:
+            return lines.read_prepared(paths, kind, unit)
+    pairs = [(path, dates) for path in files.values() if (dates := _dates_beside(path))]
+    if len(pairs) == 1:
+        return citations.read_citations(*pairs[0], unit)
+    present = ", ".join(path.name for path in list(files.values())[:10]) or "nothing"
+    raise UserError(
+        f"{folder} is a folder, but not one of prepared files or of one pair of citation files. "
+        f"Name a file in it. It holds {present}."
+    )

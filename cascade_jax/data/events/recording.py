@@ -1,0 +1,299 @@
+"""What every reader returns, and how its rows are placed in time."""
+
+import dataclasses
+import logging
+import math
+import re
+import time
+
+import numpy as np
+
+from cascade_jax.data.events import Events, counting, fragments
+from cascade_jax.data.tabular import arrow, times, units
+from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.errors import UserError
+
+# 1973 to 2055. Any later, and a spreadsheet's day numbers, which count from 1900, would pass.
+_UNIX_SECONDS = (1e8, 2.7e9)
+FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
+_FURTHEST_ZONE = 14 * units.HOUR  # How far ahead of UTC a local time without its offset can be.
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recording:
+    """A source's rows and its clock.
+
+    Attributes:
+        rows: Before the counting rules.
+        origin: [cascades] the moment that each one's times count from; NaN when unknown.
+        unit_seconds: Length of the unit of `origin` and of the times, or None when unknown.
+        dated: Whether the source wrote its moments as dates, so that they count from 1970.
+        zone: As in `times.Times`, like `timeless`.
+        guessed_roots: Whether each cascade's first row was taken for its root, for want of a mark.
+        num_rows: Of the source, if it has more or fewer than `rows`.
+        growth: [cascades] labels, from prepared files; otherwise None.
+    """
+
+    rows: counting.Rows
+    origin: np.ndarray
+    unit_seconds: float | None
+    dated: bool = False
+    zone: str = "utc"
+    timeless: bool = False
+    guessed_roots: bool = False
+    num_rows: int | None = None
+    growth: np.ndarray | None = None
+
+
+def to_events(recording: Recording, end: str | float = "", *, repeats: bool = False) -> Events:
+    """Counts the rows, logs what was repaired, and works out how long each cascade was followed.
+
+    With `repeats`, a user counts each time that they act.
+    """
+    rows, unit = recording.rows, recording.unit_seconds
+    events, repairs = counting.count_events(rows, repeats=repeats)
+    start = recording.origin + events.start
+    typical = np.nan if np.isnan(start).all() else np.nanmedian(start) * (unit or np.nan)
+    by_day = recording.timeless or (unit and _in_whole_days(events, start, unit))
+    events = dataclasses.replace(
+        events,
+        start=start,
+        unit_seconds=unit,
+        dated=recording.dated,
+        zone=recording.zone,
+        tick=max(_tick(events), units.DAY / unit if unit and by_day else 0.0),
+        linked=rows.linked,
+        unix_clock=recording.dated or bool(_UNIX_SECONDS[0] < typical < _UNIX_SECONDS[1]),
+    )
+    _report(events, recording.num_rows or len(rows.time), repairs)
+
+    if recording.growth is not None:
+        listed = _listed_age(events) if end == "" else _stated_age(events, end)
+        followed = np.full(len(events), listed)
+        logger.info(
+            f"These prepared files list events up to age {units.format_duration(listed, unit)}, "
+            "and their labels give the growth to the horizon they were prepared for."
+        )
+        events = dataclasses.replace(events, final_size=events.sizes + recording.growth)
+        return dataclasses.replace(events, followed=followed)
+    if end != "":
+        events = dataclasses.replace(events, followed=ages_at(end, events))
+    if np.isnan(start).all() or (end != "" and not recording.guessed_roots):
+        return events
+    last, num_stray = find_end(rows.time + recording.origin[rows.cascade], events)
+    if end == "":
+        events = dataclasses.replace(events, followed=counting.elapsed(last, start))
+        strays = f", not counting {num_stray:,} far later than the rest" if num_stray else ""
+        logger.info(f"The events stop at {format_moment(last, events)}{strays}.")
+    return _without_fragments(events, last) if recording.guessed_roots else events
+
+
+def _tick(events: Events) -> float:
+    """The least gap between a cascade's events, if so many tie that the clock must be coarse."""
+    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    apart = gaps[gaps > 0]
+    return float(apart.min()) if 30 <= len(apart) <= 0.9 * len(gaps) else 0.0
+
+
+def _in_whole_days(events: Events, start: np.ndarray, unit: float) -> bool:
+    """Whether most events are at one time of day, as dates are under any spelling or zone."""
+    ages = np.round(events.age[events.parent >= 0] * unit)
+    starts = np.round(np.nan_to_num(start) * unit)
+    if len(ages) < 10 or max(ages.max(), np.ptp(starts)) < 23 * units.HOUR:
+        return False
+    # With summer time, a day may be an hour longer or shorter.
+    whole = np.isin(ages % units.DAY, [0, units.HOUR, 23 * units.HOUR]) & (ages != units.HOUR)
+    by_time_of_day = np.sort(np.unique(starts % units.DAY, return_counts=True)[1])
+    return whole.mean() > 0.5 and by_time_of_day[-2:].sum() > len(starts) / 2
+
+
+def _without_fragments(events: Events, last: float) -> Events:
+    """Takes the root from cascades that may have begun before the file, which ends at `last`."""
+    if not (span := fragments.doubtful_span(events, last)):
+        return events
+    first = events.start.min()
+    cause = (
+        "First rows pile up where this export begins, so it seems to cut through cascades that "
+        "began earlier, and no column says which."
+    )
+    way_out = (
+        "Add a `start` or `parent` column, or export from an earlier moment. If no cascade began "
+        "earlier, add roots=first to --columns (data.columns in a config)."
+    )
+    if span > (last - first) * 0.6:
+        raise UserError(f"{cause} {way_out}")
+    doubtful = events.start < first + span
+    logger.warning(
+        f"{cause} The {doubtful.sum():,} that appear before {format_moment(first + span, events)} "
+        f"get the status no_root. {way_out}"
+    )
+    start, followed = (np.where(doubtful, np.nan, x) for x in (events.start, events.followed))
+    kept = events.take(np.arange(len(events)), events.sizes * ~doubtful)
+    return dataclasses.replace(kept, start=start, followed=followed)
+
+
+def _report(events: Events, num_rows: int, repairs: counting.Repairs) -> None:
+    logger.info(f"Read {num_rows:,} rows: {len(events.age):,} events in {len(events):,} cascades.")
+    for label, count in {
+        "Rows left out as earlier than their cascade's root": repairs.early,
+        "Rows left out as repeating a user within a cascade": repairs.repeated,
+        "Events attached higher up, as their parent had not acted by then": repairs.reattached,
+    }.items():
+        if count:
+            logger.info(f"{label}: {count:,}.")
+    if len(rootless := np.flatnonzero(events.sizes == 0)):
+        names = ", ".join(map(quote, arrow.take(events.ids, rootless[:5]).to_pylist()))
+        logger.warning(
+            f"Cascades without a root, that is, a row whose parent is empty: {len(rootless):,} "
+            f"({names}{', ...' if len(rootless) > 5 else ''}). They get the status no_root."
+        )
+
+
+def ages_at(end: str | float, events: Events) -> np.ndarray:
+    """Returns each cascade's age [cascades] when collection stopped.
+
+    `end` is a moment, or the age of all: a duration with a unit, or a bare number where times count
+    from each cascade's own start.
+    """
+    has_unit = re.fullmatch(r"[\d.]+\s*[a-zA-Z]+", str(end).strip())
+    if has_unit or np.isnan(events.start).all():
+        return np.full(len(events), units.parse_duration(end, events.unit_seconds, "end"))
+    ages = counting.elapsed(parse_moment(end, events, "end"), events.start)
+    if not (ages >= 0).any():
+        raise UserError(
+            f"The end ({end}) is before the first cascade starts, at "
+            f"{format_moment(np.nanmin(events.start), events)}. Give a moment in the data's own "
+            "time, or how long each cascade was followed with a unit, as in 24h."
+        )
+    return ages
+
+
+def parse_moment(text: str | float, events: Events, what: str = "moment") -> float:
+    """Converts a number or a date-time to the time of `events.start`; `what` is for messages."""
+    if np.isnan(events.start).all():
+        raise UserError(
+            "Times count from each cascade's own start, so they cannot be compared with the "
+            f"{what} {quote(str(text))}. Give an age, or add a `start` column."
+        )
+    column = Column(what, arrow.from_texts([str(text).strip()]), lambda _: "In the settings")
+    moment = times.parse_times(column)
+    if not moment.dated:
+        if events.unix_clock and moment.values[0] * (events.unit_seconds or 0) > FAR_FUTURE:
+            raise column.error(
+                0, f"is not in {units.unit_name(events.unit_seconds)}, as times are."
+            )
+        return float(moment.values[0])
+    if times.clash(moment.zone, events.zone):
+        raise column.error(
+            0,
+            "has no UTC offset, but the data's times do. Add it, as in +02:00, or Z for UTC."
+            if moment.zone == "none"
+            else "has a UTC offset, but the data's times do not. Write it on their clock, without.",
+        )
+    if events.unit_seconds is None:
+        raise UserError(
+            f"The {what} is a date-time, but the data's times are plain numbers. Give it as such "
+            "a number, or name their unit with --time_unit (data.time_unit in a config)."
+        )
+    return float(moment.values[0] / events.unit_seconds)
+
+
+def format_moment(moment: float, events: Events) -> str:
+    """Writes a moment so that `parse_moment` reads it back."""
+    if events.dated and events.unit_seconds and abs(moment * events.unit_seconds) < 1e12:
+        return times.format_date_time(moment * events.unit_seconds)
+    return np.format_float_positional(moment, trim="-")
+
+
+def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndarray:
+    """Converts times [values] between units of so many seconds; an unknown unit changes nothing."""
+    return values * old / new if old and new and old != new else values
+
+
+def in_unit(events: Events, unit_seconds: float | None) -> Events:
+    """Converts all times to another unit. Two unknown units are taken to be the same."""
+    if events.unit_seconds == unit_seconds:
+        return events
+    if events.unit_seconds is None:
+        raise UserError(
+            f"The model counts in {units.unit_name(unit_seconds)}, but these times are plain "
+            "numbers. Name their unit with --time_unit."
+        )
+    if unit_seconds is None:
+        raise UserError(
+            f"These times are in {units.unit_name(events.unit_seconds)}, but the model was trained "
+            "on numbers of an unknown unit. Give such numbers, or train with data.time_unit set."
+        )
+    start, followed, age = (
+        convert(values, events.unit_seconds, unit_seconds)
+        for values in (events.start, events.followed, events.age)
+    )
+    tick = events.tick * events.unit_seconds / unit_seconds
+    return dataclasses.replace(
+        events, start=start, followed=followed, age=age, tick=tick, unit_seconds=unit_seconds
+    )
+
+
+def unix_unit(events: Events) -> float | None:
+    """The seconds in the unit of times that are Unix time, or look like it; else None."""
+    if events.unit_seconds or np.isnan(events.start).all():
+        return events.unit_seconds if events.unix_clock else None
+    return units.of_unix_time(float(np.nanmedian(events.start)))
+
+
+def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
+    """Returns the last of the `moments` [rows] that is no stray, and the number of strays.
+
+    Rows dated after today are strays, unless every cascade starts then. So are the latest ten,
+    or the latest tenth, when a silence sets them apart that is
+    - over 10 times all that went before; in small files far more, since gaps there say little; or
+    - in a file of many cascades, 3 times any recent silence, longer than the last 1% of the rows
+      took, and followed by few new cascades. If it sets apart over 1% of the rows or three
+      cascades, it must also be longer than a night.
+    """
+    total, moments = len(moments), np.sort(moments)
+    starts = np.sort(events.start[~np.isnan(events.start)])
+    if unit := unix_unit(events):
+        today = (time.time() + _FURTHEST_ZONE) / unit
+        if starts[0] <= today:
+            moments, starts = moments[moments <= today], starts[starts <= today]
+    count = len(moments)
+    last = np.arange(count - 1 - min(max(10, count // 10), count // 4), count - 1)
+    silence, span = moments[last + 1] - moments[last], moments[last] - moments[0]
+    stray = silence > max(10, 10_000 / count) * span
+    if count >= 100 and len(events) >= 10:
+        longest = np.maximum.accumulate(np.diff(moments[count // 2 :]))[last - 1 - count // 2]
+        recent = moments[last] - moments[last - max(50, count // 100)]
+        new = len(starts) - np.searchsorted(starts, moments[last], side="right")
+        few = (new <= 3) & (count - 1 - last <= max(10, count // 100))
+        long = silence > (units.DAY / unit if unit else span / 2)
+        few |= long & (new <= max(3, len(starts) / 10))
+        stray |= (silence > np.maximum(3 * longest, recent)) & few
+    stray &= span > 0
+    index = int(last[stray][0]) if stray.any() else count - 1
+    return float(moments[index]), total - 1 - index
+
+
+def _stated_age(events: Events, end: str | float) -> float:
+    """`end` as the window of prepared files. Their horizon in its place would hide all growth."""
+    stated, listed = units.parse_duration(end, events.unit_seconds, "end"), _listed_age(events)
+    if stated > 2 * listed and len(events.age) - len(events) >= 100:
+        raise UserError(
+            f"For prepared files --end (data.end in a config) is the window they were prepared "
+            f"with. It is {end}, but their events stop by age "
+            f"{units.format_duration(listed, events.unit_seconds)}. Leave it out."
+        )
+    return stated
+
+
+def _listed_age(events: Events) -> float:
+    """The window of prepared files, which they do not state: a round age just past their latest."""
+    latest = float(events.age.max(initial=0))
+    limit = latest * (1 + max(0.05, 10 / max(len(events.age), 1)))
+    steps = [10.0**power for power in range(9, -1, -1)]
+    if events.unit_seconds:
+        steps = [x / events.unit_seconds for x in (units.YEAR, units.DAY, units.HOUR, units.MINUTE)]
+    rounded = (math.floor(latest / step + 1) * step for step in steps)
+    return next((age for age in rounded if age <= limit), latest + 1)

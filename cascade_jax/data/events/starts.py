@@ -1,0 +1,192 @@
+"""Where the cascades of an event table begin: at a stated start, or else at their root rows."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from etils import epath
+lazy import pandas as pd
+
+from cascade_jax.data.events import ANONYMOUS, counting
+from cascade_jax.data.events.counting import Rows
+from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.tabular import arrow, ids, numbers, tables, times, units
+from cascade_jax.data.tabular.dates import DATE_ORDER, FIX
+from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.times import Times
+from cascade_jax.errors import UserError
+
+_STEPS = {"day": units.DAY, "hour": units.HOUR, "minute": units.MINUTE, "second": 1.0}
+_FEWEST_CUT = 5
+
+logger = logging.getLogger("cascade_jax")
+
+
+def from_column(column: Column, cascade: np.ndarray, names: pa.Array, comma_locale: bool) -> Times:
+    """[cascades] from a column whose rows belong to `cascade` [rows], or to none where -1."""
+    column = numbers.without_unknown(column)
+    rows = np.flatnonzero(arrow.is_filled(column.values) & (cascade >= 0))
+    column, unknown = column.take(rows), np.full(len(names), np.nan)
+    given = times.parse_days(column, comma_locale=comma_locale)
+    start = ids.one_each(column, cascade[rows], given.values, unknown, "cascade")
+    if len(missing := np.flatnonzero(np.isnan(start))):
+        raise UserError(
+            f"Cascade {quote(names[int(missing[0])].as_py())} has no start ({len(missing):,} in "
+            "all). Give every cascade one, or remove their events."
+        )
+    return dataclasses.replace(given, values=start)
+
+
+def from_items(
+    items: epath.Path | pd.DataFrame, renamed: Mapping[str, str], names: pa.Array
+) -> Times:
+    """[cascades] from a table of `cascade,start`."""
+    headers = {
+        "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
+        "start": [renamed.get("start", "start")],
+    }
+    wanted = tables.Wanted(headers, list(headers), date_order=renamed.get(DATE_ORDER, ""))
+    table = tables.read_table(items, wanted, "The table of items")
+    cascade = arrow.find(ids.as_text(table.columns["cascade"]), names)
+    return from_column(table.columns["start"], cascade, names, table.comma_locale)
+
+
+def place(
+    rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str
+) -> Recording:
+    """Decides whether times are moments or count from each cascade's start, and adds lost roots.
+
+    Args:
+        roots: The user's word that each cascade's root is its "first" row, or is "absent"; or "".
+    """
+    clock = time if start is None or time.dated else start
+    found = Recording(
+        rows=rows,
+        origin=np.zeros(len(rows.ids)),
+        unit_seconds=unit,
+        dated=clock.dated,
+        zone=clock.zone,
+        timeless=time.timeless,
+    )
+    first = counting.root_times(rows)
+    # Where a cascade usually has several rows without a parent, those are its direct reposts.
+    marked = rows.linked and rows.is_root.sum() < 1.5 * len(first)
+    from_zero = np.count_nonzero(first == 0) > max(np.count_nonzero(~np.isnan(first)) / 2, 1)
+    if start is None or (time.dated and marked and not np.isnan(first).any()):
+        if time.dated or not from_zero:
+            return dataclasses.replace(found, guessed_roots=not rows.linked and roots != "first")
+        logger.info("Times count from each cascade's own start.")
+        return dataclasses.replace(found, origin=np.full(len(first), np.nan))
+
+    moment = _on_the_clock(start, time, unit)
+    since = rows.time >= moment[rows.cascade]
+    are_moments = time.dated or (not from_zero and np.mean(since & (rows.time != 0)) > 0.75)
+    if not time.dated:
+        logger.info(
+            f"Times are read as {'moments, like' if are_moments else 'ages since'} `start`."
+        )
+    if not are_moments:
+        rooted = _with_roots(rows, np.zeros(len(first)), marked)
+        return dataclasses.replace(found, rows=rooted, origin=moment)
+    if not (marked or roots == "absent"):
+        is_first = ~np.isnan(first) if roots == "first" else _cut_short(moment, first, unit)
+        moment = np.where(is_first, first, moment)
+    rooted = _with_roots(rows, np.where(_before_the_export(rows, moment), np.nan, moment), marked)
+    # From a day alone, the age of a later moment is known only to the day.
+    vague = start.timeless and len(rooted.time) > len(rows.time) + len(first) / 2
+    return dataclasses.replace(found, rows=rooted, timeless=time.timeless or vague)
+
+
+def _cut_short(start: np.ndarray, first: np.ndarray, unit: float | None) -> np.ndarray:
+    """[cascades] whose `start` is the time of their `first` row, less its last digits."""
+    scale = unit or units.of_unix_time(float(np.median(start))) or math.nan
+    seconds, lag = np.round(start * scale, 3), (first - start) * scale
+    for name, step in _STEPS.items():
+        within = (lag >= 0) & (lag < step)
+        if np.ptp(seconds % step) != 0 or within.mean() < 0.75:
+            continue
+        # What was cut off is spread evenly over the step, unlike the wait for a first repost.
+        share = lag[within] / step
+        even = len(share) >= 10 and abs(share.mean() - 0.5) < 0.2 and share.std() > 0.15
+        if even and step > units.MINUTE:
+            raise UserError(
+                f"`start` gives only the {name}, so it is unclear whether a cascade's first row is "
+                "its root or a repost. Give exact starts, or add roots=first or roots=absent to "
+                "--columns (data.columns in a config)."
+            )
+        if even or step == 1:
+            return within
+    return np.zeros(len(start), bool)
+
+
+def _before_the_export(rows: Rows, start: np.ndarray) -> np.ndarray:
+    """[cascades] that began so long before the file's first row that they have lost events."""
+    lead, first = rows.time.min() - start, np.full(len(start), np.inf)
+    early = lead > 0
+    if early.sum() >= _FEWEST_CUT and not early.all():
+        np.minimum.at(first, rows.cascade, rows.time)
+        if np.median(lead[early]) > np.quantile((first - start)[~early], 0.9):
+            logger.warning(f"Cascades that began before this export did: {early.sum():,}.")
+            return early
+    return np.zeros(len(start), bool)
+
+
+def _on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
+    """[cascades] the starts in the unit of the times."""
+    if start.dated and unit is None:
+        raise UserError(
+            "The starts are date-times but the times are plain numbers. Name their unit with "
+            "--time_unit (data.time_unit in a config), as in seconds or minutes."
+        )
+    if start.dated and time.dated and not start.timeless and times.clash(start.zone, time.zone):
+        raise UserError(
+            "Of the times and the starts, only one has a UTC offset, so they may be on different "
+            "clocks. Give both their offset."
+        )
+    typical = float(np.median(start.values))
+    own = 1.0 if start.dated else units.of_unix_time(typical)
+    if time.dated and own is None:
+        raise UserError(
+            f"The times are date-times but the starts are plain numbers, such as {typical:g}. {FIX}"
+        )
+    if start.dated or time.dated:
+        return start.values * (own or 1.0) / (unit or 1.0)
+    theirs = units.of_unix_time(float(np.median(time.values)))
+    if own and theirs and own != theirs:
+        raise UserError(
+            f"The times seem to be Unix {units.unit_name(theirs)} and the starts Unix "
+            f"{units.unit_name(own)}. Use one unit for both, or write the starts as date-times."
+        )
+    return start.values
+
+
+def _with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
+    """Gives a cascade without a `marked` root its row at `start` [cascades], or an anonymous one.
+
+    Where `start` is NaN it gets neither.
+    """
+    is_root = rows.is_root & marked
+    lacking = np.bincount(rows.cascade[is_root], minlength=len(start)) == 0
+    if not lacking.any():
+        return rows
+    is_root |= lacking[rows.cascade] & (counting.elapsed(rows.time, start[rows.cascade]) == 0)
+    lacking[rows.cascade[is_root]] = False
+    if len(added := np.flatnonzero(lacking & ~np.isnan(start))):
+        logger.info(
+            f"Cascades with no row at their start, given an anonymous root: {len(added):,}."
+        )
+
+    def extended(column: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+        return np.append(column, np.full(len(added), values, column.dtype))
+
+    return dataclasses.replace(
+        rows,
+        cascade=extended(rows.cascade, added),
+        user=extended(rows.user, ANONYMOUS),
+        time=extended(rows.time, start[added]),
+        is_root=extended(is_root, True),
+        followers=None if rows.followers is None else extended(rows.followers, math.nan),
+    )

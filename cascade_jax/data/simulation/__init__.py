@@ -1,0 +1,1 @@
+"""Simulated reposts and videos, for the demo and the tests."""

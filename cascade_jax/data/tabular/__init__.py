@@ -1,0 +1,1 @@
+"""From the bytes of a table, as people save it, to typed columns."""

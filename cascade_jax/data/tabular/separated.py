@@ -1,0 +1,225 @@
+"""Text with a separator between fields: finding that and the header, and reading the rows."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+lazy from pyarrow import csv as arrow_csv
+
+from cascade_jax.data.tabular import arrow, sources
+from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.errors import UserError
+
+_SEPARATORS = ",\t;| "
+_MAX_TITLE_LINES = 50
+_MAX_ROW_BYTES = 2**22
+_END_MARK = "\x1aend"  # Appended as a last row; a quote that is never closed swallows it.
+_RULE = r"[-=+:]{2,}"  # Under a header, from Markdown and SQL clients.
+# Lines of another width that hold no data: blanks, rules, code fences, and counts of rows.
+_FILLER = re.compile(
+    r'[-=+:\s",;|]*|```\w*|\(\d+ rows?( affected)?\)|\d+ rows? (in set|selected).*'
+    r"|Showing top \d+ results"
+)
+_STRAY_QUOTE = 'runs over several lines. Look for a stray quote (").'
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How a file is divided into fields, and what stands above its rows."""
+
+    separator: str
+    header: list[str]
+    num_lines: int  # Up to and including the header's.
+    num_bytes: int
+    quoting: bool = True  # False where a quote is a character like any other.
+
+
+def find_layout(
+    head: str, find: Callable[[Sequence[str]], Collection[str]], required: Sequence[str]
+) -> Layout:
+    """Finds the first line in which `find` finds what is required, else the likeliest header."""
+    lines = list(itertools.islice(io.StringIO(head, newline=""), _MAX_TITLE_LINES + 1))
+    best, best_score = Layout(",", [], 0, 0), (False, False, 0, 0)
+    for index, separator in itertools.product(range(len(lines)), _SEPARATORS):
+        if best_score[0] and best_score[1] and separator != best.separator:
+            continue
+        header, end = _split(lines, index, separator)
+        rest = (i for i in range(end, len(lines)) if not _FILLER.fullmatch(lines[i].strip()))
+        below = _split(lines, next(rest, index), separator)[0]
+        if separator == " " and len(below) != len(header):
+            continue  # Prose has spaces too.
+        header = [name.strip() for name in header]
+        found = find(header)
+        complete = all(name in found for name in required)
+        score = (complete, len(below) == len(header) > 1, len(found), len(header))
+        if score > best_score and (complete or separator != " "):
+            if complete and len(below) > len(header) and not any(below[len(header) :]):
+                header += below[len(header) :]  # Every row ends in a separator.
+            best = Layout(separator, header, end, len("".join(lines[:end]).encode()))
+            best_score = score
+    return best
+
+
+def _split(lines: list[str], index: int, separator: str) -> tuple[list[str], int]:
+    """The fields of the row that begins at a line, and the index of the line after it."""
+    reader = csv.reader(lines[index:], delimiter=separator)
+    try:
+        return next(reader, []), index + reader.line_num
+    except csv.Error:  # A field that runs on and on.
+        return [], index + 1
+
+
+def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> dict[str, Column]:
+    """Reads the columns at the positions `found` as text, without the blanks around values."""
+    if layout.num_bytes > sources.HEAD_BYTES - 8:
+        raise UserError(
+            f"The header of {path} is longer than the limit of {sources.HEAD_BYTES // 2**20} MiB. "
+            "Leave out unused columns, or give a row for each day."
+        )
+    data = sources.read_text(path, suffix=f"\n{_last_row(layout)}\n")
+    table = _parse(data, layout, found.values())
+    quoted = data.find(b'"', layout.num_bytes) >= 0
+    if quoted and (table is None or _num_lines(data, layout) > len(table)):
+        # If every line is a whole row, a quote in some text has swallowed those that follow it.
+        bare = dataclasses.replace(layout, quoting=False)
+        rows = _parse(data, bare, found.values())
+        if rows is not None and (table is None or _has_more_alike(rows, table)):
+            if layout.separator != "\t" or any(arrow.matches(x, '".*').any() for x in rows.columns):
+                raise _malformed(path, layout, swallowed=True)
+            table, layout = rows, bare  # Dumps between tabs quote nothing.
+    if table is None:
+        raise _malformed(path, layout)
+    del data
+
+    def where(row: int) -> str:
+        record = next(itertools.islice(_records(path, layout), row, None), None)
+        return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
+
+    columns = {
+        name: Column(name, _trimmed(table[str(position)]), where)
+        for name, position in found.items()
+    }
+    for column in columns.values():
+        if arrow.may_hold(column.values, "\n"):
+            column.require(~arrow.matches(column.values, r"(?s).*\n.*"), _STRAY_QUOTE)
+    return _without_headers(columns, [layout.header[position] for position in found.values()])
+
+
+def _num_lines(data: bytearray, layout: Layout) -> int:
+    """How many lie between the header and the end mark."""
+    end = data.rfind(f"\n{_END_MARK}".encode())
+    return data.count(b"\n", layout.num_bytes, end - 1) + 1
+
+
+def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
+    """Whether there are more `rows`, with digits wherever the table has, as prose would not."""
+    digits = [[arrow.matches(x, r"|.*\d.*").all() for x in y.columns] for y in (rows, table)]
+    return len(rows) > len(table) and all(
+        more or not own for more, own in zip(*digits, strict=True)
+    )
+
+
+def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Also drops the quotes that follow a blank, which Arrow takes as part of the value."""
+    if arrow.may_hold(text, '"'):
+        text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
+    return pc.utf8_trim_whitespace(text)
+
+
+def _last_row(layout: Layout) -> str:
+    return _END_MARK + layout.separator * len(layout.header)  # A field too many, so invalid.
+
+
+def _parse(data: bytearray, layout: Layout, positions: Collection[int]) -> pa.Table | None:
+    """The rows below the header, or None if one is malformed."""
+    ended: list[bool] = []
+
+    def judge(row: arrow_csv.InvalidRow) -> str:
+        if row.text == _last_row(layout):
+            ended.append(True)
+            return "skip"
+        return "skip" if _FILLER.fullmatch(row.text.strip()) else "error"
+
+    types = {str(position): pa.string() for position in positions}
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)[layout.num_bytes :]),
+            arrow_csv.ReadOptions(
+                column_names=[str(i) for i in range(len(layout.header))],
+                block_size=_MAX_ROW_BYTES,
+                use_threads=False,  # Its threads can outlive an error and call `judge` at exit.
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator,
+                quote_char='"' if layout.quoting else False,
+                newlines_in_values=True,
+                invalid_row_handler=judge,
+            ),
+            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types)),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table if ended else None
+
+
+def _without_headers(columns: dict[str, Column], names: list[str]) -> dict[str, Column]:
+    """Drops a rule under the header, and the header itself where files were joined."""
+    if len(columns) < 2:
+        return columns
+    texts = [column.values for column in columns.values()]
+    again = np.ones(len(texts[0]), bool)
+    for text, name in zip(texts, names, strict=True):
+        if again.any():  # A joined file may bring its byte-order mark along.
+            again &= arrow.find(text, arrow.from_texts([name, f"\ufeff{name}"])) >= 0
+    if all(arrow.matches(text[:1], _RULE).all() for text in texts):
+        again[:1] = True
+    if not again.any():
+        return columns
+    return {name: column.take(np.flatnonzero(~again)) for name, column in columns.items()}
+
+
+def _records(path: epath.Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Yields the rows below the header with their line numbers. Slow, so only for messages."""
+    text = io.TextIOWrapper(io.BytesIO(sources.read_bytes(path)), "utf-8", newline="")
+    reader = csv.reader(
+        itertools.islice(text, layout.num_lines, None),
+        delimiter=layout.separator,
+        quotechar='"' if layout.quoting else None,
+    )
+    line = layout.num_lines + 1
+    try:
+        for fields in reader:
+            row = layout.separator.join(fields).strip()
+            if len(fields) == len(layout.header) or not _FILLER.fullmatch(row):
+                yield line, fields
+            line = layout.num_lines + reader.line_num + 1
+    except csv.Error:  # A field that runs on and on.
+        yield line, []
+
+
+def _malformed(path: epath.Path, layout: Layout, *, swallowed: bool = False) -> UserError:
+    line, fields, width = layout.num_lines, layout.header, len(layout.header)
+    for line, fields in _records(path, layout):
+        runs_on = any("\n" in field or "\r" in field for field in fields)
+        if not fields or (runs_on and (swallowed or len(fields) != width)):
+            break
+        if len(fields) != width:
+            return UserError(
+                f"{path}, line {line}: {quote(layout.separator.join(fields))} has {len(fields)} "
+                f"fields where the header has {width}. Mend or remove the line; "
+                f"a value that contains {layout.separator!r} needs quotes."
+            )
+    if swallowed:
+        return UserError(
+            f'{path}, line {line}: a quote (") joins rows into one value. Remove it, or save the '
+            "file with its text quoted."
+        )
+    too_long = f", or the row is over {_MAX_ROW_BYTES // 2**20} MiB long" if not fields else ""
+    return UserError(f'{path}, line {line}: a quote (") is opened and not closed{too_long}.')

@@ -1,0 +1,1 @@
+"""The models to beat: a constant, boosted trees, and the paper's three baselines."""

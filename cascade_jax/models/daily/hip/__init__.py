@@ -1,0 +1,1 @@
+"""The Hawkes intensity process (HIP) of Rizoiu et al. (2017)."""

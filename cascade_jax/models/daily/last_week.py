@@ -1,0 +1,49 @@
+"""The last week's median, every day from now on: the baseline to beat."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data.daily.windows import Windows
+from cascade_jax.data.daily_dataset import DailyDataset
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.daily.interface import DailyFit, estimate_of
+
+WEEK = 7
+
+
+def last_week_median(daily: np.ndarray) -> np.ndarray:
+    """[rows] from at least one day [rows, days]."""
+    return np.median(daily[:, -WEEK:], axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class LastWeek:
+    """A cold start has no last week, and gets the `overall` median of the training totals."""
+
+    overall: float
+
+    @classmethod
+    def fit(
+        cls, config: ConfigDict, dataset: DailyDataset, run: object, start: Self | None = None
+    ) -> DailyFit:
+        """Notes the overall median."""
+        model, trial = (cls(float(np.median(x.total))) for x in (dataset.both, dataset.train))
+        return DailyFit(model, trial)
+
+    def predict(self, windows: Windows) -> Estimate:
+        """Ignores promotion."""
+        if windows.window == 0:
+            return estimate_of(np.full(len(windows), self.overall))
+        return estimate_of(windows.ahead * last_week_median(windows.views))
+
+    def to_tree(self) -> dict[str, Any]:
+        """The overall median."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        return cls(**tree)

@@ -1,0 +1,1 @@
+"""RNN-MAS, the default model of daily series."""

@@ -1,0 +1,211 @@
+"""The trained RNN-MAS network with its RPP: daily views from a window, or from a fresh state."""
+
+import dataclasses
+import logging
+from typing import Any, Self
+
+import numpy as np
+
+from cascade_jax.data.daily import Items, Tweets
+from cascade_jax.data.daily.windows import Windows
+from cascade_jax.models.daily.rnn_mas.examples import READ_DAYS, Examples, Table
+from cascade_jax.models.daily.rnn_mas.network import Network
+from cascade_jax.processes.rpp.inputs import Scales, Streams
+from cascade_jax.processes.rpp.network import CLOCKS
+from cascade_jax.processes.rpp.process import Rpp
+from cascade_jax.processes.rpp.simulation import Plan
+from cascade_jax.training import dispatch
+from cascade_jax.training.interface import Weights
+
+SERIES = 200  # Simulated tweet series behind a cold start.
+_TWEETS_AT_ONCE = 2**22  # Bounds the memory that their encoding takes.
+_LEAST_CAP = 1000
+_CASCADE_DAYS = 3.0  # The longest time scale on which one tweet is taken to bring on another.
+_STOPPED = -50.0  # Added to a clock's log level.
+
+logger = logging.getLogger("cascade_jax")
+
+
+def fresh_windows(
+    items: Items, shares: np.ndarray, tweets: Tweets, weekday: np.ndarray | None = None
+) -> Windows:
+    """New items with nothing observed, whose shares [items, days] and tweets are all known."""
+    count, days = shares.shape
+    return Windows(
+        items=items,
+        horizon=days,
+        skipped=np.zeros(count, np.int64),
+        weekday=np.full(count, -1) if weekday is None else weekday,
+        views=np.zeros((count, 0)),
+        shares=shares,
+        tweets=tweets.take(np.arange(count), days=days),
+        tweet_days=days,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Joint:
+    """The parameters that all items share.
+
+    Attributes:
+        params: `days`, and `rpp` if there are `scales`.
+        period: The days that the LSTM ran in training.
+        level: log1p of a typical training item's daily views.
+        scales: The RPP's; None for a model without tweets.
+        tweets_a_day: The most that any training row averaged.
+    """
+
+    params: Any
+    width: int
+    period: int
+    level: float
+    reads_shares: bool
+    scales: Scales | None
+    tweets_a_day: float
+
+    @classmethod
+    def blank(cls, train: Windows, *, width: int, scales: Scales | None) -> Self:
+        """Measures the training windows. It has no parameters yet."""
+        return cls(
+            params=None,
+            width=width,
+            period=min(train.window, READ_DAYS) + train.ahead,
+            level=float(np.median(np.log1p(train.all_views.mean(axis=1)))),
+            reads_shares=train.known.share_days > 0,
+            scales=scales,
+            tweets_a_day=float(train.tweets.sizes.max() / train.horizon),
+        )
+
+    @property
+    def network(self) -> Network:
+        """As it is trained, and as it forecasts from a window."""
+        return Network(width=self.width, steps=self.period)
+
+    def table(self, windows: Windows) -> Table:
+        """Encodes windows."""
+        return Table.of(windows, level=self.level, shares=self.reads_shares, scales=self.scales)
+
+    def views(self, windows: Windows, own: np.ndarray) -> np.ndarray:
+        """[rows, ahead] each day's forecast, given the rows' `own` parameters [rows, own_size]."""
+        read = min(windows.window, READ_DAYS)
+        network = dataclasses.replace(self.network, steps=read + windows.ahead)
+        load, outputs = windows.tweets.offsets[:-1] // _TWEETS_AT_ONCE, []
+        for rows in np.split(np.arange(len(windows)), np.flatnonzero(np.diff(load)) + 1):
+            examples = Examples.of(self.table(windows.take(rows)), network)
+            examples = dataclasses.replace(examples, own=own[rows])
+            outputs.append(dispatch.predict(network, Weights(self.params, None), examples))
+        return np.exp(np.concatenate(outputs)[:, read:-1], dtype=np.float64)
+
+    def spread(self, seeds: Tweets, own: np.ndarray, days: int, draws: np.ndarray) -> Tweets:
+        """Simulates `days` days of tweets for each row of `seeds`, and includes those.
+
+        Args:
+            own: [rows, own_size].
+            draws: [rows]; rows with the same one share their random numbers.
+        """
+        assert self.scales is not None
+        process, cap = Rpp(self.scales, self.params["rpp"]), self._cap(days)
+        page, draw = np.divmod(draws, SERIES)
+        last = np.append(seeds.time, 0.0)[seeds.offsets[1:] - 1]
+        given = Streams(seeds.offsets, seeds.time, seeds.followers, last)
+        parts, capped = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))], 0
+        for number in np.unique(page[seeds.sizes > 0]).tolist():
+            rows = np.flatnonzero((page == number) & (seeds.sizes > 0))
+            plan = Plan(
+                horizon=days,
+                max_events=cap,
+                samples=SERIES,
+                draws=draw[rows],
+                seed=number,
+                boost=own[rows, :CLOCKS],
+            )
+            streams, cut_short = process.simulate(given.take(rows), plan)
+            parts.append((rows[streams.stream], streams.time, streams.followers))
+            capped += cut_short.sum()
+        if capped:
+            logger.warning(
+                f"Warning: {capped:,} of {len(draws):,} simulated tweet series reached the cap of "
+                f"{cap:,} tweets, so their views are on the low side."
+            )
+        return Tweets.of(len(draws), *map(np.concatenate, zip(*parts, strict=True)))
+
+    def _cap(self, days: int) -> int:
+        return max(round(5 * self.tweets_a_day * days), _LEAST_CAP)
+
+    def cold_start(self, windows: Windows, own: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """[rows, horizon] the mean of daily views over simulated tweet series: RNN-MAS-HCh.
+
+        Args:
+            own: [rows, own_size].
+            seeds: [rows, 3] the chance of any tweet, and the first one's time and followers.
+        """
+        days, means = windows.horizon, []
+        at_once = max(_TWEETS_AT_ONCE // (SERIES * self._cap(days)), 1)
+        for rows in np.split(np.arange(len(own)), range(at_once, len(own), at_once)):
+            row, draw = np.repeat(rows, SERIES), np.tile(np.arange(SERIES), len(rows))
+            chance, time, followers = seeds[row].T
+            seeded = np.flatnonzero(draw + 0.5 < chance * SERIES)
+            first = Tweets.of(len(row), seeded, time[seeded], followers[seeded])
+            tweets = self.spread(first, own[row], days, draw)
+            cases = fresh_windows(windows.items.take(row), np.zeros((len(row), days)), tweets)
+            cases = dataclasses.replace(cases, shares=cases.shares[:, :0])
+            means.append(self.views(cases, own[row]).reshape(len(rows), SERIES, days).mean(axis=1))
+        return np.concatenate(means)
+
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        fields: dict[str, Any] = tree | {"scales": tree["scales"] and Scales(**tree["scales"])}
+        return cls(**fields)
+
+
+@dataclasses.dataclass(frozen=True)
+class FreshState:
+    """Some items, started anew. It meets `interface.Response`.
+
+    Attributes:
+        own: [items, own_size].
+        scale: [items] factor that fits the response to the views that an item really had.
+    """
+
+    joint: Joint
+    windows: Windows
+    own: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, joint: Joint, windows: Windows, own: np.ndarray) -> Self:
+        """Replays each item's window under its real promotion, to find its scale."""
+        scale = np.ones(len(windows))
+        if windows.window:
+            past = windows.question(windows.past)
+            # It runs on to the horizon, as most questions do, to share their compiled program.
+            replay = joint.views(dataclasses.replace(past, views=past.views[:, :0]), own)
+            scale = (past.views.sum(axis=1) + 1) / (replay[:, : past.window].sum(axis=1) + 1)
+        return cls(joint, windows, own, scale)
+
+    def views(self, rows: np.ndarray, shares: np.ndarray, tweets: Tweets) -> np.ndarray:
+        """[cases, days] for items [cases] under shares [cases, days] and tweets."""
+        items, weekday = self.windows.items.take(rows), self.windows.weekday[rows]
+        cases = fresh_windows(items, shares, tweets, weekday)
+        return self.scale[rows, None] * self.joint.views(cases, self.own[rows])
+
+
+class SpreadingState(FreshState):
+    """Those of a model with tweets. It meets `interface.Spreading`."""
+
+    def spread(self, rows: np.ndarray, seeds: Tweets, days: int, draws: np.ndarray) -> Tweets:
+        """Simulates the tweets that each case's seeds bring on.
+
+        The RPP learnt from items' whole series, in which its slow clocks stand for the tweets that
+        would have come anyway. Those are stopped, or any seed would be credited with them.
+        """
+        scales, own = self.joint.scales, self.own[rows]
+        assert scales is not None
+        slow = 1 + np.flatnonzero(scales.unit / scales.rates[1:] > _CASCADE_DAYS)
+        own[:, slow] = _STOPPED
+        return self.joint.spread(seeds, own, days, draws)

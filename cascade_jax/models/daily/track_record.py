@@ -1,0 +1,93 @@
+"""What is known of an item before its first day: how its channel's and category's others did."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from cascade_jax.data.daily.windows import Windows
+from cascade_jax.data.events import offsets_of
+from cascade_jax.data.tabular import units
+from cascade_jax.models.daily.groups import Groups
+
+_FOLDS = 10
+_QUARTILES = np.linspace(0, 1, 5)
+
+
+def _five_points(row: np.ndarray, values: np.ndarray, num_rows: int) -> np.ndarray:
+    """[rows, 5] least, quartiles and most of `values` [values] by their `row`; 0 without any."""
+    sizes = np.bincount(row, minlength=num_rows)
+    places = offsets_of(sizes)[:-1, None] + np.outer(sizes - 1, _QUARTILES).round().astype(int)
+    ordered = np.append(values[np.lexsort([values, row])], np.float64(0))
+    return ordered[np.where(sizes[:, None] > 0, places, -1)]
+
+
+def _promotion(windows: Windows) -> np.ndarray:
+    """[rows, 2] log(1 + all shares) and log(1 + all tweets)."""
+    return np.log1p(np.stack([windows.shares.sum(axis=1), windows.tweets.sizes], axis=1))
+
+
+@dataclasses.dataclass(frozen=True)
+class TrackRecord:
+    """Summaries of training items, by group.
+
+    Attributes:
+        median: [groups] of log(1 + total views).
+        means: [groups, summaries] of the two `_promotion` figures, of that logarithm, and of
+            five-point summaries of the tweeters' followers and of the gaps between tweets.
+    """
+
+    groups: Groups
+    median: np.ndarray
+    means: np.ndarray
+
+    @classmethod
+    def fit(cls, windows: Windows) -> Self:
+        """From labelled windows with all their promotion."""
+        groups, tweets = Groups.fit(windows.items, "channel"), windows.tweets
+        row, total = tweets.row, np.log1p(windows.total)
+        counted, follows = ~np.isnan(tweets.followers), np.diff(row) == 0
+        summaries = [
+            _promotion(windows),
+            total[:, None],
+            _five_points(row[counted], np.log1p(tweets.followers[counted]), len(windows)),
+            _five_points(row[1:][follows], np.diff(tweets.time)[follows], len(windows)),
+        ]
+        means = groups.means(windows.items, np.concatenate(summaries, axis=1))
+        return cls(groups, groups.medians(windows.items, total), means)
+
+    def features(self, windows: Windows) -> np.ndarray:
+        """[rows, features], of which the first is the narrowest group's `median`."""
+        _, category, channel = self.groups.memberships(windows.items)
+        group, uploaded = self.groups.of(windows.items), windows.items.uploaded
+        columns = [self.median[group], self.median[np.maximum(category, 0)], channel >= 0]
+        columns += [windows.weekday, np.nan_to_num(uploaded % units.DAY / units.HOUR, nan=-1)]
+        columns += list(self.means[group].T)
+        for days, own, usual in zip(
+            windows.known, _promotion(windows).T, self.means.T, strict=False
+        ):
+            columns += [own, own - usual[group]] if days else []
+        return np.stack(columns, axis=1)
+
+    @classmethod
+    def out_of_fold(cls, windows: Windows, asked: Windows) -> np.ndarray:
+        """`features` of `asked`, the same rows with less known. None sees its own label."""
+        if len(windows) == 1:
+            return cls.fit(windows).features(asked)
+        fold = np.arange(len(windows)) % _FOLDS
+        parts = [
+            cls.fit(windows.take(np.flatnonzero(fold != each))).features(
+                asked.take(np.flatnonzero(fold == each))
+            )
+            for each in np.unique(fold)
+        ]
+        return np.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
+
+    def to_tree(self) -> dict[str, Any]:
+        """The groups and their summaries."""
+        return {"groups": self.groups.to_tree(), "median": self.median, "means": self.means}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        return cls(Groups(**tree["groups"]), tree["median"], tree["means"])

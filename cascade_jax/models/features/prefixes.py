@@ -1,0 +1,202 @@
+"""Figures that describe a cascade at any age, from nothing later than that age."""
+
+import numpy as np
+
+from cascade_jax.data.events import Events, offsets_of, ranges
+from cascade_jax.data.tabular import units
+
+_RECENT_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)
+_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
+_LATEST = (1, 2, 3, 5, 10, 30)
+_FIXED_POINT = (
+    1024  # Running totals are integers, so that other cascades leave no rounding in them.
+)
+
+
+def log_share(share: np.ndarray) -> np.ndarray:
+    """A logarithm for shares of the window, which may be zero."""
+    return np.log(share + 1e-3)
+
+
+class Prefixes:
+    """Running totals over events, so that describing a cascade costs no more than a few look-ups.
+
+    Attributes:
+        parent: [events] index of each event's parent among all events; a root's is its own.
+        depth: [events] links up to the root.
+        log_followers: [events] log(1 + followers), if the events have them; 0 where blank.
+    """
+
+    def __init__(self, events: Events) -> None:
+        self.events = events
+        count = len(events.age)
+        cascade = np.repeat(np.arange(len(events)), events.sizes)
+        self.parent = events.parent_indices()
+        is_child = events.parent >= 0
+        self.depth, ancestor = is_child.astype(np.int64), self.parent
+        while (further := self.depth[ancestor]).any():  # Each pass doubles the reach.
+            self.depth, ancestor = self.depth + further, ancestor[ancestor]
+
+        self._links = np.sort(self.parent[is_child] * count + np.flatnonzero(is_child))
+        source, child = np.divmod(self._links, max(count, 1))
+        place = np.arange(len(source))
+        eldest = np.maximum.accumulate(np.where(np.diff(source, prepend=-1) > 0, place, 0))
+        birth_order = np.zeros(count, np.int64)  # 1 for a first child, 0 for a root.
+        birth_order[child] = place - eldest + 1
+
+        indirect = self.depth > 1
+        added = {
+            "depth": self.depth,
+            "direct": self.depth == 1,
+            "deep": self.depth > 2,
+            "parents": birth_order == 1,
+            "siblings": birth_order * indirect,
+        }
+        peaks = {"depth": self.depth, "children": birth_order * indirect}
+        if events.followers is not None:
+            followers = np.clip(np.nan_to_num(events.followers), 0, 1e10)
+            self.log_followers = np.log1p(followers)
+            logs = (self.log_followers * _FIXED_POINT).astype(np.int64) * is_child
+            added |= {"followers": followers.astype(np.int64) * is_child, "log_followers": logs}
+            peaks["log_followers"] = logs
+        self._totals = {name: np.append(0, np.cumsum(x)) for name, x in added.items()}
+        floor = cascade << 32  # Lifts each cascade above the one before, to restart the maximum.
+        self._peaks = {name: np.maximum.accumulate(x + floor) - floor for name, x in peaks.items()}
+
+    def total(self, name: str, first: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Sums a quantity over events `first:end`, each [examples]."""
+        return self._totals[name][end] - self._totals[name][first]
+
+    def peak(self, name: str, end: np.ndarray) -> np.ndarray:
+        """The largest value of a quantity among a cascade's events before `end` [examples]."""
+        return self._peaks[name][end - 1]
+
+    def children(self, event: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Counts the children of each `event` among the events before `end`, each [nodes]."""
+        key = event * len(self.parent)
+        return np.searchsorted(self._links, key + end) - np.searchsorted(self._links, key)
+
+
+class Views:
+    """Cascades `rows` [examples], each seen up to its `window` [examples].
+
+    Attributes:
+        first: [examples] index of the root among all events.
+        end: [examples] index after the last event seen.
+    """
+
+    def __init__(self, prefixes: Prefixes, rows: np.ndarray, window: np.ndarray) -> None:
+        self.prefixes, self.events, self.rows, self.window = prefixes, prefixes.events, rows, window
+        self.first = self.events.offsets[rows]
+        self._starts: dict[float, np.ndarray] = {}
+        self.end = self.since(0.0)
+        self.size = self.end - self.first
+
+    def since(self, share: float) -> np.ndarray:
+        """[examples] index of the first event in the last `share` of the window."""
+        if share not in self._starts:
+            earlier = self.events.count_before(self.window * (1 - share), self.rows)
+            self._starts[share] = self.first + earlier
+        return self._starts[share]
+
+    def timing(self) -> dict[str, np.ndarray]:
+        """Columns [examples] by name. Times are shares of the window, so no unit shows."""
+        age = self.events.age
+        first, end, size, window = self.first, self.end, self.size, self.window
+        starts = {share: self.since(share) for share in _RECENT_SHARES}
+        columns = {"size": np.log(size)}
+        for share, start in starts.items():
+            columns[f"count in last {share}"] = np.log1p(end - start)
+        for share in (0.1, 0.5):
+            columns[f"share in last {share}"] = np.log((end - starts[share] + 0.5) / size)
+        for quantile in _QUANTILES:
+            index = first + np.ceil(quantile * (size - 1)).astype(np.int64)
+            columns[f"age quantile {quantile}"] = age[index] / window
+        for k in _LATEST:
+            columns[f"since latest {k}"] = log_share(1 - age[np.maximum(end - k, first)] / window)
+        for k in (1, 5):
+            columns[f"until {k}"] = log_share(age[np.minimum(first + k, end - 1)] / window)
+        return columns
+
+    def gaps(self) -> dict[str, np.ndarray]:
+        """Columns [examples] about the gaps between events, as shares of the window."""
+        age, first, last, window = self.events.age, self.first, self.end - 1, self.window
+        later = ranges(first + 1, self.size - 1)
+        shares = (age[later] - age[later - 1]) / np.repeat(window, self.size - 1)
+        columns = five_points("gap", shares, offsets_of(self.size - 1))
+        middle = (first + last) // 2
+        for half, (start, end) in {"first": (first, middle), "second": (middle, last)}.items():
+            mean = (age[end] - age[start]) / np.maximum(end - start, 1) / window
+            columns[f"mean gap, {half} half"] = np.where(end > start, mean, np.nan)
+        return columns
+
+    def shape(self) -> dict[str, np.ndarray]:
+        """Columns [examples] about who took it from whom."""
+        prefixes, first, end, size = self.prefixes, self.first, self.end, self.size
+        columns = {"deepest": np.log1p(prefixes.peak("depth", end))}
+        columns["most children"] = np.log1p(prefixes.peak("children", end))
+        columns["most children, share"] = prefixes.peak("children", end) / size
+        columns["siblings"] = np.log1p(prefixes.total("siblings", first, end) / size)
+        columns["direct"] = np.log1p(prefixes.total("direct", first, end))
+        for part, start in {
+            "all": first,
+            "half": self.since(0.5),
+            "fifth": self.since(0.2),
+        }.items():
+            count = end - start + 1.0
+            columns[f"depth, {part}"] = np.log1p(prefixes.total("depth", start, end) / count)
+            for name in ("direct", "deep", "parents"):
+                columns[f"{name}, {part}"] = prefixes.total(name, start, end) / count
+        return columns
+
+    def audience(self) -> dict[str, np.ndarray]:
+        """Columns [examples] about follower counts, which the events must have."""
+        prefixes, end = self.prefixes, self.end
+        columns = {
+            "root followers": prefixes.log_followers[self.first],
+            "most followers": prefixes.peak("log_followers", end) / _FIXED_POINT,
+            "usual followers": prefixes.total("log_followers", self.first, end)
+            / self.size
+            / _FIXED_POINT,
+        }
+        for share in (0.1, 0.5, 1.0):
+            followers = prefixes.total("followers", self.since(share), end)
+            columns[f"followers in last {share}"] = np.log1p(followers)
+        return columns
+
+    def clock(self) -> dict[str, np.ndarray]:
+        """Columns [examples] for the time of day at the start and at the forecast."""
+        start, unit = np.nan_to_num(self.events.start[self.rows]), self.events.unit_seconds or 1.0
+        periods = {"day": units.DAY, "half day": units.DAY / 2}
+        columns = {}
+        for name, moment in {"start": start, "forecast": start + self.window}.items():
+            for period, seconds in periods.items():
+                angle = 2 * np.pi * (moment * unit % seconds) / seconds
+                columns[f"{name}, {period}, sine"] = np.sin(angle)
+                columns[f"{name}, {period}, cosine"] = np.cos(angle)
+        return columns
+
+
+def five_points(name: str, values: np.ndarray, offsets: np.ndarray) -> dict[str, np.ndarray]:
+    """Columns [runs]: the least, the quartiles and the most of each run of values [values].
+
+    Negative values count as 0. NaN is left out, and a run with nothing else gives NaN.
+    """
+    known = ~np.isnan(values)
+    run = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))[known]
+    # Positive floats sort as their bits do, so one sort of integers orders all runs.
+    bits = np.abs(np.maximum(values[known], 0), dtype=np.float32).view(np.int32)
+    ordered = np.sort(run << 32 | bits).astype(np.int32).view(np.float32)
+    ordered = np.append(ordered, np.float64(np.nan))
+    counts = np.bincount(run, minlength=len(offsets) - 1)
+    first, columns = np.where(counts > 0, offsets_of(counts)[:-1], -1), {}
+    for quantile in (0.0, 0.25, 0.5, 0.75, 1.0):
+        part, below = np.modf(quantile * np.maximum(counts - 1, 0))
+        low, high = (ordered[first + below.astype(np.int64) + up] for up in (0, part > 0))
+        columns[f"{name}, quantile {quantile}"] = low + part * (high - low)
+    return columns
+
+
+def as_matrix(columns: dict[str, np.ndarray]) -> np.ndarray:
+    """[examples, columns] float32."""
+    return np.stack(list(columns.values()), axis=1, dtype=np.float32)

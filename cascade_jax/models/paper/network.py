@@ -1,0 +1,131 @@
+"""The network of Shang et al. (2021), its three variants, and the batches they read."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data.events import NO_PARENT, Cascades
+from cascade_jax.layers.graphsage import GraphSage, pack_graphs
+from cascade_jax.layers.pooling import TopKPool, mean_pool
+from cascade_jax.layers.temporal import Lanes, SampledLstm, pack_lanes
+from cascade_jax.models.neural import Regressor
+from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
+from cascade_jax.training.interface import NO_ROW, Batch
+
+
+class Inputs(NamedTuple):
+    """One batch. What a variant does not read is None.
+
+    Attributes:
+        graphs: The trees, without features.
+        node_graph: [max_nodes] each node's slot; padding nodes are in the one after the last.
+        pool_ratio: Travels with the data, so that a sweep shares one compiled program.
+        lanes: The gaps between events.
+    """
+
+    graphs: jraph.GraphsTuple | None
+    node_graph: Any
+    pool_ratio: Any
+    lanes: Lanes | None
+
+
+class SageLstm(Regressor):
+    """GraphSAGE and pooling give `h_g`, the LSTM gives `h_t`, and an MLP gives log2(growth + 1)."""
+
+    pooling: str | None  # "top_k", "mean", or None for no graph encoder.
+    temporal: bool
+    graph_width: int
+    lstm_width: int
+    mlp_width: int
+
+    @classmethod
+    def from_config(cls, model: ConfigDict) -> Self:
+        """Builds the variant that `config.model` names."""
+        return cls(
+            pooling={"vgraph_mean": "mean", "vtemporal": None}.get(model.name, "top_k"),
+            temporal=model.name in ("sage_lstm", "vtemporal"),
+            graph_width=model.graph_width,
+            lstm_width=model.lstm_width,
+            mlp_width=model.mlp_width,
+        )
+
+    @nn.compact
+    def __call__(self, embedded: jax.Array | None, inputs: Inputs) -> dict[str, jax.Array]:
+        """Returns every layer's output by name; "output" is [slots], not yet clamped at 0."""
+        layers = {}
+        if inputs.graphs is not None:
+            graphs = inputs.graphs._replace(nodes=embedded)
+            for name in ("sage_1", "sage_2"):
+                graphs = GraphSage(self.graph_width, name=name)(graphs)
+                layers[name] = graphs.nodes
+            if self.pooling == "mean":
+                layers["h_g"] = mean_pool(graphs, inputs.node_graph)
+            else:
+                layers["h_g"] = TopKPool(name="pool")(graphs, inputs.node_graph, inputs.pool_ratio)
+        if inputs.lanes is not None:
+            layers["h_t"] = SampledLstm(self.lstm_width, name="lstm")(inputs.lanes)
+        joined = jnp.concatenate([layers[n] for n in ("h_g", "h_t") if n in layers], axis=1)
+        layers["hidden"] = nn.relu(nn.Dense(self.mlp_width, name="hidden")(joined))
+        layers["output"] = nn.Dense(1, name="output")(layers["hidden"])[:, 0]
+        return layers
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SageLstmExamples:
+    """Cascades as the network reads them.
+
+    Attributes:
+        offsets: [cascades + 1].
+        sizes: [cascades].
+        target: [cascades] log2(growth + 1).
+        parent: [events].
+        rows: [events] embedding rows, or None without the graph encoder.
+        gaps: [events, 1] time since the event before as a share of the window, or None.
+    """
+
+    offsets: np.ndarray
+    sizes: np.ndarray
+    target: np.ndarray
+    parent: np.ndarray
+    rows: np.ndarray | None
+    gaps: np.ndarray | None
+    pool_ratio: float
+
+    @classmethod
+    def of(
+        cls, cascades: Cascades, rows: np.ndarray | None, *, temporal: bool, pool_ratio: float
+    ) -> Self:
+        """Encodes cascades whose participants have embedding `rows` [events]."""
+        events = cascades.events
+        gaps = np.diff(events.age, prepend=0.0) / np.repeat(cascades.window, events.sizes)
+        gaps[events.parent == NO_PARENT] = 0.0
+        return cls(
+            offsets=events.offsets,
+            sizes=events.sizes,
+            target=cascades.log2_growth.astype(np.float32),
+            parent=events.parent,
+            rows=rows,
+            gaps=gaps.astype(np.float32)[:, None] if temporal else None,
+            pool_ratio=pool_ratio,
+        )
+
+    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
+        """Builds the batches of a plan [..., slots]."""
+        sizes, starts = slot_sizes(plan, self.sizes), self.offsets[plan]
+        users = graphs = node_graph = ratio = lanes = None
+        if self.rows is not None:
+            packing = Packing.of(sizes, max_nodes)
+            event = packing.gather_index(starts)
+            users = packing.place(self.rows[event], NO_ROW, np.int32)
+            graphs, node_graph = pack_graphs(packing, self.parent[event])
+            ratio = np.full(plan.shape[:-1], self.pool_ratio, np.float32)
+        if self.gaps is not None:
+            lanes = pack_lanes(self.gaps, starts, sizes, max_nodes=max_nodes)
+        inputs = Inputs(graphs, node_graph, ratio, lanes)
+        return Batch(inputs, users, self.target[plan], plan != EMPTY)

@@ -1,0 +1,1 @@
+"""The models of Mishra et al.: point processes, feature-driven forests, and their hybrid."""

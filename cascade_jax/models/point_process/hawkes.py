@@ -1,0 +1,75 @@
+"""The marked Hawkes process as a model: a fit to each cascade, then the prediction layer."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades, Events
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.point_process import layer
+from cascade_jax.models.point_process.generative import Generative
+from cascade_jax.models.point_process.layer import Layer
+from cascade_jax.models.registry import Fit
+from cascade_jax.processes.rates import Rates
+
+
+@dataclasses.dataclass(frozen=True)
+class HawkesModel:
+    """Forecasts from all of a cascade's events so far, to any horizon up to the trained one."""
+
+    generative: Generative
+    layer: Layer
+    oldest_age: float
+    finite: ClassVar[bool] = False
+
+    @classmethod
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+        """Learns the prior, then the layer."""
+        generative = Generative.choose(config, dataset, finite=cls.finite)
+        return layer.fit(
+            config,
+            dataset,
+            lambda cascades: generative.read(cascades)[0],
+            lambda found: cls(generative, found, dataset.horizon),
+            correct=config.model.layer,
+        )
+
+    @property
+    def tick(self) -> float:
+        """See `AnyAge`."""
+        return self.generative.fitter.tick
+
+    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
+        """Estimates growth, and gives the fitted parameters."""
+        inputs, columns = self.generative.read(cascades)
+        return self.layer.predict(inputs), columns
+
+    def predict(self, cascades: Cascades) -> Estimate:
+        """Estimates each cascade's growth from its own window to its own horizon."""
+        return self.explain(cascades)[0]
+
+    def rates(
+        self, events: Events, window: np.ndarray, latest: np.ndarray, age: np.ndarray
+    ) -> Rates:
+        """See `PointProcess.rates`."""
+        return self.generative.rates(events, window, latest, age)
+
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        parts = {"generative": self.generative.to_tree(), "layer": self.layer.to_tree()}
+        return parts | {"oldest_age": self.oldest_age}
+
+    @classmethod
+    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        generative = Generative.from_tree(tree["generative"])
+        return cls(generative, Layer.from_tree(tree["layer"]), tree["oldest_age"])
+
+
+class HawkesNModel(HawkesModel):
+    """The same within a population of limited size, which is fitted too."""
+
+    finite = True

@@ -1,0 +1,184 @@
+"""Forecasts from the recurrent point process: the mean over simulated continuations."""
+
+import dataclasses
+import logging
+import math
+from typing import Any, Self
+
+import numpy as np
+from ml_collections import ConfigDict
+lazy import pandas as pd
+
+from cascade_jax import settings
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.features import questions
+from cascade_jax.models.registry import Fit
+from cascade_jax.processes import clock
+from cascade_jax.processes.hawkes.given import check_number, check_whole, read_seed
+from cascade_jax.processes.rates import Rates
+from cascade_jax.processes.rpp.inputs import Streams
+from cascade_jax.processes.rpp.network import Clocks
+from cascade_jax.processes.rpp.process import Rpp
+from cascade_jax.processes.rpp.simulation import MAX_SAMPLES, Plan
+from cascade_jax.training import loop
+
+_LEAST_CAP = 1000
+_LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
+_COARSE = 0.01  # A tick from this share of the window on is too long for forecasts to ignore.
+_FINISHING_SHARE = 0.2  # Of the best epochs, to go on for with all the data.
+_OTHER_AGES = (100, 500)  # The least and the most questions to calibrate on.
+
+logger = logging.getLogger("cascade_jax")
+
+
+def _streams(cascades: Cascades, tick: float = 0.0, seed: int | None = None) -> Streams:
+    """With a `tick`, times are dithered."""
+    events, end = cascades.events, cascades.window
+    if tick:
+        events = clock.dither(events, tick, np.zeros(len(end)), end, seed)
+    return Streams.of(events, end)
+
+
+@dataclasses.dataclass(frozen=True)
+class RppModel:
+    """`rpp`.
+
+    Attributes:
+        largest: The most events in any training cascade.
+        tick: The step of the training data's clock, if it is coarse; else 0.
+    """
+
+    config: ConfigDict
+    process: Rpp
+    largest: int
+    oldest_age: float
+    tick: float
+
+    @classmethod
+    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
+        """Learns from the training cascades' whole record up to the horizon."""
+
+        def whole(rows: np.ndarray) -> Cascades:
+            rows = dataset.unfiltered(rows)
+            return observe(dataset.events, questions.recorded_ages(dataset, rows), np.inf, rows)
+
+        train, validation = whole(dataset.train_rows), whole(dataset.validation_rows)
+        process = Rpp.initial(_streams(train), width=config.model.lstm_width, seed=config.seed)
+        tick = clock.tick_of(train.events)
+        learnt, held_out = (_streams(part, tick, config.seed) for part in (train, validation))
+        process, history = process.fit(learnt, held_out, config, run)
+        largest = int((dataset.train.observed + dataset.train.growth).max())
+        coarse = tick if tick >= _COARSE * dataset.window else 0.0
+        model = cls(config, process, largest, dataset.horizon, coarse)
+
+        random = np.random.default_rng([config.seed, 1, 2])
+        count = int(np.clip(len(validation), *_OTHER_AGES))
+        asked = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
+        others = model.predict(observe(dataset.events, asked.window, asked.horizon, asked.rows))
+
+        def refit(run: loop.Run) -> RppModel:
+            epochs = math.ceil(_FINISHING_SHARE * history.best["epoch"])
+            longer = settings.override(config, {"train.max_epochs": epochs})
+            streams = _streams(whole(dataset.rows), tick, config.seed)
+            stage = run.stage(f"finish_{history.best['step']}")
+            return dataclasses.replace(model, process=process.fit(streams, None, longer, stage)[0])
+
+        other_ages = others, asked.log2_growth
+        return Fit(model, model.predict(dataset.validation), history, other_ages, refit)
+
+    def predict(self, cascades: Cascades) -> Estimate:
+        """Estimates each cascade's growth from its own window to its own horizon."""
+        return self._forecast(cascades)[0]
+
+    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
+        """Adds `capped`: whether the cap on events cut any of a cascade's simulations short."""
+        estimate, capped = self._forecast(cascades)
+        if capped.any():
+            logger.warning(
+                "Warning: cascades for which a simulation reached its cap on events: "
+                f"{capped.sum():,}. Their forecasts are on the low side; see the column `capped`."
+            )
+        return estimate, {"capped": capped}
+
+    def _forecast(self, cascades: Cascades) -> tuple[Estimate, np.ndarray]:
+        plan = Plan(
+            horizon=cascades.horizon,
+            samples=self.config.model.continuations,
+            max_events=np.maximum(self.usual_cap, 2 * cascades.observed),
+            seed=self.config.seed,
+        )
+        growth, capped = self.process.growth(_streams(cascades, self.tick), plan)
+        log2_growth = np.log2(growth + 1.0)
+        spread = np.hypot(log2_growth.std(axis=1), _LEAST_SPREAD)
+        return Estimate(log2_growth.mean(axis=1), spread), capped.sum(axis=1) > 0
+
+    @property
+    def usual_cap(self) -> int:
+        """The most events that a simulation adds, unless the cascade is outsize already."""
+        return max(2 * self.largest, _LEAST_CAP)
+
+    def rates(
+        self, events: Events, window: np.ndarray, latest: np.ndarray, age: np.ndarray
+    ) -> Rates:
+        """The intensity at points; see `likelihood.PointProcess`."""
+        clocks = self.process.clocks(Streams.of(events, events.age[events.offsets[1:] - 1]))
+        clocks, wait = Clocks(*(x[latest] for x in clocks)), age - events.age[latest]
+        return Rates(clocks.log_intensity(wait), clocks.compensator(wait))
+
+    def simulate(
+        self,
+        followers: float | None = None,
+        *,
+        cascades: int = 1,
+        horizon: float | None = None,
+        max_events: int | None = None,
+        method: str = "thinning",
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """Simulates cascades from one seed, whose `followers` are the usual number if None.
+
+        Args:
+            horizon: In the unit of the training data. By default the trained one.
+            max_events: The most that may follow the seed. By default `usual_cap`.
+            method: "thinning", or "exact", which is faster and has the same distribution.
+
+        Returns:
+            An event table `cascade,time,followers,capped`, seeds included.
+        """
+        horizon = self.oldest_age if horizon is None else horizon
+        max_events = self.usual_cap if max_events is None else max_events
+        check_number("The horizon, in the training data's unit,", horizon, infinite=True)
+        check_number("followers", 0 if followers is None else followers, inclusive=True)
+        cascades, seed = check_whole("cascades", cascades, 1), read_seed(seed)
+        max_events = check_whole("max_events", max_events, 1)
+        if cascades > MAX_SAMPLES:
+            raise UserError(
+                f"One call simulates at most {MAX_SAMPLES:,} cascades, not {cascades:,}. "
+                "Call again with another seed."
+            )
+        first = Streams.seeds(np.array([np.nan if followers is None else followers]))
+        plan = Plan(
+            horizon=horizon, max_events=max_events, samples=cascades, method=method, seed=seed
+        )
+        whole, capped = self.process.simulate(first, plan)
+        if capped.any():
+            logger.warning(
+                f"Warning: {capped.sum():,} of {cascades:,} simulated cascades reached the cap of "
+                f"{max_events:,} events. Raise max_events to follow them further."
+            )
+        columns = {"cascade": whole.stream, "time": whole.time, "followers": whole.followers}
+        return pd.DataFrame(columns | {"capped": capped[whole.stream]})
+
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        stored = {"largest": self.largest, "oldest_age": self.oldest_age, "tick": self.tick}
+        return stored | {"process": self.process.to_tree()}
+
+    @classmethod
+    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+        """Reverses `to_tree`."""
+        process = Rpp.from_tree(tree["process"])
+        return cls(config, process, tree["largest"], tree["oldest_age"], tree["tick"])

@@ -1,0 +1,1 @@
+"""Marked Hawkes processes, HawkesN, and the SIR epidemic that it equals."""

@@ -1,0 +1,249 @@
+"""From event times and follower counts to what the recurrent point process reads."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cascade_jax.data.events import Events, offsets_of, ranges
+from cascade_jax.layers import temporal
+from cascade_jax.processes.rpp.network import CLOCKS, MEMORY, PIECE, EventBatch, remember
+from cascade_jax.training import batching
+from cascade_jax.training.interface import Batch
+
+_MARK_LEVELS = 1024
+_SCAN_EVENTS = 2**13
+_WIDEST_RANGE = 1e9  # Of time scales; the clocks would lie too far apart beyond it.
+_LONGEST_WAIT = 1e30  # As good as for ever, and finite in float32.
+_MOST_FOLLOWERS = 1e12
+
+
+@dataclasses.dataclass(frozen=True)
+class Streams:
+    """Sequences of events, as flat columns. A stream may be empty.
+
+    Attributes:
+        offsets: [streams + 1].
+        time: [events] float64, ascending within a stream.
+        followers: [events], NaN where unknown.
+        end: [streams] the time up to which each is recorded.
+    """
+
+    offsets: np.ndarray
+    time: np.ndarray
+    followers: np.ndarray
+    end: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.end)
+
+    @classmethod
+    def of(cls, events: Events, end: np.ndarray) -> Self:
+        """From cascades that have been cut at the ages `end` [cascades]."""
+        unknown = np.full(len(events.age), np.nan)
+        followers = unknown if events.followers is None else events.followers
+        return cls(events.offsets, events.age, followers, end)
+
+    @classmethod
+    def seeds(cls, followers: np.ndarray) -> Self:
+        """A stream for each of `followers` [streams], at the moment of its first event."""
+        zeros = np.zeros(len(followers))
+        return cls(np.arange(len(followers) + 1), zeros, np.asarray(followers, np.float64), zeros)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """[streams] number of events."""
+        return np.diff(self.offsets)
+
+    @functools.cached_property
+    def stream(self) -> np.ndarray:
+        """[events] the stream of each."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @functools.cached_property
+    def position(self) -> np.ndarray:
+        """[events] counted from 0 within the stream."""
+        return np.arange(len(self.time)) - self.offsets[self.stream]
+
+    @property
+    def gap(self) -> np.ndarray:
+        """[events] time since the event before; 0 for a stream's first."""
+        return np.where(self.position > 0, self.time - np.roll(self.time, 1), 0.0)
+
+    @property
+    def has_next(self) -> np.ndarray:
+        """[events] False for a stream's last."""
+        return self.position < self.sizes[self.stream] - 1
+
+    @property
+    def wait(self) -> np.ndarray:
+        """[events] time to the next event, or to the end."""
+        return np.where(self.has_next, np.roll(self.time, -1), self.end[self.stream]) - self.time
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Selects streams [rows]; repeats are allowed."""
+        sizes = self.sizes[rows]
+        kept = ranges(self.offsets[rows], sizes)
+        return type(self)(offsets_of(sizes), self.time[kept], self.followers[kept], self.end[rows])
+
+    def after(self, earlier: Self) -> Self:
+        """Puts each stream of `earlier` in front of the one that continues it."""
+        at = self.offsets[earlier.stream]
+        time = np.insert(self.time, at, earlier.time)
+        followers = np.insert(self.followers, at, earlier.followers)
+        return type(self)(self.offsets + earlier.offsets, time, followers, self.end)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scales:
+    """What a process takes from its training data before it learns.
+
+    Attributes:
+        unit: The shortest usual gap, in the data's unit.
+        rates: [CLOCKS] from about one for each `unit` down to one for each whole stream.
+        marks: [levels] quantiles of the followers of all but first events; empty without any.
+    """
+
+    unit: float
+    rates: np.ndarray
+    marks: np.ndarray
+
+    @classmethod
+    def of(cls, streams: Streams) -> Self:
+        """Measures training streams."""
+        gap, longest = streams.gap, float(streams.end.max()) or 1.0
+        shortest = np.quantile(gap[gap > 0], 0.02, method="lower") if gap.any() else longest
+        unit = float(np.clip(shortest, longest / _WIDEST_RANGE, longest))
+        rates = np.geomspace(0.5, min(unit / longest, 0.05), CLOCKS, dtype=np.float32)
+        known = np.isfinite(streams.followers)
+        later = known & (streams.position > 0)
+        marks = streams.followers[later if later.any() else known].astype(np.float64)
+        levels = (np.arange(_MARK_LEVELS) + 0.5) / _MARK_LEVELS
+        return cls(unit, rates, np.quantile(marks, levels, method="lower") if len(marks) else marks)
+
+    def weight(self, followers: np.ndarray) -> np.ndarray:
+        """The root of followers over the usual number; 1 where they are unknown or unused."""
+        if not len(self.marks):
+            return np.ones(followers.shape, np.float32)
+        usual = 1 + max(self.marks[len(self.marks) // 2], 0)
+        ratio = (1 + np.clip(followers, 0, _MOST_FOLLOWERS)) / usual
+        return np.sqrt(np.nan_to_num(ratio, nan=1.0)).astype(np.float32)
+
+    def duration(self, time: np.ndarray) -> np.ndarray:
+        """From the data's unit to the process's."""
+        return np.clip(time / self.unit, 0, _LONGEST_WAIT).astype(np.float32)
+
+
+@jax.jit
+def _remember_all(memory: jax.Array, events: Any, rates: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def step(memory: jax.Array, event: Any) -> tuple[jax.Array, jax.Array]:
+        gap, weight, continues = event
+        memory = remember(jnp.where(continues, memory, 0.0), gap[None], weight[None], rates)
+        return memory, memory[0]
+
+    return jax.lax.scan(step, memory, events)
+
+
+def memories(streams: Streams, scales: Scales) -> np.ndarray:
+    """[events, MEMORY] after each event. One compiled shape serves any number of them."""
+    count = len(streams.time)
+    columns = (scales.duration(streams.gap), scales.weight(streams.followers), streams.position > 0)
+    padded = [np.pad(x, (0, -count % _SCAN_EVENTS)).reshape(-1, _SCAN_EVENTS) for x in columns]
+    result = np.empty((len(padded[0]), _SCAN_EVENTS, MEMORY), np.float32)
+    memory = np.zeros((1, MEMORY), np.float32)
+    for index, events in enumerate(zip(*padded, strict=True)):
+        last, result[index] = _remember_all(memory, events, scales.rates)
+        memory = np.asarray(last)
+    return result.reshape(-1, MEMORY)[:count]
+
+
+@dataclasses.dataclass(frozen=True)
+class Runs:
+    """Runs of encoded events, each of which begins a piece. They are the shared loop's examples.
+
+    Attributes:
+        memory: [events, MEMORY].
+        wait: [events] in the process's unit.
+        has_next: [events].
+        continues: [events] False where the LSTM starts afresh.
+        starts: [runs] first event.
+        sizes: [runs] number of events.
+        longest: No run is longer. It bounds the lanes of an accelerator.
+    """
+
+    memory: np.ndarray
+    wait: np.ndarray
+    has_next: np.ndarray
+    continues: np.ndarray
+    rates: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray
+    longest: int
+
+    @classmethod
+    def whole(cls, streams: Streams, scales: Scales) -> Self:
+        """A run for each stream."""
+        return cls(
+            memories(streams, scales),
+            scales.duration(streams.wait),
+            streams.has_next,
+            streams.position % PIECE > 0,
+            scales.rates,
+            streams.offsets[:-1],
+            streams.sizes,
+            2 ** int(streams.sizes.max()).bit_length(),
+        )
+
+    @classmethod
+    def pieces(cls, streams: Streams, scales: Scales) -> Self:
+        """A run for each piece."""
+        whole = cls.whole(streams, scales)
+        starts = np.flatnonzero(~whole.continues)
+        sizes = np.diff(starts, append=len(whole.wait))
+        return dataclasses.replace(whole, starts=starts, sizes=sizes, longest=PIECE)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Selects runs [rows], without copying any event."""
+        return dataclasses.replace(self, starts=self.starts[rows], sizes=self.sizes[rows])
+
+    def pack(self, plan: np.ndarray, max_nodes: int) -> tuple[EventBatch, np.ndarray]:
+        """Lays out the runs of a plan [..., slots]; every array gains the axes [...].
+
+        Returns:
+            The batches, and the event in each place [..., places]; -1 for padding.
+        """
+        sizes, slots = batching.slot_sizes(plan, self.sizes), plan.shape[-1]
+        by_lane = sizes[..., None, :] if temporal.one_lane() else sizes[..., None]
+        num_lanes = by_lane.shape[-2]
+        capacity = max_nodes if num_lanes == 1 else min(max_nodes, self.longest)
+        packing = batching.Packing.of(by_lane, capacity)
+        event = packing.gather_index(self.starts[plan])
+
+        def flat(values: np.ndarray, fill: float, dtype: type) -> np.ndarray:
+            placed = packing.place(values, fill, dtype).swapaxes(-1, -2)
+            return placed.reshape(*plan.shape[:-1], -1)
+
+        first = packing.first * num_lanes + np.arange(num_lanes)[:, None]
+        lanes = temporal.Lanes(
+            inputs=packing.place(self.memory[event], 1, np.float32).swapaxes(-2, -3),
+            continues=packing.place(self.continues[event], 0, np.float32).swapaxes(-1, -2),
+            num_steps=by_lane.sum(axis=-1).max(axis=-1).astype(np.int32),
+            first=first.reshape(plan.shape).astype(np.int32),
+            lengths=sizes.astype(np.int32),
+        )
+        batch = EventBatch(
+            lanes,
+            flat(self.wait[event], 0, np.float32),
+            flat(self.has_next[event], False, bool),
+            flat(packing.repeat(np.arange(slots).reshape(num_lanes, -1)), slots, np.int32),
+            np.tile(self.rates, (*plan.shape[:-1], 1)),
+        )
+        return batch, flat(event, -1, np.int64)
+
+    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
+        """Builds training batches."""
+        per_event = np.full(plan.shape, 1 / self.sizes.mean(), np.float32)
+        return Batch(self.pack(plan, max_nodes)[0], None, per_event, plan != batching.EMPTY)

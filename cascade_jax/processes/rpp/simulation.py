@@ -1,0 +1,214 @@
+"""Simulating the recurrent point process, by exact sampling or by thinning.
+
+All runs advance together, a block of steps at a time, and those that are over drop out between
+blocks. Random numbers depend on the seed, the sample and the step alone. So a stream's result does
+not depend on the others, and compared streams share their luck.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cascade_jax.errors import UserError
+from cascade_jax.processes.rpp import network
+from cascade_jax.processes.rpp.inputs import Scales
+from cascade_jax.processes.rpp.network import CLOCKS, COUNT, PIECE, Clocks
+from cascade_jax.training.precision import in_float32
+
+MAX_SAMPLES = 2**15  # Of one stream.
+_LANES = 128
+_BLOCK = 64
+_RUNS_AT_ONCE = 2**15
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What to simulate. The first two are scalars or [streams].
+
+    Attributes:
+        horizon: The time to stop at, in the data's unit; inf for none.
+        max_events: The most that a run may add.
+        samples: Sets of random numbers. Each stream gets a run with each.
+        draws: [streams] if given, each stream gets only one run, with this set.
+        method: "exact" or "thinning".
+        boost: Added to the clocks' log levels; a scalar or [streams, CLOCKS].
+    """
+
+    horizon: float | np.ndarray
+    max_events: int | np.ndarray
+    samples: int
+    draws: np.ndarray | None = None
+    seed: int = 0
+    method: str = "exact"
+    boost: float | np.ndarray = 0.0
+
+    def __post_init__(self) -> None:
+        if self.method not in _METHODS:
+            raise UserError(f"Unknown method {self.method!r}. Use {' or '.join(_METHODS)}.")
+
+    @property
+    def runs_each(self) -> int:
+        """The number of runs for each stream."""
+        return self.samples if self.draws is None else 1
+
+
+class State(NamedTuple):
+    """Where runs stand.
+
+    Attributes:
+        memory: [runs, MEMORY] after the last event.
+        cell: [runs, width] the LSTM's state then.
+        hidden: [runs, width].
+        waited: [runs] silence since, in the process's unit.
+        boost: [runs, CLOCKS] added to the clocks' log levels.
+    """
+
+    memory: Any
+    cell: Any
+    hidden: Any
+    waited: Any
+    boost: Any
+
+
+class Block(NamedTuple):
+    """Some steps of some runs.
+
+    Attributes:
+        runs: [runs].
+        happened: [steps, runs] whether the step gave an event that counts.
+        time: [steps, runs] since the simulation began, in the data's unit.
+        followers: [steps, runs].
+        capped: [runs] whether the cap ended the run in this block.
+    """
+
+    runs: np.ndarray
+    happened: np.ndarray
+    time: np.ndarray
+    followers: np.ndarray
+    capped: np.ndarray
+
+
+def _exact(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Inverts each clock's compensator and takes the earliest. A clock may never ring."""
+    share = clocks.slope * exponentials * jnp.exp(-clocks.log_level)
+    wait = (jnp.log1p(jnp.maximum(share, -1)) / clocks.slope).min(axis=1)
+    return wait, wait < jnp.inf
+
+
+def _thinning(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Ogata's method. The intensity only falls, so its present value bounds it."""
+    bound = jnp.exp(clocks.log_level).sum(axis=1)
+    wait = exponentials[:, 0] / bound
+    intensity = jnp.exp(clocks.later(wait).log_level).sum(axis=1)
+    return wait, jnp.exp(-exponentials[:, 1]) * bound < intensity
+
+
+_METHODS = {"exact": _exact, "thinning": _thinning}
+
+
+@functools.partial(jax.jit, static_argnames="method")
+@in_float32
+def _advance(
+    params: Any, rates: jax.Array, state: State, noise: Any, steps: jax.Array, method: str
+) -> tuple[State, jax.Array]:
+    """Takes `steps` steps. Returns their waits [_BLOCK, lanes], negated where no event followed."""
+    cell = nn.OptimizedLSTMCell(network.width_of(params), parent=None)
+    sample, exponentials, weights = noise
+
+    def step(index: jax.Array, loop: Any) -> Any:
+        state, inputs, waits = loop
+        level, slope = network.clocks_of(params, state.hidden, inputs, rates)
+        clocks = Clocks(level + state.boost, slope).later(state.waited)
+        wait, happened = _METHODS[method](clocks, exponentials[index][sample])
+        gap, keep = state.waited + wait, happened[:, None]
+        memory = network.remember(state.memory, gap, weights[index][sample], rates)
+        memory = jnp.where(keep, memory, state.memory)
+        inputs = network.lstm_inputs(memory)
+        continues = state.memory[:, COUNT, None].astype(jnp.int32) % PIECE > 0
+        old = (state.cell, state.hidden)
+        carry = tuple(jnp.where(continues, x, 0.0) for x in old)
+        new = cell.apply({"params": params["cell"]}, carry, inputs)[0]
+        carry = tuple(jnp.where(keep, x, y) for x, y in zip(new, old, strict=True))
+        state = State(memory, carry[0], carry[1], jnp.where(happened, 0.0, gap), state.boost)
+        return state, inputs, waits.at[index].set(jnp.where(happened, wait, -wait))
+
+    start = (state, network.lstm_inputs(state.memory), jnp.zeros((_BLOCK, len(sample))))
+    state, _, waits = jax.lax.fori_loop(0, steps, step, start)
+    return state, waits
+
+
+def _draw(scales: Scales, samples: int, steps: int, seed: list[int]) -> tuple[np.ndarray, ...]:
+    """Exp(1) draws [_BLOCK, samples, CLOCKS] and followers [_BLOCK, samples], for `steps`.
+
+    The samples fall in equally likely strata, one in each, which lowers the error of their mean.
+    """
+    random, shape = np.random.default_rng(seed), (steps, samples, CLOCKS + 1)
+    strata = random.permuted(np.broadcast_to(np.arange(samples)[:, None], shape), axis=1)
+    uniform = np.clip((strata + random.random(shape)) / samples, 1e-12, 1 - 1e-12)
+    uniform = np.pad(uniform, [(0, _BLOCK - steps), (0, 0), (0, 0)], mode="edge")
+    marks = scales.marks if len(scales.marks) else np.array([np.nan])
+    followers = marks[(uniform[..., -1] * len(marks)).astype(int)]
+    return -np.log(uniform[..., :-1]).astype(np.float32), followers
+
+
+def blocks(
+    params: Any, scales: Scales, start: State, end: np.ndarray, plan: Plan
+) -> list[Iterator[Block]]:
+    """Continues streams that stand at `start` at the times `end` [streams].
+
+    Returns:
+        The blocks of each group of runs. Groups share nothing, so threads may take one each.
+    """
+    params, total = jax.device_put(params), len(end) * plan.runs_each
+    stream, sample = np.divmod(np.arange(total), plan.runs_each)
+    sample = sample if plan.draws is None else plan.draws
+    duration, max_events = plan.horizon - end, np.full(len(end), plan.max_events)
+
+    def advance(state: State, sample: np.ndarray, noise: Any, steps: int) -> Any:
+        """Every call has the same shape, so that results agree to the last bit."""
+        count = len(sample)
+        tiles = (np.arange(count + -count % _LANES) % count).reshape(-1, _LANES)
+        results = [
+            _advance(
+                params,
+                scales.rates,
+                State(*(x[tile] for x in state)),
+                (sample[tile], *noise),
+                np.int32(steps),
+                plan.method,
+            )
+            for tile in tiles
+        ]
+        state = jax.tree.map(lambda *x: np.concatenate(x)[:count], *(x[0] for x in results))
+        return state, np.hstack([np.asarray(x[1])[:steps] for x in results])[:, :count]
+
+    def group(first: int) -> Iterator[Block]:
+        runs = np.arange(first, min(first + _RUNS_AT_ONCE, total))
+        state = State(*(x[stream[runs]] for x in start))
+        now, room = np.zeros(len(runs)), max_events[stream[runs]]
+        for block in itertools.count():
+            steps = min(2**block, _BLOCK)  # Most runs are short.
+            exponentials, followers = _draw(scales, plan.samples, steps, [plan.seed, block])
+            noise = jax.device_put((exponentials, scales.weight(followers)))
+            state, waits = advance(state, sample[runs].astype(np.int32), noise, steps)
+            time = now + np.cumsum(np.abs(waits), axis=0, dtype=np.float64) * scales.unit
+            in_time = time < duration[stream[runs]]
+            happened = in_time & ~np.signbit(waits)
+            count = np.cumsum(happened, axis=0)
+            capped = count[-1] > room
+            happened &= count <= room
+            yield Block(runs, happened, time, followers[:steps, sample[runs]], capped)
+            live = in_time[-1] & ~capped
+            if not live.any():
+                break
+            runs, now, room = runs[live], time[-1, live], (room - count[-1])[live]
+            state = State(*(x[live] for x in state))
+
+    return [group(first) for first in range(0, total, _RUNS_AT_ONCE)]

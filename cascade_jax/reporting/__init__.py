@@ -1,0 +1,1 @@
+"""What people read: pages, figures, tables for the terminal, and output files."""

@@ -1,0 +1,123 @@
+"""What all figures share. They are built without pyplot, so no backend or style is touched."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cascade_jax.data.tabular.sources import printable
+
+OURS, OTHER, TRUTH, FAINT = "#1f63b5", "#d9822b", "#24292f", "#8c959f"
+BASELINE_COLOURS = {"trees": OTHER, "constant": FAINT}
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # Text that is never a formula.
+_MAX_POINTS = 3000
+_MAX_LABEL = 28
+
+
+def new_axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Axes]:
+    """A figure in the report's style."""
+    figure = Figure(figsize=(width, 3.3), layout="constrained")
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e9ec", linewidth=0.7)
+    axes.set_axisbelow(True)
+    return figure, axes
+
+
+def count_scale(axes: Axes, which: str, least: float, most: float) -> None:
+    """Spaces an axis by log(count + 1), with round ticks."""
+    scale = (lambda x: np.log1p(np.maximum(x, -0.9)), np.expm1)
+    getattr(axes, f"set_{which}scale")("function", functions=scale)
+    low, high = np.expm1(np.log1p([least, max(most, least + 3)]) + np.array([-0.12, 0.12]))
+    steps = [1] if (high + 1) / (low + 1) > 300 else [1, 3] if high / (low + 1) > 20 else [1, 2, 5]
+    ticks = [0, *(step * 10**power for power in range(16) for step in steps)]
+    ticks = [x for x in ticks if low <= x <= high]
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(ticker.FixedLocator(ticks) if len(ticks) > 1 else ticker.AutoLocator())
+    axis.set_major_formatter(ticker.EngFormatter(sep=""))
+    getattr(axes, f"set_{which}lim")(low, high)
+
+
+def as_shares(axes: Axes) -> None:
+    """Labels both axes in per cent, and draws the line on which they are equal."""
+    axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(ticker.PercentFormatter(1))
+
+
+def legend_above(figure: Figure, *entries: Any) -> Figure:
+    """Adds a legend of the labelled lines, or of `entries`: their handles, then their labels."""
+    place: dict[str, Any] = {"loc": "outside upper center", "ncols": 3, "columnspacing": 1}
+    figure.legend(*entries, frameon=False, fontsize="small", **place)
+    return figure
+
+
+def as_label(name: str) -> str:
+    """A user's text, cut short, with what the font lacks spelt out. Show it with `PLAIN`."""
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    text = "".join(x if font.get_char_index(ord(x)) else ascii(x)[1:-1] for x in printable(name))
+    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 3] + "..."
+
+
+def as_image(figure: Figure, kind: str, **options: Any) -> bytes:
+    """The contents of a file of that kind, such as "pdf"."""
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, **options)
+    return image.getvalue()
+
+
+def sample(count: int) -> np.ndarray:
+    """As many of `count` positions as a figure has room for."""
+    return np.random.default_rng(0).permutation(count)[:_MAX_POINTS]
+
+
+def predicted_against_true(
+    predicted: np.ndarray, true: np.ndarray, noun: str, colour: str = OURS, *, from_zero: bool
+) -> Figure:
+    """A point for each pair of counts [points], or for a sample of many."""
+    figure, axes = new_axes(f"Forecast {noun}", f"True {noun}")
+    points = np.stack([predicted, true])[:, sample(len(true))]
+    least, most = 0 if from_zero else points.min(), max(points.max(), 3)
+    axes.plot([least, most], [least, most], color=FAINT, linewidth=1)
+    opacity = float(np.clip(8 / np.sqrt(points.shape[1]), 0.2, 0.9))
+    axes.plot(*points, "o", color=colour, alpha=opacity, markersize=4, markeredgewidth=0)
+    for axis in "xy":
+        count_scale(axes, axis, least, most)
+    return figure
+
+
+def calibration(lines: Mapping[str, tuple[Callable[[float], float], str]]) -> Figure:
+    """The share of outcomes that intervals held, against the share they were asked to.
+
+    Args:
+        lines: By label, what gives the first share from the second, and a colour.
+    """
+    figure, axes = new_axes("Stated coverage", "Outcomes held")
+    levels = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
+    as_shares(axes)
+    for label, (held, colour) in lines.items():
+        axes.plot(levels, [held(level) for level in levels], "o-", color=colour, label=label)
+    if any(lines):
+        axes.legend(frameon=False)
+    return figure
+
+
+def learning(curve: Sequence[Mapping[str, Any]]) -> dict[str, Figure]:
+    """The `loss` and the `validation` score by epoch, if the `curve` of metrics.json has them."""
+    if not curve or any(point.get("validation_msle") is None for point in curve):
+        return {}
+    best = min(curve, key=lambda point: point["validation_msle"])
+    drawn = {}
+    for name, field, label in [
+        ("loss", "train_loss", "Training loss"),
+        ("validation", "validation_msle", f"Validation {best.get('score_name', 'MSLE')}"),
+    ]:
+        drawn[name], axes = new_axes("Epoch", label)
+        axes.plot([x["epoch"] for x in curve], [x[field] for x in curve], ".-", color=OURS)
+        axes.axvline(best["epoch"], color=FAINT, linestyle="--", label="Best on validation")
+        legend_above(drawn[name])
+    return drawn

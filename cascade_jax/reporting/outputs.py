@@ -1,0 +1,178 @@
+"""Result tables as CSV, TSV, Parquet or a workbook, written whole or not at all."""
+
+import contextlib
+import csv
+import datetime
+import io
+import itertools
+import logging
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+lazy import pandas as pd
+lazy import xlsxwriter
+lazy from pyarrow import parquet
+
+from cascade_jax import _files
+from cascade_jax.data.tabular import arrow, times
+from cascade_jax.data.tabular.sources import quote
+from cascade_jax.errors import UserError
+
+SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
+_MAX_SHEET_ROWS = 2**20 - 1
+_MAX_CELL_LENGTH = 2**15 - 1
+_ROWS_AT_A_TIME = 2**16
+# Where a spreadsheet may begin a cell, and a formula there. Without brackets, quotes or operators,
+# +, - and @ can call nothing, so ids such as -zY8x and @ann are left alone.
+_FORMULA = r"(^|;)(\s*(?:=|[-+@][^;]*[(!|=+*&^\"\[]))"
+
+logger = logging.getLogger("cascade_jax")
+
+
+def check_output(
+    path: epath.PathLike,
+    inputs: Iterable[epath.PathLike] = (),
+    *,
+    suffixes: Sequence[str] = SUFFIXES,
+) -> None:
+    """Refuses an unknown kind of file, one of `inputs`, or a place that cannot be written to.
+
+    Call it before the work.
+    """
+    named, target = epath.Path(path).expanduser(), destination(path)
+    for source in (destination(x) for x in inputs if x):
+        local = os.path.exists(target) and os.path.exists(source)
+        same = os.path.samefile(target, source) if local else target.resolve() == source.resolve()
+        if same:
+            raise UserError(f"The output {named} is also an input. Choose another name.")
+    if named.suffix.lower() not in suffixes and not os.path.isdir(target):
+        raise UserError(f"The output's name, {named}, must end in one of {', '.join(suffixes)}.")
+    _files.check_writable(target)
+
+
+def destination(path: epath.PathLike) -> epath.Path:
+    """The file that a user means by a name. A symbolic link is written through, not replaced."""
+    target = epath.Path(path).expanduser()
+    return epath.Path(os.path.realpath(target)) if os.path.islink(target) else target
+
+
+def write_table(table: pa.Table | pd.DataFrame, path: epath.PathLike) -> None:
+    """Writes the kind of file that the suffix names. Null and NaN become empty cells."""
+    write_tables({path: table})
+
+
+def write_tables(
+    tables: Mapping[epath.PathLike, pa.Table | pd.DataFrame], *, overwrite: bool = True
+) -> None:
+    """Writes all or none. Without `overwrite`, a file that holds anything else is refused."""
+    with contextlib.ExitStack() as unfinished:
+        for path, table in tables.items():
+            check_output(path)
+            temporary = unfinished.enter_context(_files.writing(target := destination(path)))
+            dump_table(table, temporary, epath.Path(path).suffix.lower())
+            if not overwrite and target.exists() and target.read_bytes() != temporary.read_bytes():
+                raise UserError(
+                    f"{path} exists and holds other data, so it was left as it is. Choose another "
+                    "name, or add --overwrite."
+                )
+
+
+def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) -> None:
+    """Writes one of `SUFFIXES` straight to a file."""
+    if not isinstance(table, pa.Table):
+        table = pa.Table.from_pandas(table, preserve_index=False)
+    with path.open("wb") as file:  # A bucket's may have no method but `write`.
+        if suffix == ".parquet":
+            file.write(_to_parquet(table))
+        elif suffix == ".xlsx":
+            file.write(_to_workbook(table))
+        else:
+            for part in _to_text(table, "\t" if suffix == ".tsv" else ","):
+                file.write(part)
+
+
+def _cells(column: pa.ChunkedArray) -> list[Any]:
+    """Python values: None where empty, whole floats as integers, and moments as ISO text."""
+    if pa.types.is_timestamp(column.type):
+        seconds, filled = times.ticks_to_seconds(column), arrow.is_filled(column)
+        return [
+            times.format_date_time(x) if ok else None for x, ok in zip(seconds, filled, strict=True)
+        ]
+    if not pa.types.is_floating(column.type):
+        return column.to_pylist()
+    # Through text, so that a float32 keeps its short form.
+    values = arrow.to_numpy(column.cast(pa.string()).cast(pa.float64()), np.nan).tolist()
+    return [None if math.isnan(x) else int(x) if x.is_integer() else x for x in values]
+
+
+def _blocks(table: pa.Table) -> Iterator[Iterable[Iterable[Any]]]:
+    """The header and the rows, some at a time."""
+    yield [table.column_names]
+    for first in range(0, len(table), _ROWS_AT_A_TIME):
+        yield zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
+
+
+def _inert(table: pa.Table) -> pa.Table:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    count = 0
+    for index, column in enumerate(table.columns):
+        if arrow.is_text(column) and (live := arrow.matches(column, f"(?s).*{_FORMULA}.*").sum()):
+            inert = pc.replace_substring_regex(column, _FORMULA, r"\1'\2")
+            table, count = table.set_column(index, table.field(index), inert), count + live
+    if count:
+        logger.warning(
+            f"Cells that a spreadsheet would run as formulas, written after an apostrophe: "
+            f"{count:,}. Parquet and .xlsx keep them exactly."
+        )
+    return table
+
+
+def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
+    table = _inert(table)
+    # The writer quotes a carriage return only if the lines end in one.
+    returns = any(arrow.is_text(x) and arrow.matches(x, r"(?s).*\r.*").any() for x in table.columns)
+    for rows in _blocks(table):
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=separator, lineterminator="\r\n" if returns else "\n")
+        writer.writerows(rows)
+        yield text.getvalue().encode()
+
+
+def _to_parquet(table: pa.Table) -> bytes:
+    data = io.BytesIO()
+    parquet.write_table(table, data)
+    return data.getvalue()
+
+
+def _to_workbook(table: pa.Table) -> bytes:
+    if len(table) > _MAX_SHEET_ROWS:
+        raise UserError(
+            f"A worksheet holds {_MAX_SHEET_ROWS:,} rows, not {len(table):,}. Write CSV or Parquet."
+        )
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {"in_memory": True, "nan_inf_to_errors": True}) as workbook:
+        # So that the same table gives the same file.
+        workbook.set_properties({"created": datetime.datetime(2000, 1, 1)})
+        sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, table.num_columns - 1, 20)
+        for row, cells in enumerate(itertools.chain.from_iterable(_blocks(table))):
+            for column, cell in enumerate(cells):
+                if isinstance(cell, bool):
+                    sheet.write_boolean(row, column, cell)
+                elif isinstance(cell, int | float):
+                    sheet.write_number(row, column, cell)
+                elif cell is not None and len(str(cell)) > _MAX_CELL_LENGTH:
+                    raise UserError(
+                        f"A worksheet's cell holds {_MAX_CELL_LENGTH:,} characters, and "
+                        f"{quote(str(cell))} has more. Write CSV or Parquet."
+                    )
+                elif cell is not None:
+                    sheet.write_string(row, column, str(cell), as_text)
+    return data.getvalue()

@@ -1,0 +1,364 @@
+"""DeepCas, DeepHawkes and CasCN against their plain forms, written out in NumPy."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from builders import random_cascades, tiny_config
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from cascade_jax import settings
+from cascade_jax.data.events import observe
+from cascade_jax.data.events.global_graph import GlobalGraph
+from cascade_jax.data.tabular import arrow
+from cascade_jax.models import vocabulary
+from cascade_jax.models.baselines import deepcas, deephawkes, skipgram, walks
+from cascade_jax.models.baselines.laplacian import laplacian_rows
+from cascade_jax.models.baselines.layers import GruCell
+from cascade_jax.models.registry import model_class
+from cascade_jax.pipeline import sweep
+from cascade_jax.training import steps
+from cascade_jax.training.batching import EMPTY
+
+NAMES = ("deepcas", "deephawkes", "cascn")
+SIZES = [1, 2, 9, 5, 23, 300, 14]
+MAX_NODES = 23  # CasCN's: it cuts one cascade, and the rest need several tiles.
+trees = st.lists(st.floats(0, 1, exclude_max=True), max_size=25).map(
+    lambda shares: [-1, *(int(share * node) for node, share in enumerate(shares, 1))]
+)
+
+
+def with_parents(*forest):
+    events = random_cascades([len(tree) for tree in forest]).events
+    return dataclasses.replace(events, parent=np.concatenate(forest).astype(np.int32))
+
+
+@functools.cache
+def scrambled(name):
+    """A model with no weight at its initial value, so that each one matters, and its cascades."""
+    cascades = random_cascades(SIZES)
+    model = model_class(name).initial(
+        tiny_config(model__name=name, model__max_nodes=MAX_NODES), cascades
+    )
+    random = np.random.default_rng(0)
+    weights = jax.tree.map(lambda w: random.normal(0, 0.2, w.shape).astype("f"), model.weights)
+    return dataclasses.replace(model, weights=weights), cascades
+
+
+@functools.cache
+def computed(name, plan, max_nodes):
+    model, cascades = scrambled(name)
+
+    @jax.jit
+    def both(weights, batch):
+        embedded = steps.embed(weights.embedding, batch.users)
+        layers = model.network.apply({"params": weights.params}, embedded, batch.inputs)
+        return layers, steps.gradients(model.network, weights.params, embedded, batch)[1][0]
+
+    batch = model.encode(cascades).collate(np.array(plan), max_nodes)
+    return jax.device_get(both(model.weights, batch))
+
+
+def tight(name):
+    model, cascades = scrambled(name)
+    return computed(name, tuple(range(len(SIZES))), int(model.encode(cascades).sizes.sum()) + 1)
+
+
+def gru_states(weights, sequence):
+    width, states = len(weights["candidate"]), []
+    state = np.zeros(width)
+    kernel, bias = weights["inputs"]["kernel"], weights["gru_bias"]
+    for x in sequence:
+        gates = np.vstack([kernel[:, : 2 * width], weights["gates"]])
+        reset, keep = np.split(expit(np.append(x, state) @ gates + bias[: 2 * width]), 2)
+        candidate = np.vstack([kernel[:, 2 * width :], weights["candidate"]])
+        new = np.tanh(np.append(x, reset * state) @ candidate + bias[2 * width :])
+        states.append(state := keep * state + (1 - keep) * new)
+    return np.array(states)
+
+
+def dense_laplacian(parent):
+    size = len(parent)
+    if size == 1:
+        return np.ones(1), np.zeros((1, 1)), -np.ones((1, 1))
+    links = np.zeros((size, size))
+    links[np.maximum(parent, 0), np.arange(size)] = 1
+    links[links.sum(axis=1) == 0] = 1 / size
+    chances = 0.95 * links / links.sum(axis=1, keepdims=True) + 0.05 / size
+    values, vectors = np.linalg.eig(chances.T)
+    phi = np.real(vectors[:, np.argmax(values.real)])
+    phi /= phi.sum()
+    delta = np.diag(phi**0.5) @ (np.eye(size) - chances) @ np.diag(phi**-0.5)
+    return phi, delta, 2 * delta / np.abs(np.linalg.eigvals(delta)).max() - np.eye(size)
+
+
+def plain_deepcas(model, events, embedded):
+    """Reads all 200 walks, repeats too."""
+    params, size = model.weights.params, len(events.parent)
+    drawn = walks.draw_walks(events, np.full(size, 0.01), count=200, length=10, seed=0)[0]
+    share = expit(params["theta"][0]) ** ((1 + np.log(size)) / np.log(2))
+    vector = 0
+    for number, walk in enumerate(drawn):
+        read = [params["pad"][0] if node < 0 else embedded[node] for node in walk]
+        back = gru_states(params["backward"], read[::-1])[::-1]
+        states = np.hstack([gru_states(params["forward"], read), back])
+        vector += share * (1 - share) ** (number // 20) * softmax(params["positions"]) @ states
+    return vector
+
+
+def plain_deephawkes(model, events, embedded):
+    """Reads each path from the root."""
+    params, vector = model.weights.params, 0
+    for node, age in enumerate(events.age):
+        path = [node]
+        while events.parent[path[0]] >= 0:
+            path.insert(0, events.parent[path[0]])
+        vector += params["decay"][int(6 * age / 10)] * gru_states(params["gru"], embedded[path])[-1]
+    return vector
+
+
+def plain_cascn(model, events, embedded):
+    """Builds each snapshot."""
+    params, parent = model.weights.params, events.parent[:MAX_NODES]
+    laplacian = dense_laplacian(parent)[2]
+    snapshot = np.zeros((len(parent), MAX_NODES))
+    hidden = cell = np.zeros((len(parent), 32))
+    vector = 0
+    for node in range(len(parent)):
+        snapshot[max(parent[node], 0), node] = 1
+        gates = params["bias"]
+        for x, w in [(snapshot, params["snapshots"].swapaxes(0, 1)), (hidden, params["states"])]:
+            gates = gates + x @ w[0] + laplacian @ x @ w[1]
+        enter, forget, leave, candidate = np.split(gates, 4, axis=1)
+        cell = expit(forget) * cell + expit(enter) * np.tanh(candidate)
+        hidden = expit(leave) * np.tanh(cell)
+        vector += params["decay"][int(6 * events.age[node] / 10)] * hidden.sum(axis=0)
+    return vector
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_outputs_equal_the_plain_form(name):
+    (model, cascades), (layers, _) = scrambled(name), tight(name)
+    plain = {"deepcas": plain_deepcas, "deephawkes": plain_deephawkes, "cascn": plain_cascn}[name]
+    for row in range(len(cascades)):
+        events, table = cascades.events.take(np.array([row])), model.weights.embedding
+        embedded = (
+            table[vocabulary.embedding_rows(events, model.users)] if name != "cascn" else None
+        )
+        output = vector = plain(model, events, embedded)
+        for number, layer in enumerate(model.weights.params["head"].values()):
+            output = (np.maximum(output, 0) if number else output) @ layer["kernel"] + layer["bias"]
+        close = 2e-5 * np.abs(vector).max()  # Float32 against float64.
+        np.testing.assert_allclose(layers["vector"][row], vector, atol=close)
+        np.testing.assert_allclose(layers["output"][row], output[0], atol=10 * close)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_padding_and_neighbours_change_nothing(name):
+    layers, gradients = tight(name)
+    loose, loose_gradients = computed(name, (EMPTY, *range(len(SIZES))[::-1], EMPTY, EMPTY), 1024)
+    np.testing.assert_allclose(loose["output"][1:-2][::-1], layers["output"], rtol=1e-4, atol=1e-5)
+    for found, wanted in zip(*map(jax.tree.leaves, (loose_gradients, gradients)), strict=True):
+        assert np.abs(wanted).max() > 0
+        np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
+    alone, _ = computed(name, (2, *[EMPTY] * (len(SIZES) + 2)), 1024)
+    np.testing.assert_allclose(alone["output"][0], layers["output"][2], rtol=1e-4, atol=1e-5)
+
+
+def test_the_tree_grus_gradient_equals_autodiff_through_a_node_at_a_time():
+    model, cascades = scrambled("deephawkes")
+    star = dataclasses.replace(cascades, events=with_parents([-1, *[0] * 99, *range(1, 255)]))
+    examples = model.encode(observe(star.events, 10.0, 100.0))  # Levels of more than one block.
+    forest = examples.collate(np.array([0]), 356).inputs.forest
+    random = np.random.default_rng(0)
+    shapes = [(4, 8), (4, 4), (356, 12), (354, 4)]
+    gates, candidate, projected, mix = (random.normal(size=s).astype("f") for s in shapes)
+
+    def stepwise(cell, projected, forest):
+        def step(states, node):
+            new = cell.step(projected[node][None], states[forest.parent[node]][None])
+            return states.at[node].set(new[0]), None
+
+        return jax.lax.scan(step, jnp.zeros((356, 4)), jnp.arange(354))[0]
+
+    found, wanted = (
+        jax.jit(jax.grad(lambda *given, f=f: (f(*given)[:354] * mix).sum(), (0, 1)))(
+            GruCell(gates, candidate), projected, forest
+        )
+        for f in (deephawkes.path_states, stepwise)
+    )
+    for ours, theirs in zip(*map(jax.tree.leaves, (found, wanted)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())
+
+
+def test_deephawkes_drops_out_only_in_training():
+    model, cascades = scrambled("deephawkes")
+    examples = model.encode(cascades)
+    assert examples.kept is None
+    first, again, second = (model.perturb(examples, epoch).kept for epoch in (0, 0, 1))
+    assert (first == again).all() and (first != second).any()
+    assert first.mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_the_laplacian_of_a_worked_case():
+    phi, delta, _ = dense_laplacian([-1, 0, 0, 1])
+    np.testing.assert_allclose(phi, [0.2158, 0.2158, 0.2158, 0.3525], atol=1e-4)
+    rows = laplacian_rows(with_parents([-1, 0, 0, 1]))[0]
+    for found in (delta, np.eye(4) - rows.transitions()):
+        np.testing.assert_allclose(found[0], [0.6708, -0.3292, -0.3292, -0.0098], atol=1e-4)
+    np.testing.assert_allclose(2 / rows.gain, 1.1583, atol=1e-4)
+
+
+@given(trees)
+def test_merging_sibling_leaves_keeps_the_laplacians_action(parent):
+    rows = laplacian_rows(with_parents(parent))[0]
+    kinds = [node if node == 0 or node in parent else (up,) for node, up in enumerate(parent)]
+    row = np.array([list(dict.fromkeys(kinds)).index(kind) for kind in kinds])
+    assert rows.count.tolist() == np.bincount(row).tolist()
+    values = np.random.default_rng(0).normal(size=len(rows.count))
+    wanted = dense_laplacian(parent)[2] @ values[row]
+    # Repeated eigenvalues are found only roughly, by either form.
+    np.testing.assert_allclose((rows.laplacian() @ values)[row], wanted, atol=1e-3)
+
+
+@given(trees, trees)
+def test_walks_follow_the_rules_whatever_their_neighbours(parent, other):
+    def draw(*forest):
+        events = with_parents(*forest)
+        return walks.draw_walks(events, 1.0 + events.parent % 3, count=20, length=3, seed=0)[-1]
+
+    drawn, size = draw(parent), len(parent)
+    np.testing.assert_array_equal(np.maximum(draw(other, parent) - len(other), -1), drawn)
+    starts, inner = drawn[:, 0].tolist(), {0} | set(parent[1:])
+    assert len(set(starts[:size])) == min(size, 20)
+    for first in range(size, 20, len(inner)):
+        turn = starts[first : first + len(inner)]
+        assert set(turn) <= inner and len(set(turn)) == len(turn)
+    for walk in drawn:
+        path = walk[walk >= 0].tolist()
+        assert walk[: len(path)].tolist() == path and [parent[x] for x in path[1:]] == path[:-1]
+        assert len(path) == 3 or path[-1] not in parent
+
+
+def test_walks_start_and_move_in_proportion_to_the_weights():
+    events, weight = with_parents([-1, 0, 0, 1]), np.array([0, 1.0, 3.0, 2.0])
+    drawn = np.array(
+        [walks.draw_walks(events, weight, count=1, length=2, seed=x)[0, 0] for x in range(1500)]
+    )
+    assert np.mean(drawn[:, 0] == 0) == pytest.approx(4 / 6.02, abs=0.04)
+    assert np.mean(drawn[drawn[:, 0] == 0, 1] == 2) == pytest.approx(3 / 4, abs=0.04)
+
+
+def test_a_training_cascade_is_weighed_without_its_own_edges():
+    events = with_parents([-1, 0, 1], [-1, 0, 1])
+    events = dataclasses.replace(events, user=np.array([7, 8, 9, 7, 8, 5], np.int32))
+    graph, children = walks.UserGraph.counted(events), [1, 2, 4, 5]
+    for kind, as_new, as_counted in [
+        ("edge", [2, 1, 2, 1], [1, 0, 1, 0]),
+        ("degree", [1, 0, 1, 0], [1, 0, 1, 0]),
+        ("global_degree", [2, 0, 2, 0], [1, 0, 1, 0]),
+    ]:
+        for counted, wanted in [(False, as_new), (True, as_counted)]:
+            found = graph.weights(events, kind, counted=counted)[children]
+            np.testing.assert_allclose(found, np.add(wanted, 0.01))
+
+
+@given(trees, trees, st.sampled_from(["edge", "global_degree"]))
+def test_repeated_users_are_weighed_by_the_other_cascades_alone(parent, other, kind):
+    events = with_parents(parent, other)
+    events = dataclasses.replace(events, user=events.user % 6 - 1)
+    one, rest = (events.take(np.array([row])) for row in (0, 1))
+    found = walks.UserGraph.counted(events).weights(events, kind, counted=True)
+    wanted = walks.UserGraph.counted(rest).weights(one, kind)
+    np.testing.assert_allclose(found[1 : len(parent)], wanted[1:])
+    in_both = {str(user) for user in set(one.user) & set(rest.user) - {-1}}
+    assert set(vocabulary.build_vocabulary(events, min_count=2).to_pylist()) == in_both
+
+
+def test_a_given_graph_weighs_users_by_name():
+    events = dataclasses.replace(with_parents([-1, 0, 1]), user=np.array([7, 8, 9], np.int32))
+    source, target = arrow.from_texts(["7", "8", "9"]), arrow.from_texts(["8", "x", "8"])
+    graph = walks.UserGraph.given(
+        GlobalGraph(source=source, target=target, weight=np.array([2.5, 4.0, 1.0]))
+    )
+    np.testing.assert_allclose(graph.weights(events, "edge")[1:], [2.51, 0.01])
+
+
+def test_a_config_file_overrides_a_models_own_defaults(tmp_path):
+    lines = ["c = defaults.get_config()", "c.model.name = 'deepcas'", "c.train.batch_size = 16"]
+    body = "".join(f"    {line}\n" for line in [*lines, "return c"])
+    (file := tmp_path / "c.py").write_text(
+        f"from cascade_jax import defaults\ndef get_config():\n{body}"
+    )
+    config = settings.load_config(str(file))
+    assert (config.train.batch_size, config.model.embedding_size) == (16, 50)
+    assert settings.load_config(str(file), {"model.name": "vgraph"}).model.embedding_size == 32
+    switched = settings.override(config, {"model.name": "cascn", "model.mlp_width": 8})
+    assert (switched.model.embedding_size, switched.model.lstm_width) == (32, 32)
+
+
+def test_a_config_file_computes_from_its_models_own_defaults(tmp_path):
+    (file := tmp_path / "c.py").write_text(
+        "from cascade_jax import settings\ndef get_config():\n"
+        "    c = settings.load_config('views')\n    c.train.learning_rate /= 2\n    return c\n"
+    )
+    assert settings.load_config(str(file)).train.learning_rate == 1e-3
+    assert settings.load_config(str(file), {"model.name": "rpp"}).train.learning_rate == 5e-3
+
+
+@pytest.mark.parametrize("file", ["casflow_weibo", "deephawkes_weibo", "hepph_pod"])
+def test_a_file_that_builds_on_another_keeps_a_models_own_defaults(file):
+    config = settings.load_config(file, {"model.name": "deepcas"})
+    assert (config.model.embedding_size, config.train.embedding_learning_rate) == (50, 5e-5)
+
+
+def test_a_swept_model_has_the_config_that_it_would_have_alone(tmp_path):
+    (file := tmp_path / "c.py").write_text(
+        "from cascade_jax import settings\ndef get_config():\n"
+        "    c = settings.load_config('casflow_weibo', {'model.name': 'deephawkes'})\n"
+        "    c.train.batch_size = 32\n    return c\n"
+    )
+    flags = {"train.learning_rate": "0.005"}  # Like the file's 32, it is DeepHawkes's default.
+    swept = sweep.expand(settings.load_config(str(file), flags), ["model.name=deepcas,vgraph"])
+    for config, size in zip(swept.values(), (50, 32), strict=True):
+        alone = settings.load_config(str(file), flags | {"model.name": config.model.name})
+        assert config.to_dict() == alone.to_dict()
+        assert (config.train.batch_size, config.train.learning_rate) == (32, 0.005)
+        assert config.model.embedding_size == size
+
+
+def test_skipgram_brings_together_users_who_share_walks():
+    random = np.random.default_rng(0)
+    drawn = random.integers(20, size=(4000, 3)) + 20 * random.integers(2, size=(4000, 1))
+    drawn = np.pad(drawn, [(0, 0), (0, 1)], constant_values=walks.PAD)
+    before = random.normal(size=(48, 8)).astype("f")
+    after = skipgram.embed_walks(drawn, before, seed=0)
+    np.testing.assert_array_equal(after[40:], before[40:])
+    unit = after[:40] / np.linalg.norm(after[:40], axis=1, keepdims=True)
+    assert (unit[:20] @ unit[:20].T).min() > (unit[:20] @ unit[20:].T).max() + 0.3
+
+
+def test_skipgram_pairs_a_node_with_ten_to_either_side(monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        skipgram, "_descend", lambda tables, _, rows, __: seen.append(rows) or tables
+    )
+    skipgram.embed_walks(np.arange(30)[None], np.zeros((30, 4), "f"), seed=0)
+    assert set(np.abs(seen[0][:, 0] - seen[0][:, 1]).ravel()) == set(range(1, 11))
+
+
+def test_deepcas_draws_the_same_walks_a_cascade_at_a_time(monkeypatch):
+    model, cascades = scrambled("deepcas")
+    together = model.encode(cascades)
+    monkeypatch.setattr(deepcas, "_VISITS_AT_ONCE", 1)
+    np.testing.assert_equal(vars(model.encode(cascades)), vars(together))
+
+
+def test_skipgram_stays_bounded_when_two_users_fill_every_walk():
+    after = skipgram.embed_walks(np.tile([0, 1], (20000, 1)), np.zeros((2, 8), "f"), seed=0)
+    assert 0 < np.abs(after).max() < 5
