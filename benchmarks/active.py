@@ -33,7 +33,7 @@ def run_fold(series, config, folder, **circumstances):
         began = time.perf_counter()
         fit = functools.partial(experiment.fit_and_score, config, dataset)
         run_in(folder, config, dataset.fingerprint, fit, **circumstances)
-        found = {"seconds": time.perf_counter() - began, "true": dataset.test.total.tolist()}
+        found = {"seconds": time.perf_counter() - began, "true": dataset.test.growth.tolist()}
         scored = scores.Scored(TrainedDaily.read(Workdir(folder)), dataset.test)
         for setting, estimates in scored.estimates.items():
             found[setting] = estimates[scored.name].growth.tolist()

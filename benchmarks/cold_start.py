@@ -47,7 +47,7 @@ def main():
         configs = [settings.load_config("videos", fields | {"data.fold": x}) for x in folds]
         series = daily_dataset.load_series(configs[0].data)
         runs = [(config, daily_dataset.make_dataset(series, config)) for config in configs]
-        true = np.concatenate([dataset.test.total for _, dataset in runs])
+        true = np.concatenate([dataset.test.growth for _, dataset in runs])
         for name, row in rows.items():
             errors = percentile_errors(np.concatenate([forecast(name, *x) for x in runs]), true)
             row.append(f"{errors.mean():.1f} / {np.median(errors):.1f}")

@@ -46,7 +46,7 @@ def main():
         free = curves.run(parameters, shares)
         error = np.square(free[:, :90] - windows.views).sum(axis=1)
         forecast = curves.run(parameters, shares, windows.views)[:, 90:].sum(axis=1)
-        ratio, ape = error / stored.sse_1_90, percentile_errors(forecast, windows.total)
+        ratio, ape = error / stored.sse_1_90, percentile_errors(forecast, windows.growth)
         rows.append([loss, f"{seconds:.1f}", f"{np.median(error):.4g}", f"{np.median(ratio):.4f}"])
         rows[-1] += [f"{np.mean(ratio <= 1.001):.1%}", f"{ape.mean():.2f}"]
     rows.append(["stored pyhip fits", "", f"{stored.sse_1_90.median():.4g}", "", "", ""])

@@ -91,7 +91,7 @@ def tweets():
     for streams in STREAMS:
         model, new = _fitted(streams)
         totals = [model.daily_views(new.question(x)).sum(axis=1) for x in (new.known, new.past)]
-        rows.append([streams, *(f"{percentile_errors(x, new.total).mean():.2f}" for x in totals)])
+        rows.append([streams, *(f"{percentile_errors(x, new.growth).mean():.2f}" for x in totals)])
     print(format_table(["Input", "Promotion given: mean APE", "Past alone"], rows))
 
 

@@ -24,7 +24,7 @@ def main(folder="runs/active/rnn_mas"):
         model, test = trained.model, daily_dataset.make_dataset(series, trained.config).test
         parts = {known: model.parts(test.question(known)) for known in (test.known, test.past)}
         logs.append([[model.blends[known] @ x, *x] for known, x in parts.items()])
-        true.append(test.total)
+        true.append(test.growth)
     errors = [
         [percentile_errors(np.expm1(x), np.concatenate(true)) for x in setting]
         for setting in np.concatenate(logs, axis=2)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from absl import flags
-lazy from ml_collections import ConfigDict
 
 from cascade_jax import _terminal
+from cascade_jax.config import Config
 from cascade_jax.errors import Interrupted, UserError, is_out_of_memory
 lazy from cascade_jax import _files, settings
 
@@ -61,7 +61,7 @@ class Command:
         for name, meaning in (_READING_FLAGS | tweets).items():
             flags.DEFINE_string(name, "", meaning, flag_values=self.flags)
 
-    def config(self) -> ConfigDict:
+    def config(self) -> Config:
         """The config that the flags describe."""
         return settings.load_config(self.flags.config, self.overrides)
 

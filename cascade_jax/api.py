@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
 lazy import pandas as pd
 
 from cascade_jax import settings
 from cascade_jax.cascades import inputs
 from cascade_jax.cascades.fitted import FittedModel
 from cascade_jax.cascades.trained import Trained
+from cascade_jax.config import Config
 from cascade_jax.daily.fitted import FittedDailyModel
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset, dataset
@@ -89,7 +89,7 @@ def _names_daily_columns(columns: str | Mapping[str, str]) -> bool:
     return False
 
 
-def _resolved(name: str, renamed: Mapping[str, str], fields: Mapping[str, Any]) -> ConfigDict:
+def _resolved(name: str, renamed: Mapping[str, str], fields: Mapping[str, Any]) -> Config:
     columns = ",".join(f"{ours}={x}" for ours, x in renamed.items() if "," not in x)
     return settings.load_config(str(settings.CONFIGS / name), {"data.columns": columns, **fields})
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 from etils import epath
-from ml_collections import ConfigDict
 
 from cascade_jax import _files
+from cascade_jax.config import Config
 from cascade_jax.errors import UserError
 from cascade_jax.storage.workdir import Workdir
 
@@ -21,7 +21,7 @@ class Storable(Protocol):
     """A trained model of either kind."""
 
     @property
-    def config(self) -> ConfigDict:
+    def config(self) -> Config:
         """That of its run."""
 
     def to_tree(self) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import _threads, settings
 from cascade_jax.cascades.trained import Learnt, Trained
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
@@ -22,7 +22,7 @@ logger = logging.getLogger("cascade_jax")
 
 
 def fit_and_score(
-    config: ConfigDict, dataset: Dataset, run: Run, baselines: Mapping[str, Model] | None = None
+    config: Config, dataset: Dataset, run: Run, baselines: Mapping[str, Model] | None = None
 ) -> tuple[Trained, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json.
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data import names
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between, recording
@@ -75,7 +75,7 @@ class Trained:
         scored: If this model has learnt from the test cascades, the one that was scored on them.
     """
 
-    config: ConfigDict
+    config: Config
     model: Model
     baselines: dict[str, Model]
     calibration: Calibration
@@ -88,9 +88,7 @@ class Trained:
     scored: Trained | None = None
 
     @classmethod
-    def of(
-        cls, fit: Fit, baselines: dict[str, Model], config: ConfigDict, dataset: Dataset
-    ) -> Self:
+    def of(cls, fit: Fit, baselines: dict[str, Model], config: Config, dataset: Dataset) -> Self:
         """Calibrates a fitted model on its held-out estimates."""
         estimate, truth = fit.validation, dataset.validation.log2_growth
         if fit.other_ages is not None:
@@ -140,7 +138,7 @@ class Trained:
             return cls._from_tree(config, needed)
 
     @classmethod
-    def _from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def _from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         return cls(
             config=config,
             model=model_class(config.model.name).from_tree(config, tree["model"]),

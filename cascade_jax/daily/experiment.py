@@ -5,9 +5,9 @@ import logging
 from typing import Any
 
 import pyarrow.compute as pc
-from ml_collections import ConfigDict
 
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.daily.scores import Scored
 from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data.daily_dataset import DailyDataset
@@ -23,7 +23,7 @@ _SHARING = ("rnn_mas", "hip")  # The models in which an item or a group can have
 logger = logging.getLogger("cascade_jax")
 
 
-def load_start(config: ConfigDict) -> DailyModel | None:
+def load_start(config: Config) -> DailyModel | None:
     """The model that `model.pretrained` names."""
     if not config.model.pretrained:
         return None
@@ -36,7 +36,7 @@ def load_start(config: ConfigDict) -> DailyModel | None:
 
 
 def fit_and_score(
-    config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None = None
+    config: Config, dataset: DailyDataset, run: Run, start: DailyModel | None = None
 ) -> tuple[TrainedDaily, dict[str, Any]]:
     """Fits the model and the baselines, and returns the model and the contents of metrics.json.
 
@@ -62,7 +62,7 @@ def fit_and_score(
     if len(dataset.test):
         held_out = dataset.validation
         estimate = fit.trial.predict(held_out.question(held_out.past))
-        scores["validation_msle"] = metrics.msle(estimate.mean, held_out.log2_total)
+        scores["validation_msle"] = metrics.msle(estimate.mean, held_out.log2_growth)
         scores |= Scored(trained, dataset.test).scores
     history = {"epoch_seconds": fit.history.epoch_seconds, "curve": fit.history.curve}
     if settings.refits(config) and len(dataset.test):
@@ -73,7 +73,7 @@ def fit_and_score(
 
 
 def _fit(
-    config: ConfigDict, dataset: DailyDataset, run: Run, start: DailyModel | None
+    config: Config, dataset: DailyDataset, run: Run, start: DailyModel | None
 ) -> tuple[DailyFit, TrainedDaily]:
     fit = daily_class(config.model.name).fit(config, dataset, run, start)
     baselines = {name: daily_class(name).fit(config, dataset, run).model for name in BASELINES}

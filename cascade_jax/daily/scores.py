@@ -59,7 +59,7 @@ class Scored:
 
     def errors(self, setting: str, name: str) -> np.ndarray:
         """[rows] a model's APE."""
-        return percentile_errors(self.estimates[setting][name].growth, self.windows.total)
+        return percentile_errors(self.estimates[setting][name].growth, self.windows.growth)
 
     def interval(
         self, setting: str, coverage: float = metrics.COVERAGE
@@ -71,16 +71,16 @@ class Scored:
     def held(self, setting: str, coverage: float = metrics.COVERAGE) -> float:
         """The share of outcomes that lie in their interval."""
         low, high = self.interval(setting, coverage)
-        return float(np.mean((low <= self.windows.total) & (self.windows.total <= high)))
+        return float(np.mean((low <= self.windows.growth) & (self.windows.growth <= high)))
 
     def _of_model(self, setting: str, name: str) -> dict[str, Any]:
-        estimate, total = self.estimates[setting][name], self.windows.total
+        estimate, total = self.estimates[setting][name], self.windows.growth
         errors = self.errors(setting, name)
         found = {
             "ape": float(errors.mean()),
             "median_ape": float(np.median(errors)),
             "median_are": float(np.median(np.abs(estimate.growth - total) / np.maximum(total, 1))),
-            "msle": metrics.msle(estimate.mean, self.windows.log2_total),
+            "msle": metrics.msle(estimate.mean, self.windows.log2_growth),
         }
         if name == self.name:
             return found
@@ -107,7 +107,7 @@ class Scored:
             "window": self.windows.window,
             "horizon": self.windows.horizon,
             "test_windows": len(self.windows),
-            "zero_share": float(np.mean(self.windows.total == 0)),
+            "zero_share": float(np.mean(self.windows.growth == 0)),
             "test_ape": past[self.name]["ape"],
             "baseline_ape": {name: past[name]["ape"] for name in self.trained.baselines},
             "test_msle": past[self.name]["msle"],

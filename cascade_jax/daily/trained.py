@@ -6,8 +6,8 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data import daily_dataset, names
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily.windows import Known, Windows
@@ -44,7 +44,7 @@ class TrainedDaily:
         workdir: Where it was read from, which helps to find the training data.
     """
 
-    config: ConfigDict
+    config: Config
     model: DailyModel
     baselines: dict[str, DailyModel]
     calibrations: dict[Known, Calibration]
@@ -90,7 +90,7 @@ class TrainedDaily:
         cls,
         fit: DailyFit,
         baselines: dict[str, DailyModel],
-        config: ConfigDict,
+        config: Config,
         dataset: DailyDataset,
     ) -> Self:
         """Calibrates a fitted model on the validation windows."""
@@ -98,7 +98,7 @@ class TrainedDaily:
         held_out = held_out.take(_spaced(len(held_out), _MOST_TO_CALIBRATE))
         calibrations = {
             known: Calibration.fit(
-                fit.trial.predict(held_out.question(known)), held_out.log2_total, len(held_out)
+                fit.trial.predict(held_out.question(known)), held_out.log2_growth, len(held_out)
             )
             for known in held_out.settings
         }
@@ -141,7 +141,7 @@ class TrainedDaily:
             return dataclasses.replace(cls._from_tree(config, tree), workdir=workdir)
 
     @classmethod
-    def _from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def _from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         return cls(
             config=config,
             model=daily_class(config.model.name).from_tree(config, tree["model"]),
@@ -156,7 +156,7 @@ class TrainedDaily:
         )
 
 
-def _from_format_1(tree: dict[str, Any], config: ConfigDict) -> dict[str, Any]:
+def _from_format_1(tree: dict[str, Any], config: Config) -> dict[str, Any]:
     """Works out what format 2 states. Ridge has a weight for each day of the window."""
     fields, ridge = tree["sample"], tree["baselines"]["ridge"]
     tweets = fields["tweets"] and Tweets(**fields["tweets"])

@@ -8,8 +8,8 @@ import logging
 import numpy as np
 import pyarrow.compute as pc
 from etils import epath
-lazy from ml_collections import ConfigDict
 
+from cascade_jax.config import Config, DataConfig
 from cascade_jax.data import dataset, named, splits
 from cascade_jax.data.daily import Series, reading
 from cascade_jax.data.daily.windows import Windows, cut
@@ -95,7 +95,7 @@ def parse_days(text: str, what: str) -> int:
     return int(days)
 
 
-def parse_span(data: ConfigDict) -> tuple[int, int]:
+def parse_span(data: DataConfig) -> tuple[int, int]:
     """The window and the horizon of a config's `data` block, in days."""
     if "" in (data.window, data.horizon):
         raise UserError(
@@ -143,13 +143,13 @@ def selection_summary(count: int, removed: dict[str, int]) -> str:
     return dataset.selection_summary(count, removed).replace(" cascades", " items", 1)
 
 
-def load_dataset(config: ConfigDict) -> DailyDataset:
+def load_dataset(config: Config) -> DailyDataset:
     """Reads, cuts and splits the series that `config.data` names."""
     check_settings(config.data)
     return make_dataset(load_series(config.data), config)
 
 
-def load_series(data: ConfigDict) -> Series:
+def load_series(data: DataConfig) -> Series:
     """Reads the series that the `data` block of a config names."""
     reading.refuse_end(data.end)
     if data.name == "simulated":
@@ -175,7 +175,7 @@ def _find_active() -> epath.Path:
     )
 
 
-def make_dataset(series: Series, config: ConfigDict) -> DailyDataset:
+def make_dataset(series: Series, config: Config) -> DailyDataset:
     """Cuts and splits series by `config.data` and `config.seed`."""
     data = config.data
     check_settings(data)
@@ -218,7 +218,7 @@ def make_dataset(series: Series, config: ConfigDict) -> DailyDataset:
     )
 
 
-def check_settings(data: ConfigDict) -> None:
+def check_settings(data: DataConfig) -> None:
     """Refuses what is wrong with the `data` block of a config, whatever the series."""
     parse_span(data)
     if data.split not in _SPLITS:
@@ -229,7 +229,7 @@ def check_settings(data: ConfigDict) -> None:
 
 
 def _split(
-    windows: Windows, item: np.ndarray, start: np.ndarray, data: ConfigDict, seed: int
+    windows: Windows, item: np.ndarray, start: np.ndarray, data: DataConfig, seed: int
 ) -> list[np.ndarray]:
     """Divides windows by their `item` [windows]; those of one or two items, by time.
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow.compute as pc
-lazy from ml_collections import ConfigDict
 
+from cascade_jax.config import Config, DataConfig
 from cascade_jax.data import hepph, named, splits
 from cascade_jax.data.events import (
     Cascades,
@@ -108,13 +108,13 @@ class Dataset:
         return digest.hexdigest()[:16]
 
 
-def load_dataset(config: ConfigDict) -> Dataset:
+def load_dataset(config: Config) -> Dataset:
     """Reads, filters and splits the data that `config.data` names."""
     check_settings(config.data)
     return make_dataset(load_events(config.data), config)
 
 
-def load_events(data: ConfigDict) -> Events:
+def load_events(data: DataConfig) -> Events:
     """Reads the events that the `data` block of a config names."""
     if data.name == "hepph":
         return _ended(hepph.load(data.path), data.end)
@@ -139,7 +139,7 @@ def _ended(events: Events, end: str) -> Events:
     return dataclasses.replace(events, followed=followed)
 
 
-def make_dataset(events: Events, config: ConfigDict, graph: GlobalGraph | None = None) -> Dataset:
+def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = None) -> Dataset:
     """Filters and splits events by `config.data` and `config.seed`.
 
     `graph` is what `data.global_graph` names, if that has been read already.
@@ -287,7 +287,7 @@ def check_clock(events: Events, window: float) -> None:
         )
 
 
-def check_settings(data: ConfigDict) -> None:
+def check_settings(data: DataConfig) -> None:
     """Refuses what is wrong with the `data` block of a config, whatever the events."""
     units.check_span(data.window, data.horizon)
     splits.check(data)

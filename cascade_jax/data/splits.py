@@ -4,15 +4,15 @@ import math
 import random
 
 import numpy as np
-lazy from ml_collections import ConfigDict
 
+from cascade_jax.config import DataConfig
 from cascade_jax.data.events import Events
 from cascade_jax.errors import UserError
 
 SPLITS = ("time", "embargo", "random", "deephawkes", "casflow")
 
 
-def check(data: ConfigDict) -> None:
+def check(data: DataConfig) -> None:
     """Refuses an unknown split, or shares that leave nothing to train on."""
     if data.split not in SPLITS:
         raise UserError(f"Unknown data.split {data.split!r}. Use one of {', '.join(SPLITS)}.")
@@ -24,7 +24,7 @@ def check(data: ConfigDict) -> None:
         )
 
 
-def split(rows: np.ndarray, start: np.ndarray, data: ConfigDict, seed: int) -> list[np.ndarray]:
+def split(rows: np.ndarray, start: np.ndarray, data: DataConfig, seed: int) -> list[np.ndarray]:
     """Divides cascades into three parts, each in the order given.
 
     Args:
@@ -39,7 +39,7 @@ def split(rows: np.ndarray, start: np.ndarray, data: ConfigDict, seed: int) -> l
     return [rows[np.sort(x)] for x in np.split(_authors_order(rows, start, data.split), cuts)]
 
 
-def positions(count: int, data: ConfigDict, seed: int) -> list[np.ndarray]:
+def positions(count: int, data: DataConfig, seed: int) -> list[np.ndarray]:
     """Divides `arange(count)` into three ascending parts, at random or in turn."""
     order = np.arange(count)
     if data.split == "random":

@@ -10,9 +10,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.data.names import Names
@@ -52,7 +52,7 @@ class NeuralModel(abc.ABC):
         draws: How the parameters start, as in `initial_params`.
     """
 
-    config: ConfigDict
+    config: Config
     users: Names
     weights: Weights
     oldest_age: ClassVar[None] = None
@@ -80,7 +80,7 @@ class NeuralModel(abc.ABC):
         return dataclasses.replace(train, rows=rows)
 
     @classmethod
-    def initial(cls, config: ConfigDict, train: Cascades) -> Self:
+    def initial(cls, config: Config, train: Cascades) -> Self:
         """The untrained model, with its vocabulary taken from the training cascades."""
         fields = config.model
         users = vocabulary.build_vocabulary(train.events, min_count=fields.min_user_count)
@@ -105,13 +105,13 @@ class NeuralModel(abc.ABC):
         )
 
     @classmethod
-    def prepare(cls, config: ConfigDict, dataset: Dataset) -> tuple[Self, loop.Task]:
+    def prepare(cls, config: Config, dataset: Dataset) -> tuple[Self, loop.Task]:
         """The model that training starts from, and its task."""
         model = cls.initial(config, dataset.train)
         return model, model.task(dataset)
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: loop.Run) -> Fit:
         """Trains, and keeps the weights that did best on validation."""
         model, task = cls.prepare(config, dataset)
         weights, history = loop.Trainer(task, model.weights, config, run).fit()
@@ -147,6 +147,6 @@ class NeuralModel(abc.ABC):
         return {"users": self.users, **self.weights._asdict()}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         return cls(config, tree["users"], Weights(tree["params"], tree["embedding"]))

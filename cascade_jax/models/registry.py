@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.errors import UserError
@@ -72,7 +72,7 @@ class Model(Protocol):
         """
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: Run) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: Run) -> Fit:
         """Learns from the training cascades, and chooses on the validation ones."""
 
     def predict(self, cascades: Cascades) -> Estimate:
@@ -82,7 +82,7 @@ class Model(Protocol):
         """Everything to store: nested dicts of arrays and JSON values, and `names.Names`."""
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
 
 from cascade_jax.cascades import experiment as cascades
+from cascade_jax.config import Config
 from cascade_jax.daily import experiment as daily
 from cascade_jax.data import daily_dataset
 from cascade_jax.data.dataset import Dataset, load_dataset
@@ -21,7 +21,7 @@ from cascade_jax.training.loop import Run
 
 
 def train(
-    config: ConfigDict,
+    config: Config,
     path: epath.PathLike,
     *,
     dataset: Dataset | None = None,
@@ -47,7 +47,7 @@ def train(
 
 def run_in(
     path: epath.PathLike,
-    config: ConfigDict,
+    config: Config,
     fingerprint: str,
     fit: Callable[[Run], tuple[Storable, dict[str, Any]]],
     **circumstances: Any,

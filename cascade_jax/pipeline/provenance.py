@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
 
 from cascade_jax import _files, settings
+from cascade_jax.config import Config
 from cascade_jax.data.daily import reading
 from cascade_jax.errors import UserError
 from cascade_jax.storage import places
 from cascade_jax.storage.workdir import Workdir
 
 
-def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str, str]]:
+def training_files(config: Config, workdir: Workdir | None) -> list[dict[str, str]]:
     """Where `data.path` and the files that go with it may be now, likeliest first.
 
     A relative path counted from wherever training ran, which is usually above the workdir.
@@ -39,7 +39,7 @@ def training_files(config: ConfigDict, workdir: Workdir | None) -> list[dict[str
     return found
 
 
-def _find_training(config: ConfigDict, workdir: Workdir | None) -> list[ConfigDict]:
+def _find_training(config: Config, workdir: Workdir | None) -> list[Config]:
     """The config with each of `training_files`; at least one."""
     if not (config.data.name or config.data.path):
         raise UserError(
@@ -55,7 +55,7 @@ def _find_training(config: ConfigDict, workdir: Workdir | None) -> list[ConfigDi
     return [settings.override(config, paths) for paths in found]
 
 
-def protected(config: ConfigDict, workdir: Workdir, *sources: str) -> list[Any]:
+def protected(config: Config, workdir: Workdir, *sources: str) -> list[Any]:
     """The files that an output must not replace: `sources`, the run's own, and its data."""
     paths: list[Any] = [x for x in sources if x]
     paths += [*place.values() for place in training_files(config, workdir)]
@@ -65,10 +65,10 @@ def protected(config: ConfigDict, workdir: Workdir, *sources: str) -> list[Any]:
 
 
 def read_training(
-    config: ConfigDict,
+    config: Config,
     fingerprint: str,
     workdir: Workdir | None,
-    load: Callable[[ConfigDict], Any],
+    load: Callable[[Config], Any],
 ) -> Any:
     """Has `load` read and split a run's own data again, and refuses it unless it is as it was."""
     found, problem = _find_training(config, workdir), ""

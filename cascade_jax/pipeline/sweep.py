@@ -14,15 +14,15 @@ from typing import Any
 
 import jax
 from etils import epath
-from ml_collections import ConfigDict
 
 from cascade_jax import _threads, settings
+from cascade_jax.config import Config
 from cascade_jax.errors import Interrupted, UserError
 from cascade_jax.pipeline import experiment
 from cascade_jax.training.preemption import Stop
 
 
-def expand(config: ConfigDict, sweeps: Sequence[str]) -> dict[str, ConfigDict]:
+def expand(config: Config, sweeps: Sequence[str]) -> dict[str, Config]:
     """Every combination of sweeps such as "seed=0,1,2", by a name like "seed=1"."""
     axes: dict[str, list[tuple[str, str]]] = {}
     for sweep in sweeps:
@@ -39,7 +39,7 @@ def expand(config: ConfigDict, sweeps: Sequence[str]) -> dict[str, ConfigDict]:
 
 
 def train_all(
-    config: ConfigDict, sweeps: Sequence[str], path: epath.PathLike
+    config: Config, sweeps: Sequence[str], path: epath.PathLike
 ) -> dict[str, dict[str, Any]]:
     """Trains or resumes each combination in `path/NAME`, and returns their metrics by name."""
     return run_all(

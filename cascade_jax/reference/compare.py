@@ -11,8 +11,8 @@ import jax
 import numpy as np
 import torch
 from etils import epath
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.paper import PaperModel
@@ -44,7 +44,7 @@ class Difference:
 
 
 def compare(
-    config: ConfigDict,
+    config: Config,
     dataset: Dataset,
     *,
     state_dict: epath.PathLike = "",

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 from scipy import stats
 
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import load_events, make_dataset
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.paper import PaperModel
@@ -20,7 +20,7 @@ _CONFIDENCE = 0.99
 logger = logging.getLogger("cascade_jax")
 
 
-def compare_full_runs(config: ConfigDict, num_seeds: int) -> Difference:
+def compare_full_runs(config: Config, num_seeds: int) -> Difference:
     """Trains both models with each seed, which gives them the same split and batches."""
     events = load_events(config.data)
     ours, theirs = [], []

@@ -6,8 +6,8 @@ import time
 
 import numpy as np
 import torch
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.metrics import msle
@@ -33,7 +33,7 @@ def _dense_parameters(twin: Twin) -> list[torch.Tensor]:
 class TwinTrainer:
     """One run of the twin."""
 
-    def __init__(self, config: ConfigDict, dataset: Dataset, tuning: Tuning | None = None) -> None:
+    def __init__(self, config: Config, dataset: Dataset, tuning: Tuning | None = None) -> None:
         self.config, self.dataset, self.tuning = config, dataset, tuning or Tuning()
         train = config.train
         events = dataset.train.events

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from ml_collections import ConfigDict
 from torch import nn
 
+from cascade_jax.config.models import PaperConfig
 from cascade_jax.data.events import Cascades, ranges
 from cascade_jax.reference.pyg import SAGEConv, SelectTopK, global_max_pool, global_mean_pool
 
@@ -77,7 +77,7 @@ class Twin(nn.Module):
 
     positions: torch.Tensor
 
-    def __init__(self, model: ConfigDict, *, num_rows: int, sparse: bool = True) -> None:
+    def __init__(self, model: PaperConfig, *, num_rows: int, sparse: bool = True) -> None:
         super().__init__()
         self.graph = model.name != "vtemporal"
         self.top_k = model.name in ("sage_lstm", "vgraph")

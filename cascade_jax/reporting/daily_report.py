@@ -19,7 +19,7 @@ def render(
     drawn, lines = {"examples": daily_figures.examples(scored), **drawing.learning(curve)}, {}
     for setting in scored.settings:
         label, colour = _STYLES[setting]
-        pairs = scored.estimates[setting][scored.name].growth, scored.windows.total
+        pairs = scored.estimates[setting][scored.name].growth, scored.windows.growth
         drawn[setting] = drawing.predicted_against_true(*pairs, "views", colour, from_zero=False)
         lines[label] = functools.partial(scored.held, setting), colour
     return page.render(
@@ -36,7 +36,7 @@ def render(
 def _misses(scored: scores.Scored) -> list[dict[str, Any]]:
     windows, estimate = scored.windows, scored.estimates["past"][scored.name]
     low, high = scored.interval("past")
-    columns = {"day": windows.skipped + windows.window + 1, "true": windows.total}
+    columns = {"day": windows.skipped + windows.window + 1, "true": windows.growth}
     columns |= {"forecast": estimate.growth, "low": low, "high": high}
-    errors = np.abs(estimate.mean - windows.log2_total)
+    errors = np.abs(estimate.mean - windows.log2_growth)
     return page.worst_misses(windows.items.ids, errors, **columns)

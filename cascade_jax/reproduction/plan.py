@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from ml_collections import ConfigDict
-
 from cascade_jax import settings
 from cascade_jax.cascades.experiment import BASELINES
+from cascade_jax.config import Config
 from cascade_jax.data import dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.registry import DAILY_MODELS, model_class
@@ -51,7 +50,7 @@ class Plan:
         published: The paper's figures, if the config is one of its protocols.
     """
 
-    config: ConfigDict
+    config: Config
     windows: tuple[str, ...]
     seeds: tuple[int, ...]
     models: tuple[str, ...]
@@ -63,7 +62,7 @@ class Plan:
     @classmethod
     def of(
         cls,
-        config: ConfigDict,
+        config: Config,
         *,
         windows: Iterable[str | float] | None = None,
         seeds: Iterable[int | str] | None = None,
@@ -124,7 +123,7 @@ class Plan:
         trials += [self.swept(*x) for x in itertools.product(self.windows, self.ratios, self.seeds)]
         return list(dict.fromkeys(trials))
 
-    def config_of(self, trial: Trial) -> ConfigDict:
+    def config_of(self, trial: Trial) -> Config:
         """The run's config, with its model's own defaults."""
         fields = {"model.name": trial.model, "data.window": trial.window, "seed": trial.seed}
         if trial.ratio is not None:
@@ -139,7 +138,7 @@ def _listed(choice: Iterable[Any] | None) -> list[Any]:
     return [] if choice is None else list(choice)
 
 
-def _checked(config: ConfigDict, field: str, values: Iterable[Any]) -> tuple[Any, ...]:
+def _checked(config: Config, field: str, values: Iterable[Any]) -> tuple[Any, ...]:
     """The distinct values, read and checked as that field's."""
     read = (settings.flatten(settings.override(config, {field: x}))[field] for x in values)
     return tuple(dict.fromkeys(read))

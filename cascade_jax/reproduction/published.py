@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Mapping
 
-from ml_collections import ConfigDict
-
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
 
@@ -85,7 +84,7 @@ HEPPH = Published(
 )
 
 
-def matching(config: ConfigDict) -> Published | None:
+def matching(config: Config) -> Published | None:
     """The paper's data set, if `config.data` reads, filters and splits as its config does."""
     for published in (HEPPH, WEIBO):
         if config.data.name == published.config:

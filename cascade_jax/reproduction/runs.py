@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 from etils import epath
-from ml_collections import ConfigDict
 
 from cascade_jax import settings
 from cascade_jax.cascades.trained import Trained
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset, load_dataset, make_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.pipeline import experiment, sweep
@@ -126,7 +126,7 @@ class Runs:
         return Outcome(metrics, forecast)
 
 
-def _training_fields(config: ConfigDict) -> dict[str, Any]:
+def _training_fields(config: Config) -> dict[str, Any]:
     """The fields that bear on a result. The data is known by its fingerprint instead."""
     free = ("data.", "train.checkpoint_seconds", "train.refit")
     return {x: value for x, value in settings.flatten(config).items() if not x.startswith(free)}

@@ -10,9 +10,9 @@ from typing import Any
 
 import filelock
 from etils import epath
-from ml_collections import ConfigDict
 
 from cascade_jax import _files, defaults, settings
+from cascade_jax.config import Config
 from cascade_jax.errors import UserError, is_out_of_memory
 from cascade_jax.storage import places
 lazy from cascade_jax.storage import archive
@@ -39,7 +39,7 @@ class Workdir:
         absolute = self.path.resolve() if _files.is_local(self.path) else self.path
         self.checkpoints = absolute / "checkpoints"
 
-    def read_config(self) -> tuple[ConfigDict, str]:
+    def read_config(self) -> tuple[Config, str]:
         """The stored config, and the fingerprint of the data that it was trained on."""
         if not self.config_file.exists():
             if not self.path.exists():
@@ -82,7 +82,7 @@ class Workdir:
         return metrics
 
     @contextlib.contextmanager
-    def stored_model(self) -> Iterator[tuple[ConfigDict, dict[str, Any]]]:
+    def stored_model(self) -> Iterator[tuple[Config, dict[str, Any]]]:
         """Yields the config and the tree in model.npz. A failure to rebuild it counts as damage."""
         config, fingerprint = self.read_config()
         if not self.model_file.exists():
@@ -114,7 +114,7 @@ class Workdir:
             "Restore the two files of one run, or train in another --workdir."
         )
 
-    def check_owner(self, config: ConfigDict, fingerprint: str | None = None) -> None:
+    def check_owner(self, config: Config, fingerprint: str | None = None) -> None:
         """Refuses a folder with results of another model or, given a fingerprint, of other data."""
         if _files.is_local(self.path) and os.path.isfile(self.path):
             raise UserError(f"{self.path} is a file, and a workdir is a folder. Name another.")
@@ -137,7 +137,7 @@ class Workdir:
             )
 
     @contextlib.contextmanager
-    def claimed(self, config: ConfigDict, fingerprint: str) -> Iterator[None]:
+    def claimed(self, config: Config, fingerprint: str) -> Iterator[None]:
         """Locks the folder and marks it as this run's. Another run's is refused untouched."""
         self.check_owner(config, fingerprint)
         with self.locked():
@@ -204,7 +204,7 @@ def _read_object(path: epath.Path) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def _identity(config: ConfigDict, fingerprint: str) -> dict[str, Any]:
+def _identity(config: Config, fingerprint: str) -> dict[str, Any]:
     """What all the sittings of one run have in common."""
     fields = settings.flatten(config)
     free = {*_FREE_FIELDS, *settings.flatten(config.data, "data.")} - {"data.counting"}

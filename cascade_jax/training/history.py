@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
+
+from cascade_jax.config import TrainConfig
 
 
 @dataclasses.dataclass
@@ -55,7 +56,7 @@ class History:
         self.loss_total = 0.0
         return self.best is point
 
-    def finished(self, train: ConfigDict) -> bool:
+    def finished(self, train: TrainConfig) -> bool:
         """Whether the last validation reached `train.max_epochs` or ran out of `train.patience`."""
         if not self.curve:
             return False

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 from etils import epath
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.errors import UserError
 from cascade_jax.training import batching, dispatch, preemption
 from cascade_jax.training.history import History, segments
@@ -76,7 +76,7 @@ class Trainer:
     """One run of a task. Steps depend only on the seed and their number, so a resumed run retraces
     an uninterrupted one."""
 
-    def __init__(self, task: Task, weights: Weights, config: ConfigDict, run: Run) -> None:
+    def __init__(self, task: Task, weights: Weights, config: Config, run: Run) -> None:
         self.task, self.config, self.run = task, config, run
         self.optimizer = Optimizer.from_config(config.train)
         self.state: State = self.optimizer.start(weights)

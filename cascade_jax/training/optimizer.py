@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from ml_collections import ConfigDict
 
+from cascade_jax.config import TrainConfig
 from cascade_jax.training.interface import NO_ROW, Weights
 
 _PARTS = 4  # Divides every capacity.
@@ -53,9 +53,9 @@ class Optimizer:
     average_decay: float
 
     @classmethod
-    def from_config(cls, train: ConfigDict) -> Self:
+    def from_config(cls, train: TrainConfig) -> Self:
         """Takes its fields from `config.train`."""
-        return cls(**{field.name: train[field.name] for field in dataclasses.fields(cls)})
+        return cls(**{field.name: getattr(train, field.name) for field in dataclasses.fields(cls)})
 
     @property
     def _adam(self) -> optax.GradientTransformation:

@@ -19,10 +19,11 @@ from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.layers import temporal
 from cascade_jax.models.point_process.rpp import RppModel
 from cascade_jax.processes.rpp import network, simulation
-from cascade_jax.processes.rpp.inputs import Runs, Streams, memories
+from cascade_jax.processes.rpp.inputs import Runs, memories
 from cascade_jax.processes.rpp.network import CLOCKS, PIECE, Clocks
 from cascade_jax.processes.rpp.process import Rpp
 from cascade_jax.processes.rpp.simulation import Plan
+from cascade_jax.processes.rpp.streams import Streams
 from cascade_jax.training.loop import Run
 
 HORIZON, DECAY = 200.0, 0.2

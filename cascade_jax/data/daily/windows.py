@@ -5,6 +5,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from cascade_jax.data.daily import Items, Series, Tweets
 
@@ -48,6 +49,10 @@ class Windows:
         return len(self.views)
 
     @property
+    def ids(self) -> pa.Array:
+        return self.items.ids
+
+    @property
     def window(self) -> int:
         return self.views.shape[1]
 
@@ -78,15 +83,15 @@ class Windows:
         return np.concatenate([self.views, self.future_views], axis=1)
 
     @property
-    def total(self) -> np.ndarray:
+    def growth(self) -> np.ndarray:
         """[rows] the label: views from the window to the horizon."""
         assert self.future_views is not None
         return self.future_views.sum(axis=1)
 
     @property
-    def log2_total(self) -> np.ndarray:
-        """[rows] log2(total + 1), the scale of an `Estimate`."""
-        return np.log2(self.total + 1.0)
+    def log2_growth(self) -> np.ndarray:
+        """[rows] log2(growth + 1), the scale of an `Estimate`."""
+        return np.log2(self.growth + 1.0)
 
     def limited(self, known: Known) -> Windows:
         """Forgets the promotion beyond `known`."""

@@ -129,6 +129,20 @@ class Cascades:
     def __len__(self) -> int:
         return len(self.events)
 
+    def take(self, rows: np.ndarray) -> Cascades:
+        """Selects cascades [rows]."""
+        columns = {x: getattr(self, x)[rows] for x in ("window", "horizon", "growth")}
+        return Cascades(events=self.events.take(rows), **columns)
+
+    @property
+    def ids(self) -> pa.Array:
+        return self.events.ids
+
+    @property
+    def known(self) -> tuple[int, ...]:
+        """Nothing is ever known of a cascade's future; see `Windows.known`."""
+        return ()
+
     @property
     def observed(self) -> np.ndarray:
         """[cascades] size at the window, root included."""

@@ -4,8 +4,8 @@ import datetime
 import re
 
 import numpy as np
-lazy from ml_collections import ConfigDict
 
+from cascade_jax.config import DataConfig
 from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
@@ -14,7 +14,7 @@ _HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))?-(\d\d?)(?::([0-5]\d))?")
 _LEAP_YEAR = 2000
 
 
-def check(data: ConfigDict) -> None:
+def check(data: DataConfig) -> None:
     """Refuses what cannot be read in `data.hours`, `data.skip_dates` and `data.utc_offset`."""
     if not -12 <= data.utc_offset <= 14:
         raise UserError(f"data.utc_offset must be -12 to 14 hours, not {data.utc_offset}.")
@@ -24,7 +24,7 @@ def check(data: ConfigDict) -> None:
         _parse_dates(data.skip_dates)
 
 
-def filters(events: Events, data: ConfigDict, window: float) -> dict[str, np.ndarray]:
+def filters(events: Events, data: DataConfig, window: float) -> dict[str, np.ndarray]:
     """For each filter in use, its reason for removing, and which cascades [cascades] pass it."""
     if not (data.hours or data.skip_dates):
         return {}

@@ -13,8 +13,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.events import Cascades, ranges
 from cascade_jax.models.baselines.laplacian import Rows, laplacian_rows
 from cascade_jax.models.baselines.layers import DRAWS, Head, age_bins
@@ -193,7 +193,7 @@ class CasCnModel(NeuralModel):
         return CasCn(model.max_nodes, model.lstm_width, model.mlp_width, model.time_bins)
 
     @classmethod
-    def initial(cls, config: ConfigDict, train: Cascades) -> Self:
+    def initial(cls, config: Config, train: Cascades) -> Self:
         """Starts at the mean label.
 
         From 0, the quickest way there is through the sum over all nodes and steps. On large

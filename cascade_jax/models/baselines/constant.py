@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -20,7 +20,7 @@ class Constant:
     oldest_age: ClassVar[None] = None
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
         """Takes the mean."""
         model = cls(float(dataset.train.log2_growth.mean()))
         final = cls(float(dataset.unsplit().train.log2_growth.mean()))
@@ -35,6 +35,6 @@ class Constant:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         return cls(**tree)

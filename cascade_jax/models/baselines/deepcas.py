@@ -7,8 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, offsets_of, ranges
 from cascade_jax.data.tabular import arrow
@@ -168,7 +168,7 @@ class DeepCasModel(NeuralModel):
         )
 
     @classmethod
-    def prepare(cls, config: ConfigDict, dataset: Dataset) -> tuple[Self, loop.Task]:
+    def prepare(cls, config: Config, dataset: Dataset) -> tuple[Self, loop.Task]:
         """Builds the global graph, and starts the embeddings from the training walks."""
         given = dataset.global_graph
         graph = UserGraph.given(given) if given else UserGraph.counted(dataset.train.events)
@@ -184,7 +184,7 @@ class DeepCasModel(NeuralModel):
         return super().to_tree() | {"graph": vars(self.graph)}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         model = super().from_tree(config, tree)
         return dataclasses.replace(model, graph=UserGraph(**tree["graph"]))

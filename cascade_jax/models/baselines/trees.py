@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -83,7 +83,7 @@ class Trees:
     oldest_age: ClassVar[None] = None
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
         """Tunes and trains."""
         parts = [Rows(_features(x), x.log2_growth) for x in (dataset.train, dataset.validation)]
         both = Rows(*map(np.concatenate, zip(*parts, strict=True)))
@@ -104,6 +104,6 @@ class Trees:
         return {"booster": self.booster.model_to_string()}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         return cls(lightgbm.Booster(model_str=tree["booster"]))

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
@@ -28,7 +28,7 @@ class GBoost:
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: object, start: Self | None = None
+        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
     ) -> DailyFit:
         """Chooses the number of trees on validation, then learns from both parts."""
         if dataset.train.window:
@@ -37,7 +37,7 @@ class GBoost:
         record = TrackRecord.fit(dataset.train)
 
         def rows(windows: Windows, features: np.ndarray) -> trees.Rows:
-            return trees.Rows(features, np.log1p(windows.total) - features[:, 0])
+            return trees.Rows(features, np.log1p(windows.growth) - features[:, 0])
 
         final: dict[Known, lightgbm.Booster] = {}
         trial: dict[Known, lightgbm.Booster] = {}
@@ -65,7 +65,7 @@ class GBoost:
         return {"trees": self.trees.to_tree(), "record": self.record and self.record.to_tree()}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         record = tree["record"] and TrackRecord.from_tree(tree["record"])
         return cls(RatioTrees.from_tree(tree["trees"]), record)

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data import names
 from cascade_jax.data.daily import Items, blank_texts
 from cascade_jax.data.tabular import arrow
@@ -14,7 +14,7 @@ from cascade_jax.data.tabular import arrow
 ALL = 0
 
 
-def sharing_of(config: ConfigDict, window: int, usual: str) -> str:
+def sharing_of(config: Config, window: int, usual: str) -> str:
     """Resolves `model.sharing`. An item that has not begun has no parameters of its own."""
     sharing = config.model.sharing
     if window == 0 and sharing in ("auto", "item"):

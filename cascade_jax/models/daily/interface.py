@@ -5,8 +5,8 @@ import pkgutil
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset
@@ -35,7 +35,7 @@ class DailyModel(Protocol):
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: Run, start: Self | None = None
+        cls, config: Config, dataset: DailyDataset, run: Run, start: Self | None = None
     ) -> DailyFit:
         """Learns from the training windows, and chooses on the validation ones.
 
@@ -54,7 +54,7 @@ class DailyModel(Protocol):
         """Everything to store: nested dicts of arrays and JSON values, and `names.Names`."""
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
 
 

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
@@ -27,10 +27,10 @@ class LastWeek:
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: object, start: Self | None = None
+        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
     ) -> DailyFit:
         """Notes the overall median."""
-        model, trial = (cls(float(np.median(x.total))) for x in (dataset.both, dataset.train))
+        model, trial = (cls(float(np.median(x.growth))) for x in (dataset.both, dataset.train))
         return DailyFit(model, trial)
 
     def predict(self, windows: Windows) -> Estimate:
@@ -44,6 +44,6 @@ class LastWeek:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         return cls(**tree)

@@ -22,7 +22,7 @@ _FEW_ROWS = 2000
 
 def log_ratio(windows: Windows) -> np.ndarray:
     """[rows] the target: log(1 + total) less `features.log_base`."""
-    return np.log1p(windows.total) - features.log_base(windows)
+    return np.log1p(windows.growth) - features.log_base(windows)
 
 
 def _rows(windows: Windows, *, sooner: bool) -> trees.Rows:

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
@@ -39,7 +39,7 @@ class Ridge:
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: object, start: Self | None = None
+        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
     ) -> DailyFit:
         """Nothing is tuned."""
         return DailyFit(cls._learn(dataset.both), cls._learn(dataset.train))
@@ -50,7 +50,7 @@ class Ridge:
         for known in windows.settings:
             asked = windows.question(known)
             features = TrackRecord.out_of_fold(windows, asked) if cold else _features(asked)
-            coefficients[known] = _regress(features, np.log1p(windows.total))
+            coefficients[known] = _regress(features, np.log1p(windows.growth))
         return cls(coefficients, TrackRecord.fit(windows) if cold else None)
 
     def predict(self, windows: Windows) -> Estimate:
@@ -67,7 +67,7 @@ class Ridge:
         }
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         record = tree["record"] and TrackRecord.from_tree(tree["record"])
         return cls({Known(*known): x for *known, x in tree["coefficients"]}, record)

@@ -45,7 +45,7 @@ class TrackRecord:
     def fit(cls, windows: Windows) -> Self:
         """From labelled windows with all their promotion."""
         groups, tweets = Groups.fit(windows.items, "channel"), windows.tweets
-        row, total = tweets.row, np.log1p(windows.total)
+        row, total = tweets.row, np.log1p(windows.growth)
         counted, follows = ~np.isnan(tweets.followers), np.diff(row) == 0
         summaries = [
             _promotion(windows),

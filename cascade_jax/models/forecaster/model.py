@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import _threads
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -57,7 +57,7 @@ class Forecaster:
         shares: [3] weights of the plain heads, the encoded heads and the trees.
     """
 
-    config: ConfigDict
+    config: Config
     summaries: Summaries
     params: Any
     booster: lightgbm.Booster | None
@@ -65,7 +65,7 @@ class Forecaster:
     oldest_age: float
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: loop.Run) -> Fit:
         """Finds on validation how long to train, then trains that long on both parts."""
         course = Course(config, dataset)
         boosting = _threads.in_background(course.boost) if config.model.trees else None
@@ -118,7 +118,7 @@ class Forecaster:
         return tree
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         fields = dict(tree)
         fields["summaries"] = Summaries(**tree["summaries"])

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config.models import ForecasterConfig
 from cascade_jax.data.events import NO_PARENT, offsets_of, ranges
 from cascade_jax.layers.graphsage import GraphSage, pack_graphs
 from cascade_jax.layers.pooling import mean_pool
@@ -159,7 +159,7 @@ class Frontier(nn.Module):
     encoders: bool
 
     @classmethod
-    def from_config(cls, model: ConfigDict) -> Self:
+    def from_config(cls, model: ForecasterConfig) -> Self:
         """Takes its fields from `config.model`."""
         return cls(members=model.members, encoders=model.encoders)
 

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.baselines import trees
@@ -39,7 +39,7 @@ class Course:
         validation: Their summary.
     """
 
-    def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
+    def __init__(self, config: Config, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
         self.network = Frontier.from_config(config.model)
         self.both_rows = np.concatenate([dataset.train_rows, dataset.validation_rows])

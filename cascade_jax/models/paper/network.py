@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config.models import PaperConfig
 from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.layers.graphsage import GraphSage, pack_graphs
 from cascade_jax.layers.pooling import TopKPool, mean_pool
@@ -45,7 +45,7 @@ class SageLstm(Regressor):
     mlp_width: int
 
     @classmethod
-    def from_config(cls, model: ConfigDict) -> Self:
+    def from_config(cls, model: PaperConfig) -> Self:
         """Builds the variant that `config.model` names."""
         return cls(
             pooling={"vgraph_mean": "mean", "vtemporal": None}.get(model.name, "top_k"),

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -40,7 +40,7 @@ class FeatureDriven:
     oldest_age: float
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
         """Grows the forest."""
         groups = FeatureGroups.choose(dataset)
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
@@ -61,7 +61,7 @@ class FeatureDriven:
         return vars(self) | {"groups": self.groups.to_tree(), "layer": self.layer.to_tree()}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         groups = FeatureGroups.from_tree(tree["groups"])
         return cls(groups, Layer.from_tree(tree["layer"]), tree["oldest_age"])
@@ -79,7 +79,7 @@ class Hybrid(HawkesModel):
     groups: FeatureGroups
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
         """Learns the prior, then grows the forest."""
         generative = Generative.choose(config, dataset, finite=False)
         groups = FeatureGroups.choose(dataset)
@@ -101,7 +101,7 @@ class Hybrid(HawkesModel):
         return super().to_tree() | {"groups": self.groups.to_tree()}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         shared = vars(HawkesModel.from_tree(config, tree))
         return cls(**shared, groups=FeatureGroups.from_tree(tree["groups"]))

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events
 from cascade_jax.models.features import questions
@@ -29,7 +29,7 @@ class Generative:
     fitter: Fitter
 
     @classmethod
-    def choose(cls, config: ConfigDict, dataset: Dataset, *, finite: bool) -> Self:
+    def choose(cls, config: Config, dataset: Dataset, *, finite: bool) -> Self:
         """Takes the marks' distribution, the clock's tick and the prior from the training part."""
         model, events, marks = config.model, dataset.train.events, None
         if model.marks and events.followers is not None and not np.isnan(events.followers).all():

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events
 from cascade_jax.evaluation.calibration import Estimate
@@ -26,7 +26,7 @@ class HawkesModel:
     finite: ClassVar[bool] = False
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: object) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
         """Learns the prior, then the layer."""
         generative = Generative.choose(config, dataset, finite=cls.finite)
         return layer.fit(
@@ -63,7 +63,7 @@ class HawkesModel:
         return parts | {"oldest_age": self.oldest_age}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         generative = Generative.from_tree(tree["generative"])
         return cls(generative, Layer.from_tree(tree["layer"]), tree["oldest_age"])

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -88,7 +88,7 @@ class Layer:
 
 
 def fit(
-    config: ConfigDict,
+    config: Config,
     dataset: Dataset,
     read: Callable[[Cascades], Inputs],
     build: Callable[[Layer], Model],
@@ -127,7 +127,7 @@ def fit(
     )
 
 
-def _ask(config: ConfigDict, dataset: Dataset, rows: np.ndarray, stream: int) -> Questions:
+def _ask(config: Config, dataset: Dataset, rows: np.ndarray, stream: int) -> Questions:
     """Cascades [rows] at the data set's window and horizon, then at others."""
     each = min(_VIEWS_EACH, config.model.views / len(dataset.train_rows))
     random = np.random.default_rng([config.seed, stream])

@@ -6,10 +6,10 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 lazy import pandas as pd
 
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
@@ -19,10 +19,10 @@ from cascade_jax.models.registry import Fit
 from cascade_jax.processes import clock
 from cascade_jax.processes.hawkes.given import check_number, check_whole, read_seed
 from cascade_jax.processes.rates import Rates
-from cascade_jax.processes.rpp.inputs import Streams
 from cascade_jax.processes.rpp.network import Clocks
 from cascade_jax.processes.rpp.process import Rpp
 from cascade_jax.processes.rpp.simulation import MAX_SAMPLES, Plan
+from cascade_jax.processes.rpp.streams import Streams
 from cascade_jax.training import loop
 
 _LEAST_CAP = 1000
@@ -51,14 +51,14 @@ class RppModel:
         tick: The step of the training data's clock, if it is coarse; else 0.
     """
 
-    config: ConfigDict
+    config: Config
     process: Rpp
     largest: int
     oldest_age: float
     tick: float
 
     @classmethod
-    def fit(cls, config: ConfigDict, dataset: Dataset, run: loop.Run) -> Fit:
+    def fit(cls, config: Config, dataset: Dataset, run: loop.Run) -> Fit:
         """Learns from the training cascades' whole record up to the horizon."""
 
         def whole(rows: np.ndarray) -> Cascades:
@@ -178,7 +178,7 @@ class RppModel:
         return stored | {"process": self.process.to_tree()}
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         process = Rpp.from_tree(tree["process"])
         return cls(config, process, tree["largest"], tree["oldest_age"], tree["tick"])

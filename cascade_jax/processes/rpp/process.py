@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import _threads
+from cascade_jax.config import Config
 from cascade_jax.data.events import offsets_of
 from cascade_jax.layers import temporal
 from cascade_jax.processes.rpp import network, simulation
-from cascade_jax.processes.rpp.inputs import Runs, Scales, Streams
+from cascade_jax.processes.rpp.inputs import Runs, Scales
 from cascade_jax.processes.rpp.network import Clocks, EventBatch
 from cascade_jax.processes.rpp.simulation import Plan
+from cascade_jax.processes.rpp.streams import Streams
 from cascade_jax.training import batching, loop
 from cascade_jax.training.history import History
 from cascade_jax.training.initial import initial_params
@@ -75,7 +76,7 @@ class Rpp:
         return cls(Scales.of(train), params)
 
     def fit(
-        self, train: Streams, validation: Streams | None, config: ConfigDict, run: loop.Run
+        self, train: Streams, validation: Streams | None, config: Config, run: loop.Run
     ) -> tuple[Self, History]:
         """Maximises the likelihood from here. Keeps the best weights on validation, or the last."""
         pieces, seed = Runs.pieces(train, self.scales), config.seed

@@ -228,7 +228,7 @@ def test_a_window_with_a_gap_is_left_out():
     days = [day for day in range(1, 15) if day != 3]
     dataset = split(pd.DataFrame({"item": "a", "day": days, "views": days}))
     assert dataset.windows.views[:, 0].tolist() == [5, 7, 9]
-    assert (dataset.train.total.tolist(), dataset.test.total.tolist()) == ([19], [27])
+    assert (dataset.train.growth.tolist(), dataset.test.growth.tolist()) == ([19], [27])
 
 
 def test_the_folds_test_every_item_once():

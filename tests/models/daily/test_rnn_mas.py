@@ -51,7 +51,7 @@ def new(window):
 
 
 def error(totals, windows):
-    return percentile_errors(totals, windows.total).mean()
+    return percentile_errors(totals, windows.growth).mean()
 
 
 def totals(model, windows, known=None):
@@ -73,7 +73,7 @@ def test_single_tweets_say_more_than_their_daily_counts():
 
 def test_a_cold_start_beats_the_overall_median():
     windows = new(0)
-    overall = error(np.full(100, np.median(windows.total)), windows)
+    overall = error(np.full(100, np.median(windows.growth)), windows)
     assert error(totals(cold(), windows, Known(0, 0)), windows) < 0.6 * overall
 
 

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from cascade_jax.config import Config
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
@@ -70,7 +70,7 @@ class Hip:
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: object, start: Self | None = None
+        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
     ) -> DailyFit:
         """Chooses the half-life on the training windows, and fits what groups share."""
         fields, train = config.model, dataset.train
@@ -87,7 +87,7 @@ class Hip:
 
             def error(tried: Hip) -> float:
                 estimate = tried._estimate(some, tried.parameters(some, refine=False))
-                return np.abs(estimate.mean - some.log2_total).mean()
+                return np.abs(estimate.mean - some.log2_growth).mean()
 
             model = min((dataclasses.replace(model, half_life=x) for x in _HALF_LIVES), key=error)
         return DailyFit(model, model)
@@ -178,7 +178,7 @@ class Hip:
         }
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         return cls(
             loss=config.model.hip_loss,

@@ -9,7 +9,8 @@ from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.models.daily.last_week import WEEK
 from cascade_jax.models.daily.rnn_mas.network import DayBatch, Labels, Network, TweetBatch, own_size
-from cascade_jax.processes.rpp.inputs import Runs, Scales, Streams
+from cascade_jax.processes.rpp.inputs import Runs, Scales
+from cascade_jax.processes.rpp.streams import Streams
 from cascade_jax.training import batching
 from cascade_jax.training.interface import NO_ROW, Batch
 

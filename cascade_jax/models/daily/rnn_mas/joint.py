@@ -10,10 +10,11 @@ from cascade_jax.data.daily import Items, Tweets
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.models.daily.rnn_mas.examples import READ_DAYS, Examples, Table
 from cascade_jax.models.daily.rnn_mas.network import Network
-from cascade_jax.processes.rpp.inputs import Scales, Streams
+from cascade_jax.processes.rpp.inputs import Scales
 from cascade_jax.processes.rpp.network import CLOCKS
 from cascade_jax.processes.rpp.process import Rpp
 from cascade_jax.processes.rpp.simulation import Plan
+from cascade_jax.processes.rpp.streams import Streams
 from cascade_jax.training import dispatch
 from cascade_jax.training.interface import Weights
 

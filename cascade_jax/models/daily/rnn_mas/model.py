@@ -5,9 +5,9 @@ import itertools
 from typing import Any, Self
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import _threads
+from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
@@ -64,7 +64,7 @@ class RnnMas:
 
     @classmethod
     def fit(
-        cls, config: ConfigDict, dataset: DailyDataset, run: loop.Run, start: Self | None = None
+        cls, config: Config, dataset: DailyDataset, run: loop.Run, start: Self | None = None
     ) -> DailyFit:
         """Chooses on validation how long to train and how to blend, then learns from that too."""
         window = dataset.train.window
@@ -88,7 +88,7 @@ class RnnMas:
                 groups=known,
                 per_item=sharing == "item",
                 embedding=embedding,
-                medians=known.medians(windows.items, windows.total),
+                medians=known.medians(windows.items, windows.growth),
                 first_tweets=_first_tweets(known, windows),
                 trees=trees,
                 blends={},
@@ -110,7 +110,7 @@ class RnnMas:
             return usual
         held_out = dataset.validation
         choices = _BLENDS if self.trees else _BLENDS[_BLENDS[:, 1] == 0]
-        errors = np.abs(choices @ self.parts(held_out.question(known)) - np.log1p(held_out.total))
+        errors = np.abs(choices @ self.parts(held_out.question(known)) - np.log1p(held_out.growth))
         trust = len(held_out) / (len(held_out) + _ROWS_TO_CHOOSE)
         return trust * choices[errors.mean(axis=1).argmin()] + (1 - trust) * usual
 
@@ -162,7 +162,7 @@ class RnnMas:
         }
 
     @classmethod
-    def from_tree(cls, config: ConfigDict, tree: dict[str, Any]) -> Self:
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
         fields: dict[str, Any] = tree | {
             "joint": Joint.from_tree(tree["joint"]),

@@ -6,9 +6,9 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
 from cascade_jax import settings
+from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.errors import UserError
@@ -44,7 +44,7 @@ class Course:
 
     def __init__(
         self,
-        config: ConfigDict,
+        config: Config,
         dataset: DailyDataset,
         groups: Groups,
         run: loop.Run,
@@ -112,7 +112,7 @@ class Course:
 
         def score(outputs: np.ndarray) -> float:
             assert validation is not None
-            truth = self.dataset.validation.total[validation.rows]
+            truth = self.dataset.validation.growth[validation.rows]
             return float(np.abs(np.log1p(validation.totals(outputs)) - np.log1p(truth)).mean())
 
         return loop.Task(
