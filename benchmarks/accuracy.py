@@ -17,11 +17,11 @@ import numpy as np
 
 from benchmarks.honest import NAMES, config_for
 from cascade_jax import runtime
-from cascade_jax.cascades import experiment
-from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset, load_dataset
-from cascade_jax.evaluation import metrics
+from cascade_jax.evaluation.scored import Scored
 from cascade_jax.models.baselines.trees import Trees
+from cascade_jax.pipeline import experiment
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
@@ -49,10 +49,13 @@ def together(work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
 
 def against_trees(trained: Trained, dataset: Dataset) -> dict[str, float]:
     """Scores a model on a data set's test part, beside trees fitted to that data set."""
-    trees = Trained.of(Trees.fit(trained.config, dataset, None), {}, trained.config, dataset)
+    fit = Trees.fit(trained.config, dataset, None)
+    trees = dataclasses.replace(trained, model=fit.model, calibrations=fit.calibrations)
     ours, theirs = (
-        metrics.score(side.model.predict(dataset.test), side.calibration, {}, dataset.test)
-        for side in (trained, trees)
+        Scored(
+            name="", examples=dataset.test, distribution=x.distribution(dataset.test), baselines={}
+        ).scores
+        for x in (trained, trees)
     )
     names = ("test_msle", "coverage", "interval_score")
     return {name: ours[name] for name in names} | {f"trees {name}": theirs[name] for name in names}
@@ -107,7 +110,7 @@ def ranges_of(name: str) -> list[list[str]]:
             field: getattr(dataset, field)[inside[getattr(dataset, field)]]
             for field in ("train_rows", "validation_rows", "test_rows")
         }
-        served = window < dataset.horizon and window <= (trained.model.oldest_age or 0)
+        served = window < dataset.horizon and window <= trained.model.oldest_age
         if served and min(map(len, parts.values())) >= 25:
             scores = against_trees(trained, dataclasses.replace(dataset, window=window, **parts))
             rows.append([f"{name}, {case}", f"{len(parts['test_rows']):,}", *cells(scores)])

@@ -14,12 +14,11 @@ import time
 import numpy as np
 
 from cascade_jax import runtime, settings
-from cascade_jax.daily import experiment, scores
-from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset
+from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.registry import DAILY_MODELS
-from cascade_jax.pipeline import sweep
-from cascade_jax.pipeline.experiment import run_in
+from cascade_jax.pipeline import experiment, sweep
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.storage.workdir import Workdir
 
@@ -31,13 +30,13 @@ def run_fold(series, config, folder, **circumstances):
     Workdir(folder).check_owner(config, dataset.fingerprint)
     if not results.exists():
         began = time.perf_counter()
-        fit = functools.partial(experiment.fit_and_score, config, dataset)
-        run_in(folder, config, dataset.fingerprint, fit, **circumstances)
+        experiment.train(config, folder, dataset=dataset, **circumstances)
         found = {"seconds": time.perf_counter() - began, "true": dataset.test.growth.tolist()}
-        scored = scores.Scored(TrainedDaily.read(Workdir(folder)), dataset.test)
-        for setting, estimates in scored.estimates.items():
-            found[setting] = estimates[scored.name].growth.tolist()
-            found[f"{setting} held"] = scored.held(setting)
+        trained = Trained.read(Workdir(folder))
+        scored = trained.kind.score(trained, trained.kind.test_set(dataset))
+        for setting, own in scored.settings.items():
+            found[setting] = own.distribution.point.tolist()
+            found[f"{setting} held"] = own.held().mean()
         results.write_text(json.dumps(found))
     return json.loads(results.read_text())
 
@@ -50,19 +49,17 @@ def main():
     options = parser.parse_args()
     runtime.configure()
     fields = dict(x.split("=", 1) for x in options.set)
-    series, rows = daily_dataset.load_series(settings.load_config("active", fields).data), []
+    series, rows = daily_dataset.load_series(settings.read("active", fields).data), []
     for name in options.models.split(","):
         folder, runs = options.workdir / sweep.folder_name(",".join([name, *options.set])), {}
         for fold in range(daily_dataset.FOLDS):
-            config = settings.load_config(
-                "active", {"model.name": name, "data.fold": fold} | fields
-            )
+            config = settings.read("active", {"model.name": name, "data.fold": fold} | fields)
             runs[f"{name} {fold}"] = functools.partial(run_fold, series, config, folder / str(fold))
         folds = list(sweep.run_all(runs).values())
         true = np.concatenate([x["true"] for x in folds])
         rows.append([name])
         for setting in ("promoted", "past"):
-            errors = scores.percentile_errors(np.concatenate([x[setting] for x in folds]), true)
+            errors = percentile_errors(np.concatenate([x[setting] for x in folds]), true)
             held = np.mean([x[f"{setting} held"] for x in folds])
             rows[-1] += [f"{errors.mean():.3f}", f"{np.median(errors):.3f}", f"{held:.1%}"]
         rows[-1].append(f"{np.mean([x['seconds'] for x in folds]):.0f}")

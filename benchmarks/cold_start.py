@@ -4,17 +4,17 @@ python -m benchmarks.cold_start [--models=hip,gboost] [--data=simulated,hipie]
 """
 
 import argparse
+import dataclasses
 import logging
 import os
 
 import numpy as np
 
-from cascade_jax import runtime, settings
-from cascade_jax.daily.scores import percentile_errors
+from cascade_jax import defaults, runtime, settings
 from cascade_jax.data import daily_dataset
-from cascade_jax.models.daily.interface import daily_class
+from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.daily.track_record import TrackRecord
-from cascade_jax.models.registry import DAILY_MODELS
+from cascade_jax.models.registry import DAILY_MODELS, model_class
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
@@ -26,8 +26,9 @@ def forecast(name, config, dataset):
     asked = dataset.test.question(dataset.test.past)
     if name == "channel":
         return np.expm1(TrackRecord.fit(dataset.both).features(asked)[:, 0])
-    config = settings.override(config, {"model.name": name})
-    return daily_class(name).fit(config, dataset, Run()).model.predict(asked).growth
+    usual = defaults.of_model(name)
+    config = dataclasses.replace(config, model=usual.model, train=usual.train)
+    return model_class(name).fit(config, dataset, Run()).model.predict(asked).growth
 
 
 def main():
@@ -44,7 +45,7 @@ def main():
         if data != "simulated":
             fields |= {"data.name": "", "data.path": f"{os.environ['CASCADE_JAX_DATA']}/{data}"}
         folds = range(daily_dataset.FOLDS)
-        configs = [settings.load_config("videos", fields | {"data.fold": x}) for x in folds]
+        configs = [settings.read("videos", fields | {"data.fold": x}) for x in folds]
         series = daily_dataset.load_series(configs[0].data)
         runs = [(config, daily_dataset.make_dataset(series, config)) for config in configs]
         true = np.concatenate([dataset.test.growth for _, dataset in runs])

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import optimize
 
 from cascade_jax import settings
-from cascade_jax.daily.scores import percentile_errors
 from cascade_jax.data import daily_dataset, named
+from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.daily.hip import curves
 from cascade_jax.models.daily.hip.model import Hip
 from cascade_jax.reporting.tables import format_table
@@ -34,7 +34,7 @@ def fit_one_at_a_time(views, shares):
 
 
 def main():
-    series = daily_dataset.load_series(settings.load_config("active").data)
+    series = daily_dataset.load_series(settings.read("active").data)
     windows, _ = daily_dataset.complete_windows(series, 90, 120)
     folder = next(x / "active" for x in named.roots() if (x / "active").exists())
     stored = pd.read_csv(folder / "pyhip_fits.csv.gz")

@@ -30,6 +30,6 @@ NAMES = ("hepph_2y", "hepph_3y", "weibo_ced", "twitter15_16", "aps")
 def config_for(name: str, overrides: dict[str, object] | None = None) -> ConfigDict:
     """The default forecaster on one of NAMES, or on "seismic"."""
     data = {f"data.{field}": value for field, value in _fields()[name].items()}
-    return settings.load_config(
+    return settings.read(
         "events", data | {"data.test_share": 0.2, "train.refit": False} | (overrides or {})
     )

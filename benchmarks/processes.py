@@ -16,10 +16,11 @@ import numpy as np
 
 from cascade_jax import runtime, settings
 from cascade_jax._files import write_json
-from cascade_jax.cascades import assessment, experiment
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.evaluation import metrics
+from cascade_jax.evaluation.threshold import Threshold
 from cascade_jax.models.point_process.feature_table import fit_features
+from cascade_jax.pipeline import experiment
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
@@ -51,7 +52,7 @@ def run(name: str, label: str) -> dict[str, Any]:
     root = pathlib.Path(os.environ["CASCADE_JAX_DATA"])
     data = DATA[name] | {"window": "1h", "horizon": "24h", "time_unit": "s", "test_share": 0.2}
     fields = {f"data.{x}": root / y if x in ("path", "items") else y for x, y in data.items()}
-    config = settings.load_config("events", fields | MODELS[label] | {"train.refit": False})
+    config = settings.read("events", fields | MODELS[label] | {"train.refit": False})
     dataset, began = load_dataset(config), time.process_time()
     trained, scores = experiment.fit_and_score(config, dataset, Run())
     scores["cpu_seconds"] = time.process_time() - began
@@ -62,9 +63,10 @@ def run(name: str, label: str) -> dict[str, Any]:
     }
     if label in DOUBLERS and name == "weibo_ced":  # All of seismic doubles; little of auspol.
         for size in (25, 50, 200):
-            scores[f"doubling at {size}"] = assessment.scores_at_size(
-                trained, dataset.events, dataset.unfiltered(dataset.test_rows), size, metrics.DOUBLE
-            )
+            sample, goal = trained.kind.test_set(dataset), Threshold(2.0, relative=True)
+            scores[f"doubling at {size}"] = trained.kind.score(
+                trained, sample, goal, size
+            ).threshold
     return scores
 
 

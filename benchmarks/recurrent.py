@@ -13,12 +13,12 @@ import pandas as pd
 from scipy import stats
 
 from cascade_jax import runtime, settings
-from cascade_jax.daily.scores import percentile_errors
 from cascade_jax.data import daily_dataset, dataset
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.events import reading
 from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.evaluation.likelihood import HeldOut
+from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.daily import effects
 from cascade_jax.models.daily.rnn_mas.model import RnnMas
 from cascade_jax.models.point_process.rpp import RppModel
@@ -48,7 +48,7 @@ def likelihood():
     test, true = hawkes_cascades(500, 10**6)
     rows, later = [], len(test.age) - len(test)
     fields = {"model.name": "rpp", "data.window": 600, "data.horizon": HORIZON}
-    config = settings.load_config("events", fields | {"model.continuations": 2})
+    config = settings.read("events", fields | {"model.continuations": 2})
     for count in (20, 200, 2000):
         data = dataset.make_dataset(hawkes_cascades(count, 0)[0], config)
         model = RppModel.fit(config, data, Run()).model
@@ -77,7 +77,7 @@ STREAMS = {
 @functools.cache
 def _fitted(streams):
     """The network alone on 400 videos, and the windows of 400 others."""
-    config = settings.load_config("videos", {"model.trees": False})
+    config = settings.read("videos", {"model.trees": False})
     old, new = (
         daily_dataset.make_dataset(STREAMS[streams](daily_simulator.simulate(seed=seed)), config)
         for seed in (0, 1)

@@ -9,18 +9,18 @@ import sys
 import numpy as np
 
 from cascade_jax import runtime, settings
-from cascade_jax.daily.scores import percentile_errors
-from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset
+from cascade_jax.evaluation.metrics import percentile_errors
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.storage.workdir import Workdir
 
 
 def main(folder="runs/active/rnn_mas"):
     runtime.configure()
-    series, logs, true = daily_dataset.load_series(settings.load_config("active").data), [], []
+    series, logs, true = daily_dataset.load_series(settings.read("active").data), [], []
     for fold in range(daily_dataset.FOLDS):
-        trained = TrainedDaily.read(Workdir(pathlib.Path(folder, str(fold))))
+        trained = Trained.read(Workdir(pathlib.Path(folder, str(fold))))
         model, test = trained.model, daily_dataset.make_dataset(series, trained.config).test
         parts = {known: model.parts(test.question(known)) for known in (test.known, test.past)}
         logs.append([[model.blends[known] @ x, *x] for known, x in parts.items()])

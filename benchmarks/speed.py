@@ -40,7 +40,7 @@ class TwinSettings:
     def trainer(self, name: str, batch_size: int) -> TwinTrainer:
         torch.set_num_threads(self.threads)
         fields = {"train.embedding_optimizer": self.optimizer, "train.batch_size": batch_size}
-        return TwinTrainer(settings.load_config(name, fields), dataset(name), self.tuning)
+        return TwinTrainer(settings.read(name, fields), dataset(name), self.tuning)
 
     def __str__(self) -> str:
         compiled = ", compiled" if self.tuning.compiled else ""
@@ -49,7 +49,7 @@ class TwinSettings:
 
 @functools.cache
 def dataset(name: str) -> Dataset:
-    return load_dataset(settings.load_config(name))
+    return load_dataset(settings.read(name))
 
 
 def twin_device() -> str:
@@ -82,7 +82,7 @@ def best_twin(name: str, batch_size: int, try_compiling: bool) -> TwinSettings:
 
 def our_epoch(name: str, fields: dict[str, int]) -> Callable[[int], object]:
     """Returns a function that trains one epoch, with compilation behind it."""
-    config = settings.load_config(name, fields)
+    config = settings.read(name, fields)
     data = load_dataset(config)
     model = PaperModel.initial(config, data.train)
     trainer = loop.Trainer(model.task(data), model.weights, config, loop.Run())
@@ -109,7 +109,7 @@ def epochs(name: str, batch_size: int, repeats: int, try_compiling: bool) -> Ite
 
 
 def predictions(name: str) -> Iterator[Row]:
-    config, cascades = settings.load_config(name), dataset(name).train
+    config, cascades = settings.read(name), dataset(name).train
     model = PaperModel.initial(config, cascades)
     twin = TwinTrainer(config, dataset(name), Tuning(device=twin_device()))
     times = {}

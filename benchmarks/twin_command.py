@@ -16,7 +16,7 @@ from cascade_jax.reference.training import Tuning, TwinTrainer
 if __name__ == "__main__":
     name, overrides, tuning, threads, output = sys.argv[1:]
     torch.set_num_threads(int(threads))
-    config = settings.load_config(name, json.loads(overrides))
+    config = settings.read(name, json.loads(overrides))
     dataset = load_dataset(config)
     trainer = TwinTrainer(config, dataset, Tuning(**json.loads(tuning)))
     trainer.fit()

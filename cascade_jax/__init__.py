@@ -10,9 +10,9 @@ from cascade_jax.errors import UserError
 
 # Lazy, so that every command starts quickly.
 lazy from cascade_jax.api import describe_events, fit, load
-lazy from cascade_jax.cascades.fitted import FittedModel
-lazy from cascade_jax.daily.fitted import FittedDailyModel
 lazy from cascade_jax.models.point_process.feature_table import fit_features
+lazy from cascade_jax.models.registry import register_model
+lazy from cascade_jax.pipeline.fitted import FittedDailyModel, FittedModel
 lazy from cascade_jax.processes.hawkes.single import Hawkes
 lazy from cascade_jax.processes.hawkes.single_fit import fit_hawkes, fit_hawkesn
 lazy from cascade_jax.processes.hawkes.sir import SIR
@@ -29,4 +29,5 @@ __all__ = [
     "fit_hawkes",
     "fit_hawkesn",
     "load",
+    "register_model",
 ]

@@ -1,17 +1,16 @@
 """What the commands share: flags, help, and failures without tracebacks."""
 
 import atexit
-import contextlib
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from absl import flags
+lazy from ml_collections import ConfigDict
 
 from cascade_jax import _terminal
-from cascade_jax.config import Config
 from cascade_jax.errors import Interrupted, UserError, is_out_of_memory
 lazy from cascade_jax import _files, settings
 
@@ -61,8 +60,8 @@ class Command:
         for name, meaning in (_READING_FLAGS | tweets).items():
             flags.DEFINE_string(name, "", meaning, flag_values=self.flags)
 
-    def config(self) -> Config:
-        """The config that the flags describe."""
+    def config(self) -> ConfigDict:
+        """What the config file and the flags state."""
         return settings.load_config(self.flags.config, self.overrides)
 
     def run(self, main: Callable[[Any], int | None]) -> NoReturn:
@@ -123,14 +122,3 @@ def reading_fields(options: Any) -> dict[str, Any]:
     """The values of the flags that say how to read --input, by name; `tweets` only if given."""
     fields = {name: options[name].value for name in _READING_FLAGS}
     return fields | ({"tweets": options.tweets} if getattr(options, "tweets", "") else {})
-
-
-@contextlib.contextmanager
-def without_sklearn() -> Iterator[None]:
-    """Hides scikit-learn, which LightGBM takes a second to import for wrappers that go unused."""
-    hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if hidden:
-            del sys.modules["sklearn"]

@@ -125,7 +125,7 @@ def without_noise() -> Iterator[None]:
             )
 
     def hook(unraisable: Any) -> None:
-        if str(unraisable.exc_value) != "Event loop is closed":
+        if not issubclass(unraisable.exc_type, RuntimeError):  # Those find their event loop closed.
             usual_hook(unraisable)
 
     sys.unraisablehook = hook

@@ -10,12 +10,10 @@ from absl import flags
 
 from cascade_jax import _cli
 lazy from cascade_jax import _files, api, runtime
-lazy from cascade_jax.daily import scores as daily
 lazy from cascade_jax.reporting import tables
 lazy from cascade_jax.storage.workdir import Workdir
 
 
-@_cli.without_sklearn()
 def main(options: Any) -> None:
     """Evaluates as the flags say."""
     workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
@@ -27,8 +25,7 @@ def main(options: Any) -> None:
         model, report = api.load(workdir.path), workdir.report_file
         scores = model.evaluate(options.input or None, report=report, **fields)
         _files.write_json(workdir.evaluation_file, scores)
-    table = daily.score_table if "settings" in scores else tables.score_table
-    logging.getLogger("cascade_jax").info(f"\n{table(scores)}\nWrote {report}.")
+    logging.getLogger("cascade_jax").info(f"\n{tables.score_table(scores)}\nWrote {report}.")
 
 
 if __name__ == "__main__":

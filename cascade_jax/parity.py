@@ -13,7 +13,7 @@ from absl import flags
 
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
-lazy from cascade_jax import runtime
+lazy from cascade_jax import runtime, settings
 lazy from cascade_jax.data.dataset import load_dataset
 lazy from cascade_jax.reference import compare, full_runs
 lazy from cascade_jax.reporting.tables import format_table
@@ -21,7 +21,7 @@ lazy from cascade_jax.reporting.tables import format_table
 
 def main(options: Any, command: _cli.Command) -> int:
     """Prints the table of differences."""
-    config = command.config()
+    config = settings.resolved(command.config())
     if not all(map(importlib.util.find_spec, ["torch", "torch_geometric"])):
         raise UserError("parity needs PyTorch and PyG: pip install torch torch_geometric")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Leave PyTorch some GPU.

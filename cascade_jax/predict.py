@@ -10,22 +10,16 @@ import logging
 from typing import Any
 
 from absl import flags
-lazy import pyarrow as pa
 
 from cascade_jax import _cli
 lazy from cascade_jax import runtime
-lazy from cascade_jax.cascades import forecasting, inputs, watchlist
-lazy from cascade_jax.cascades.trained import Trained
-lazy from cascade_jax.daily import forecasting as daily
-lazy from cascade_jax.daily.trained import TrainedDaily
-lazy from cascade_jax.models.registry import DAILY_MODELS
-lazy from cascade_jax.pipeline import provenance
+lazy from cascade_jax.pipeline import forecasting, provenance
 lazy from cascade_jax.pipeline.question import Question
+lazy from cascade_jax.pipeline.trained import Trained
 lazy from cascade_jax.reporting import outputs
 lazy from cascade_jax.storage.workdir import Workdir
 
 
-@_cli.without_sklearn()
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
     workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
@@ -39,34 +33,18 @@ def main(options: Any) -> None:
         age=options.age,
         coverage=options.coverage,
         threshold=options.threshold or None,
+        promotion=options.promotion,
     )
     runtime.configure()
     if options.output:
         outputs.check_output(options.output, provenance.protected(config, workdir, *sources))
-    serve = _daily if config.model.name in DAILY_MODELS else _cascades
-    table, summary = serve(options, workdir, question, fields)
+    found = forecasting.forecast(Trained.read(workdir), options.input, question, **fields)
     if options.output:  # Before printing, which a closed pipe can cut short.
-        outputs.write_table(table, options.output)
+        outputs.write_table(found.table, options.output)
     logger = logging.getLogger("cascade_jax")
-    logger.info("\n" + summary)
+    logger.info("\n" + found.summary(options.top))
     if options.output:
         logger.info(f"\nWrote {options.output}.")
-
-
-def _cascades(
-    options: Any, workdir: Workdir, question: Question, fields: dict[str, Any]
-) -> tuple[pa.Table, str]:
-    inputs.refuse_daily(fields | ({"promotion": options.promotion} if options.promotion else {}))
-    forecast = forecasting.forecast(Trained.read(workdir), options.input, question, **fields)
-    return forecast.table, watchlist.summarise(forecast, question, options.top)
-
-
-def _daily(
-    options: Any, workdir: Workdir, question: Question, fields: dict[str, Any]
-) -> tuple[pa.Table, str]:
-    trained = TrainedDaily.read(workdir)
-    table = daily.forecast(trained, options.input, question, options.promotion, **fields)
-    return table, daily.summarise(trained, table, question, options.top)
 
 
 if __name__ == "__main__":

@@ -15,51 +15,43 @@ from absl import flags
 
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
-lazy from cascade_jax import runtime
-lazy from cascade_jax.daily import scores as daily
+lazy from cascade_jax import runtime, settings
 lazy from cascade_jax.data.tabular.tables import MissingColumn
-lazy from cascade_jax.models.registry import DAILY_MODELS
 lazy from cascade_jax.pipeline import experiment, sweep
-lazy from cascade_jax.reporting import tables as cascades
+lazy from cascade_jax.reporting import tables
 lazy from cascade_jax.storage.workdir import Workdir
 lazy from cascade_jax.training import hosts
 lazy from cascade_jax.training.preemption import Stop
 
-_KINDS = {
-    False: "This model is for events; daily views take --config=views and its models.",
-    True: "This model is for daily series; events take --config=events and its models.",
+_HINTS = {
+    "cascades": "This model is for events; daily views take --config=views and its models.",
+    "daily": "This model is for daily series; events take --config=events and its models.",
 }
 
 
-@_cli.without_sklearn()
-def main(options: Any, config: Any) -> None:
+def main(options: Any, stated: Any) -> None:
     """Trains as the flags say."""
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}"
     if not options.sweep:
+        config = settings.resolved(stated)
         Workdir(workdir).check_owner(config)
         if not config.data.name:
-            _cli.require_files(config.data.path, config.data["items"], config.data.tweets)
+            _cli.require_files(config.data.path, config.data.items, config.data.tweets)
 
     runtime.configure()
-    stop = Stop()
+    stop, logger = Stop(), logging.getLogger("cascade_jax")
     # A host that left alone would crash the others, so it waits until all can stop together.
     with stop.on_signals() if options.coordinator else contextlib.nullcontext():
         if options.coordinator:
             hosts.join(options.coordinator, options.num_processes, options.process_id)
-        _train(config, workdir, options.sweep, stop)
-
-
-def _train(config: Any, workdir: str, sweeps: list[str], stop: Stop) -> None:
-    tables = daily if config.model.name in DAILY_MODELS else cascades
-    logger = logging.getLogger("cascade_jax")
-    if sweeps:
-        logger.info("\n" + tables.sweep_table(sweep.train_all(config, sweeps, workdir)))
-    else:
-        try:
-            logger.info("\n" + tables.score_table(experiment.train(config, workdir, stop=stop)))
-        except MissingColumn as error:
-            raise UserError(f"{error} {_KINDS[tables is daily]}") from None
-    logger.info(f"Results are in {workdir}.")
+        if options.sweep:
+            table = tables.sweep_table(sweep.train_all(stated, options.sweep, workdir))
+        else:
+            try:
+                table = tables.score_table(experiment.train(config, workdir, stop=stop))
+            except MissingColumn as error:
+                raise UserError(f"{error} {_HINTS[config.model.kind]}") from None
+    logger.info(f"\n{table}\nResults are in {workdir}.")
 
 
 if __name__ == "__main__":

@@ -13,14 +13,12 @@ from absl import flags
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime
-lazy from cascade_jax.daily.trained import TrainedDaily
-lazy from cascade_jax.models.registry import DAILY_MODELS
 lazy from cascade_jax.pipeline import provenance, whatif
+lazy from cascade_jax.pipeline.trained import Trained
 lazy from cascade_jax.reporting import outputs
 lazy from cascade_jax.storage.workdir import Workdir
 
 
-@_cli.without_sklearn()
 def main(options: Any) -> None:
     """Answers as the flags say."""
     workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
@@ -30,7 +28,7 @@ def main(options: Any) -> None:
 
     names = ("measure", "days", "dose", "day", "baseline", "simulations")
     question = whatif.WhatIf(**{name: options[name].value for name in names})
-    if config.model.name not in DAILY_MODELS:
+    if config.model.kind != "daily":
         raise UserError(
             f"{workdir.path} is a model of cascades, and whatif is about daily series. Train one "
             "with --config=views."
@@ -43,7 +41,7 @@ def main(options: Any) -> None:
         outputs.check_output(plot, kept, suffixes=whatif.PLOT_SUFFIXES)
     runtime.configure()
     asked = options.input, options.promotion, options.users
-    found = whatif.answer(TrainedDaily.read(workdir), question, *asked, **fields)
+    found = whatif.answer(Trained.read(workdir), question, *asked, **fields)
     if options.output:
         outputs.write_table(found.table, options.output)
     if plot:

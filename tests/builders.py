@@ -7,7 +7,8 @@ import sys
 import numpy as np
 from hypothesis import strategies as st
 
-from cascade_jax import settings
+from cascade_jax import defaults, settings
+from cascade_jax.config import flatten
 from cascade_jax.data.events import Events, observe, offsets_of
 from cascade_jax.data.tabular import arrow
 
@@ -25,9 +26,18 @@ size_lists = st.lists(st.integers(1, 40), min_size=1, max_size=60).map(np.array)
 
 
 def tiny_config(**overrides):
+    return settings.resolved(tiny_stated(**overrides))
+
+
+def tiny_stated(**overrides):
     """Field names take a double underscore for the dot."""
     dotted = {name.replace("__", "."): value for name, value in overrides.items()}
     return settings.load_config("demo", TINY | dotted)
+
+
+def own_fields(model, fields):
+    """Those of the dotted fields that a model has."""
+    return {name: x for name, x in fields.items() if name in flatten(defaults.of_model(model))}
 
 
 def tiny_flags(workdir, **overrides):

@@ -2,6 +2,8 @@
 
 import functools
 
+from builders import own_fields
+
 import cascade_jax
 from cascade_jax.data.simulation import daily_simulator
 
@@ -27,5 +29,5 @@ def new():
 @functools.cache
 def fitted(name, window=WINDOW, sharing="auto"):
     daily, tweets = tables()
-    config = QUICK | {"model.sharing": sharing}
+    config = own_fields(name, QUICK | {"model.sharing": sharing})
     return cascade_jax.fit(daily, window, HORIZON, model=name, tweets=tweets, config=config)

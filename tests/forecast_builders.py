@@ -3,15 +3,19 @@
 import functools
 
 import pandas as pd
-from builders import TINY
+from builders import TINY, own_fields
 
 import cascade_jax
 from cascade_jax.data.simulation import simulator
 
 NOW = pd.Timestamp("2024-01-28T18:00:00Z")  # While the cascades of `today` are under way.
-QUICK = {name: value for name, value in TINY.items() if name != "model.name"}
-QUICK |= {"model.views": 600, "train.max_epochs": 1, "data.max_observed": 30}
-QUICK |= {"model.continuations": 8}
+_QUICK = {name: value for name, value in TINY.items() if name != "model.name"}
+_QUICK |= {"model.views": 600, "train.max_epochs": 1, "data.max_observed": 30}
+_QUICK |= {"model.continuations": 8}
+
+
+def quick(model="forecaster"):
+    return own_fields(model, _QUICK)
 
 
 def export(seed, last=simulator.SPAN, cascades=200):
@@ -20,7 +24,7 @@ def export(seed, last=simulator.SPAN, cascades=200):
 
 @functools.cache
 def fitted(name):
-    return cascade_jax.fit(export(0), "1h", "24h", model=name, config=QUICK)
+    return cascade_jax.fit(export(0), "1h", "24h", model=name, config=quick(name))
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import pytest
 
 from cascade_jax import _cli, defaults, settings
 from cascade_jax.__main__ import COMMANDS
+from cascade_jax.config import flatten
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -75,7 +76,7 @@ def test_flags_exist(page, flags):
 
 @each_page
 def test_configs_and_their_fields_exist(page):
-    text, fields = read(page), settings.flatten(defaults.get_config())
+    text, fields = read(page), {*flatten(defaults.of_model(x)) for x in MODELS | DAILY_MODELS}
     for name in re.findall(r"--config=([a-z][\w/.]*)", text):
         assert (ROOT / name).is_file() or (settings.CONFIGS / f"{name}.py").is_file(), name
     named = re.findall(r"--(?:config\.|sweep=)([a-z][\w.]*)=", text)

@@ -7,9 +7,7 @@ import sys
 import threading
 
 import pytest
-from daily_builders import HORIZON, WINDOW, tables
 
-import cascade_jax
 from cascade_jax import _threads
 
 STORED = pathlib.Path(__file__).parent / "format_1"
@@ -72,9 +70,3 @@ def test_background_work_holds_up_nobody():
     assert not future.done()
     go.set()
     assert future.result() is True
-
-
-def test_a_model_that_cannot_share_by_channel_says_so(caplog):
-    config = {"model.sharing": "channel"}
-    cascade_jax.fit(tables()[0], WINDOW, HORIZON, model="ridge", config=config)
-    assert "ridge is one model for all items" in caplog.text

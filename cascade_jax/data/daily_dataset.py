@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -46,8 +47,8 @@ class DailyDataset:
     test_rows: np.ndarray
     removed: dict[str, int]
 
-    def unsplit(self) -> DailyDataset:
-        """The same with nothing to test on, so that a model learns from every window."""
+    def shifted(self) -> DailyDataset:
+        """The same with nothing to test on: the test part validates, and all the rest trains."""
         train, test = np.union1d(self.train_rows, self.validation_rows), self.test_rows
         return dataclasses.replace(self, train_rows=train, validation_rows=test, test_rows=test[:0])
 
@@ -84,6 +85,19 @@ class DailyDataset:
         return digest.hexdigest()[:16]
 
 
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` positions among `count`."""
+    return np.arange(min(count, most)) * count // max(min(count, most), 1)
+
+
+def median_followers(series: Series) -> float | None:
+    """Of the tweets' authors; NaN if that is unknown, and None without tweets."""
+    if series.tweets is None:
+        return None
+    stated = series.tweets.followers[~np.isnan(series.tweets.followers)]
+    return float(np.median(stated)) if len(stated) else np.nan
+
+
 def parse_days(text: str, what: str) -> int:
     """Reads a whole number of days, as in `90`, `90d` or `12w`."""
     days = units.parse_duration(text, units.DAY, what, zero=True)
@@ -96,7 +110,7 @@ def parse_days(text: str, what: str) -> int:
 
 
 def parse_span(data: DataConfig) -> tuple[int, int]:
-    """The window and the horizon of a config's `data` block, in days."""
+    """The window and the horizon of a config's `data` section, in days."""
     if "" in (data.window, data.horizon):
         raise UserError(
             "This model is for daily series, and needs data.window and data.horizon in days. "
@@ -143,24 +157,26 @@ def selection_summary(count: int, removed: dict[str, int]) -> str:
     return dataset.selection_summary(count, removed).replace(" cascades", " items", 1)
 
 
-def load_dataset(config: Config) -> DailyDataset:
+def load_dataset(config: Config, **given: Any) -> DailyDataset:
     """Reads, cuts and splits the series that `config.data` names."""
     check_settings(config.data)
-    return make_dataset(load_series(config.data), config)
+    return make_dataset(load_series(config.data, **given), config)
 
 
-def load_series(data: DataConfig) -> Series:
-    """Reads the series that the `data` block of a config names."""
+def load_series(data: DataConfig, **given: Any) -> Series:
+    """Reads the series that the `data` section names; `given` is as in `dataset.load_events`."""
     reading.refuse_end(data.end)
+    fields = {x: getattr(data, x) for x in ("columns", "items", "tweets", "time_unit")} | given
+    if given:
+        return reading.read_series(fields.pop("path"), **fields)
     if data.name == "simulated":
-        videos = data.videos.to_dict()
+        videos = dataclasses.asdict(data.videos)
         return daily_simulator.simulate(items=videos.pop("count"), **videos)
     if data.name not in ("", "active"):
         raise UserError(
             f"{data.name!r} is no set of daily series. For data.name use active or simulated, or "
             "leave it empty and set data.path."
         )
-    fields = {name: data[name] for name in ("columns", "items", "tweets", "time_unit")}
     return reading.read_series(data.path or (_find_active() if data.name else ""), **fields)
 
 
@@ -219,7 +235,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
 
 
 def check_settings(data: DataConfig) -> None:
-    """Refuses what is wrong with the `data` block of a config, whatever the series."""
+    """Refuses what is wrong with the `data` section of a config, whatever the series."""
     parse_span(data)
     if data.split not in _SPLITS:
         raise UserError(f"For daily series data.split is one of {', '.join(_SPLITS)}.")

@@ -6,6 +6,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -75,6 +76,11 @@ class Dataset:
         """The same with every cascade to train on, and so with none held out."""
         return dataclasses.replace(self, train_rows=self.rows)
 
+    def shifted(self) -> Dataset:
+        """The same with nothing to test on: the test part validates, and all the rest trains."""
+        train, test = self.rows[~np.isin(self.rows, self.test_rows)], self.test_rows
+        return dataclasses.replace(self, train_rows=train, validation_rows=test, test_rows=test[:0])
+
     @functools.cached_property
     def train(self) -> Cascades:
         return observe(self.events, self.window, self.horizon, self.train_rows)
@@ -108,18 +114,26 @@ class Dataset:
         return digest.hexdigest()[:16]
 
 
-def load_dataset(config: Config) -> Dataset:
-    """Reads, filters and splits the data that `config.data` names."""
+def load_dataset(config: Config, **given: Any) -> Dataset:
+    """Reads, filters and splits the data that `config.data` names; see `load_events`."""
     check_settings(config.data)
-    return make_dataset(load_events(config.data), config)
+    return make_dataset(load_events(config.data, **given), config)
 
 
-def load_events(data: DataConfig) -> Events:
-    """Reads the events that the `data` block of a config names."""
+def load_events(data: DataConfig, **given: Any) -> Events:
+    """Reads the events that the `data` section names.
+
+    Args:
+        given: Values that a config cannot hold, such as a DataFrame for `path` or `items`.
+    """
+    names = ("columns", "items", "time_unit", "end", "counting")
+    fields = {name: getattr(data, name) for name in names} | given
+    if given:
+        return reading.read_events(fields.pop("path"), **fields)
     if data.name == "hepph":
         return _ended(hepph.load(data.path), data.end)
     if data.name == "simulated":
-        return _ended(simulator.simulate(**data.simulation.to_dict()), data.end)
+        return _ended(simulator.simulate(**vars(data.simulation)), data.end)
     if data.name and data.name not in named.SETS:
         raise UserError(
             f"Unknown data.name {data.name!r}. Use hepph, {', '.join(named.SETS)} or simulated, "
@@ -127,7 +141,6 @@ def load_events(data: DataConfig) -> Events:
         )
     if not (data.name or data.path):
         raise UserError("Say where the events are with --config.data.path=FILE.")
-    fields = {name: data[name] for name in ("columns", "items", "time_unit", "end", "counting")}
     path = named.locate(data.name, data.path) if data.name else data.path
     return reading.read_events(path, **fields)
 
@@ -288,7 +301,7 @@ def check_clock(events: Events, window: float) -> None:
 
 
 def check_settings(data: DataConfig) -> None:
-    """Refuses what is wrong with the `data` block of a config, whatever the events."""
+    """Refuses what is wrong with the `data` section of a config, whatever the events."""
     units.check_span(data.window, data.horizon)
     splits.check(data)
     publication.check(data)

@@ -1,1 +1,1 @@
-"""Scores and reports."""
+"""Calibration, the predictive distribution and scores: arrays in, numbers out."""

@@ -4,12 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax.data.events import Cascades
-from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.distribution import COVERAGE, Distribution
 from cascade_jax.evaluation.threshold import Threshold
-
-COVERAGE = 0.8
-DOUBLE = Threshold(2.0, relative=True)
 
 
 def msle(log2_predicted: np.ndarray, log2_growth: np.ndarray) -> float:
@@ -25,7 +21,7 @@ def msle(log2_predicted: np.ndarray, log2_growth: np.ndarray) -> float:
 def published_errors(predicted: np.ndarray, growth: np.ndarray) -> dict[str, float]:
     """The other formulas that papers call MSLE and "MAPE", from counts [cascades].
 
-    None is a percentage error on counts. docs/models.md gives the formulas.
+    None is a percentage error on counts. docs/reference/training.md gives the formulas.
     """
     ours, truth = np.maximum(predicted, 1.0), np.maximum(growth, 1.0)
     a, b = np.log2(predicted + 1.0), np.log2(growth + 1.0)
@@ -48,28 +44,18 @@ def are(predicted_size: np.ndarray, size: np.ndarray) -> dict[str, Any]:
     }
 
 
-def size_errors(estimate: Estimate, test: Cascades) -> dict[str, Any]:
-    """`are` of an estimate."""
-    return are(test.observed + estimate.growth, test.observed + test.growth)
-
-
 def threshold_scores(
-    estimate: Estimate,
-    calibration: Calibration,
-    test: Cascades,
-    goal: Threshold,
-    share: np.ndarray | float = 1.0,
+    distribution: Distribution, observed: np.ndarray, growth: np.ndarray, goal: Threshold
 ) -> dict[str, Any]:
     """How well the chance of reaching a threshold tells which cascades do; yes is 50% or more.
 
-    `share` is that of `Calibration.interval`.
+    `observed` and `growth` [cascades] are each one's size so far, and what followed.
     """
-    needed = goal.sizes(test.observed) - test.observed
-    chance = calibration.chance_of_reaching(estimate, needed, share)
-    reached = test.growth >= needed
+    needed = goal.sizes(observed) - observed
+    chance, reached = distribution.chance_of_reaching(needed), growth >= needed
     return {
         "threshold": str(goal),
-        "cascades": len(test),
+        "cascades": len(growth),
         "reached_share": float(reached.mean()),
         "accuracy": float(np.mean((chance >= 0.5) == reached)),
         "majority_accuracy": float(max(reached.mean(), 1 - reached.mean())),
@@ -89,37 +75,44 @@ def interval_score(
     return float(np.mean(high - low + 2 / (1 - coverage) * miss))
 
 
-def paired_interval(ours: np.ndarray, theirs: np.ndarray, truth: np.ndarray) -> list[float]:
-    """A 95% bootstrap interval for our MSLE less theirs, from log2(growth + 1) [cascades]."""
-    return bootstrap_interval(np.square(ours - truth) - np.square(theirs - truth))
+def pearson(log2_predicted: np.ndarray, log2_growth: np.ndarray) -> float | None:
+    """The correlation of two logs [examples]; None if either is constant."""
+    if np.ptp(log2_predicted) == 0 or np.ptp(log2_growth) == 0:
+        return None
+    return float(np.corrcoef(log2_predicted, log2_growth)[0, 1])
+
+
+def top_tenth(predicted: np.ndarray, growth: np.ndarray) -> float:
+    """The share of the tenth that grew most that is in the tenth forecast to; both [examples].
+
+    Those that tie for the last places share them, so a constant forecast scores a tenth.
+    """
+    count = max(len(growth) // 10, 1)
+
+    def membership(values: np.ndarray) -> np.ndarray:
+        last = np.sort(values)[-count]
+        above, tied = values > last, values == last
+        return above + tied * (count - above.sum()) / tied.sum()
+
+    return float(membership(predicted) @ membership(growth) / count)
+
+
+def percentile_errors(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """[examples] APE: how many percentile points of `true` lie between forecast and truth.
+
+    A value's percentile counts those equal to it as half below.
+    """
+    ordered = np.sort(true)
+
+    def percentile(values: np.ndarray) -> np.ndarray:
+        ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+        return 50 * ranks / len(true)
+
+    return np.abs(percentile(predicted) - percentile(true))
 
 
 def bootstrap_interval(differences: np.ndarray) -> list[float]:
     """A 95% interval for the mean of differences [cascades]."""
     random = np.random.default_rng(0)
     means = [random.choice(differences, len(differences)).mean() for _ in range(1000)]
-    return np.quantile(means, [0.025, 0.975]).tolist()
-
-
-def score(
-    estimate: Estimate, calibration: Calibration, baselines: dict[str, Estimate], test: Cascades
-) -> dict[str, Any]:
-    """The figures of metrics.json that concern the test cascades."""
-    truth = test.log2_growth
-    low, high = calibration.interval(estimate, COVERAGE)
-    return {
-        "test_cascades": len(test),
-        "zero_share": float(np.mean(test.growth == 0)),
-        "test_msle": msle(estimate.mean, truth),
-        **{f"test_{x}": y for x, y in published_errors(estimate.growth, test.growth).items()},
-        "test_are": size_errors(estimate, test),
-        "baseline_are": {name: size_errors(other, test) for name, other in baselines.items()},
-        "baselines": {name: msle(other.mean, truth) for name, other in baselines.items()},
-        "difference_intervals": {
-            name: paired_interval(estimate.mean, other.mean, truth)
-            for name, other in baselines.items()
-        },
-        "coverage": float(np.mean((low <= test.growth) & (test.growth <= high))),
-        "interval_score": interval_score(low, high, test.growth),
-        "doubling": threshold_scores(estimate, calibration, test, DOUBLE),
-    }
+    return (np.quantile(means, [0.025, 0.975]).round(9) + 0.0).tolist()  # A tie is exactly 0.

@@ -7,87 +7,164 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax.data.events import Cascades, Events
+from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
 from cascade_jax.evaluation import metrics
-from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import COVERAGE, Distribution
 from cascade_jax.evaluation.likelihood import HeldOut
+from cascade_jax.evaluation.threshold import Threshold
+
+_DOUBLE = Threshold(2.0, relative=True)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Scored:
-    """A model's and its baselines' estimates for some complete cascades.
+    """A model's `distribution`, and its `baselines`' estimates, for some labelled `examples`."""
+
+    name: str
+    examples: Any
+    distribution: Distribution
+    baselines: dict[str, Estimate]
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        """By model; its own comes first."""
+        return {self.name: self.distribution.estimate} | self.baselines
+
+    def errors(self, name: str) -> np.ndarray:
+        """[examples] a model's squared error in log2(growth + 1)."""
+        return np.square(self.estimates[name].mean - self.examples.log2_growth)
+
+    def percentile_errors(self, name: str) -> np.ndarray:
+        """[examples] a model's APE."""
+        return metrics.percentile_errors(self.estimates[name].growth, self.examples.growth)
+
+    def held(self, coverage: float = COVERAGE) -> np.ndarray:
+        """[examples] True where the interval holds the true growth."""
+        low, high = self.distribution.interval(coverage)
+        return (low <= self.examples.growth) & (self.examples.growth <= high)
+
+    @functools.cached_property
+    def scores(self) -> dict[str, Any]:
+        """What metrics.json and evaluation.json say of these examples."""
+        estimate, errors = self.distribution.estimate, self.errors(self.name)
+        growth, log2_growth = self.examples.growth, self.examples.log2_growth
+        ours = metrics.published_errors(estimate.growth, growth) | {
+            "msle": float(errors.mean()),
+            "male": float(np.sqrt(errors).mean()),
+            "pearson": metrics.pearson(estimate.mean, log2_growth),
+            "top_tenth": metrics.top_tenth(estimate.mean, growth),
+            "ape": float(self.percentile_errors(self.name).mean()),
+        }
+        return {
+            "model": self.name,
+            "zero_share": float(np.mean(growth == 0)),
+            **{f"test_{name}": score for name, score in ours.items()},
+            "baselines": {x: float(self.errors(x).mean()) for x in self.baselines},
+            "baseline_ape": {x: float(self.percentile_errors(x).mean()) for x in self.baselines},
+            "difference_intervals": {
+                x: metrics.bootstrap_interval(errors - self.errors(x)) for x in self.baselines
+            },
+            "coverage": float(self.held().mean()),
+            "interval_score": metrics.interval_score(*self.distribution.interval(), growth),
+            **self._own_scores(),
+        }
+
+    def _own_scores(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScoredCascades(Scored):
+    """The examples are `Cascades`, seen at the trained window.
 
     Attributes:
-        name: The model's.
-        source: Says which cascades these are.
         events: Everything that was read, in the model's unit.
-        rows: [cascades] indices into `events`.
-        cascades: Those rows, as seen at the trained window.
-        seen_in_training: How many more were left out, as the model learnt from them; None when
-            that is unknown.
+        rows: [examples] indices into `events`.
         held_out: For a point process, its likelihood of the events after the window.
         threshold: Scores on a threshold that was asked about, or None.
     """
 
-    name: str
-    source: str
     events: Events
     rows: np.ndarray
-    cascades: Cascades
-    estimate: Estimate
-    baselines: dict[str, Estimate]
-    calibration: Calibration
-    seen_in_training: int | None
     held_out: HeldOut | None = None
     threshold: dict[str, Any] | None = None
 
-    @functools.cached_property
-    def scores(self) -> dict[str, Any]:
-        """The contents of evaluation.json."""
-        figures = metrics.score(self.estimate, self.calibration, self.baselines, self.cascades)
-        if self.held_out is not None:
-            figures["held_out"] = self.held_out.scores()
-        if self.threshold is not None:
-            figures["threshold"] = self.threshold
-        about = {"model": self.name, "source": self.source}
-        return about | {"seen_in_training": self.seen_in_training} | figures
-
     @property
     def window(self) -> float:
-        return float(self.cascades.window[0])
+        return float(self.examples.window[0])
 
     @property
     def horizon(self) -> float:
-        return float(self.cascades.horizon[0])
+        return float(self.examples.horizon[0])
 
-    @property
-    def growth(self) -> np.ndarray:
-        """[cascades] the point forecast."""
-        return self.estimate.growth
-
-    def interval(self, coverage: float = metrics.COVERAGE) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and highest growth [cascades]."""
-        return self.calibration.interval(self.estimate, coverage)
-
-    def held(self, coverage: float = metrics.COVERAGE) -> np.ndarray:
-        """[cascades] True where the interval holds the true growth."""
-        low, high = self.interval(coverage)
-        return (low <= self.cascades.growth) & (self.cascades.growth <= high)
-
-    def errors(self) -> dict[str, np.ndarray]:
-        """Squared errors [cascades] of log2(growth + 1), by model; ours comes first."""
-        estimates = {self.name: self.estimate} | self.baselines
-        return {x: np.square(e.mean - self.cascades.log2_growth) for x, e in estimates.items()}
+    def _own_scores(self) -> dict[str, Any]:
+        observed, growth = self.examples.observed, self.examples.growth
+        are = {
+            name: metrics.are(observed + estimate.growth, observed + growth)
+            for name, estimate in self.estimates.items()
+        }
+        optional = {
+            "held_out": self.held_out and self.held_out.scores(),
+            "threshold": self.threshold,
+        }
+        return {
+            "test_cascades": len(growth),
+            "test_are": are[self.name],
+            "baseline_are": {name: are[name] for name in self.baselines},
+            "doubling": metrics.threshold_scores(self.distribution, observed, growth, _DOUBLE),
+            **{name: scores for name, scores in optional.items() if scores},
+        }
 
     def by_size(self) -> dict[str, np.ndarray]:
-        """Masks [cascades] for the bands of observed size that are not empty, by their labels."""
+        """Masks [examples] for the bands of observed size that are not empty, by their labels."""
         edges = [1, 3, 10, 30, 100, 300, 1000, 10_000]
         labels = [f"{a:,}\N{EN DASH}{b - 1:,}" for a, b in itertools.pairwise(edges)]
         labels.append(f"{edges[-1]:,}+")
-        band = np.searchsorted(edges, self.cascades.observed, side="right") - 1
+        band = np.searchsorted(edges, self.examples.observed, side="right") - 1
         return {labels[number]: band == number for number in np.unique(band)}
 
     def duration(self, age: float) -> str:
         """Writes an age."""
         return "no limit" if age == np.inf else units.format_duration(age, self.events.unit_seconds)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScoredWindows(Scored):
+    """`Windows` forecast from the past alone, and `promoted` with future promotion given."""
+
+    promoted: Scored | None
+
+    @property
+    def settings(self) -> dict[str, Scored]:
+        return {"past": self} | ({"promoted": self.promoted} if self.promoted else {})
+
+    def _own_scores(self) -> dict[str, Any]:
+        return {
+            "window": self.examples.window,
+            "horizon": self.examples.horizon,
+            "test_windows": len(self.examples),
+            "settings": {
+                setting: {
+                    "models": {name: _daily_scores(scored, name) for name in scored.estimates},
+                    "coverage": float(scored.held().mean()),
+                }
+                for setting, scored in self.settings.items()
+            },
+        }
+
+
+def _daily_scores(scored: Scored, name: str) -> dict[str, Any]:
+    errors, truth = scored.percentile_errors(name), scored.examples.growth
+    relative = np.abs(scored.estimates[name].growth - truth) / np.maximum(truth, 1)
+    found = {
+        "ape": float(errors.mean()),
+        "median_ape": float(np.median(errors)),
+        "median_are": float(np.median(relative)),
+        "msle": float(scored.errors(name).mean()),
+    }
+    if name == scored.name:
+        return found
+    differences = scored.percentile_errors(scored.name) - errors
+    return found | {"difference_interval": metrics.bootstrap_interval(differences)}

@@ -1,1 +1,6 @@
-"""The models and their layers. Nothing here reads users' files."""
+"""The models, by family. `Model` is what they have in common, and what a new one extends."""
+
+lazy from cascade_jax.evaluation.calibration import Estimate
+lazy from cascade_jax.models.interface import Fit, Model
+
+__all__ = ["Estimate", "Fit", "Model"]

@@ -11,15 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cascade_jax import settings
-from cascade_jax.config import Config
+from cascade_jax.config import Config, resolve
+from cascade_jax.config.models import EmbeddingConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.data.names import Names
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import vocabulary
-from cascade_jax.models.registry import Fit
+from cascade_jax.models.interface import Fit, Model
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.batching import EMPTY
 from cascade_jax.training.initial import Draw, initial_params
@@ -42,7 +42,7 @@ class Regressor(nn.Module):
 
 
 @dataclasses.dataclass(frozen=True)
-class NeuralModel(abc.ABC):
+class NeuralModel(Model):
     """A `Regressor` with its weights.
 
     Attributes:
@@ -55,7 +55,6 @@ class NeuralModel(abc.ABC):
     config: Config
     users: Names
     weights: Weights
-    oldest_age: ClassVar[None] = None
     draws: ClassVar[dict[str, Draw]] = {}
 
     @property
@@ -82,12 +81,12 @@ class NeuralModel(abc.ABC):
     @classmethod
     def initial(cls, config: Config, train: Cascades) -> Self:
         """The untrained model, with its vocabulary taken from the training cascades."""
-        fields = config.model
-        users = vocabulary.build_vocabulary(train.events, min_count=fields.min_user_count)
-        blank = cls(config, users[:0], Weights(None, None))
-        random = np.random.default_rng(config.seed)
-        shape = (vocabulary.table_rows(users), fields.embedding_size)
-        embedding = blank.first_embedding(random, shape)
+        fields, users, embedding = config.model, train.events.users[:0], None
+        blank, random = cls(config, users, Weights(None, None)), np.random.default_rng(config.seed)
+        if isinstance(fields, EmbeddingConfig):
+            users = vocabulary.build_vocabulary(train.events, min_count=fields.min_user_count)
+            shape = (vocabulary.table_rows(users), fields.embedding_size)
+            embedding = blank.first_embedding(random, shape)
         one = observe(train.events, train.window[0], np.inf, np.array([0]))
         inputs = blank.encode(one).collate(np.array([EMPTY]), 2).inputs
         embedded = None if embedding is None else embedding[:2]
@@ -123,12 +122,14 @@ class NeuralModel(abc.ABC):
             trainer = loop.Trainer(
                 dataclasses.replace(task, validation=None),
                 model.weights,
-                settings.override(config, {"train.max_epochs": epochs}),
+                resolve(config, {"train.max_epochs": epochs}),
                 run.stage(f"refit_{epochs}"),
             )
             return dataclasses.replace(model, weights=trainer.fit()[0])
 
-        return Fit(model, model._estimate(task.validation), history, refit=refit)
+        return Fit.of(
+            model, dataset, model._estimate(task.validation), history=history, refit=refit
+        )
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates growth from the trained window."""

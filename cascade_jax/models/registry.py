@@ -1,118 +1,73 @@
-"""The interface that every model meets, and the table of them."""
+"""Finding a model by its name: a built-in one, a registered one, or an installed package's."""
 
-import dataclasses
 import pkgutil
-from collections.abc import Callable
-from typing import Any, Protocol, Self, runtime_checkable
+lazy from importlib.metadata import entry_points
 
-import numpy as np
-
-from cascade_jax.config import Config
-from cascade_jax.data.dataset import Dataset
-from cascade_jax.data.events import Cascades
+from cascade_jax.config import ModelConfig, models
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.training.history import History
-lazy from cascade_jax.training.loop import Run
+lazy from cascade_jax.models.interface import Model
 
-# Named, not imported, so that a command loads only the libraries that its model needs.
-MODELS = {
-    "forecaster": "models.forecaster.model:Forecaster",
-    "sage_lstm": "models.paper:PaperModel",
-    "vgraph": "models.paper:PaperModel",
-    "vgraph_mean": "models.paper:PaperModel",
-    "vtemporal": "models.paper:PaperModel",
-    "deepcas": "models.baselines.deepcas:DeepCasModel",
-    "deephawkes": "models.baselines.deephawkes:DeepHawkesModel",
-    "cascn": "models.baselines.cascn:CasCnModel",
-    "hawkes": "models.point_process.hawkes:HawkesModel",
-    "hawkesn": "models.point_process.hawkes:HawkesNModel",
-    "rpp": "models.point_process.rpp:RppModel",
-    "features": "models.point_process.feature_driven:FeatureDriven",
-    "hybrid": "models.point_process.feature_driven:Hybrid",
-    "trees": "models.baselines.trees:Trees",
-    "constant": "models.baselines.constant:Constant",
+# Each class and its `section`. The class is named, not imported, so that a config is checked at
+# once, and a command loads only the libraries that its model needs.
+MODELS: dict[str, tuple[str, type[ModelConfig]]] = {
+    "forecaster": ("forecaster.model:Forecaster", models.ForecasterConfig),
+    "sage_lstm": ("paper:PaperModel", models.PaperConfig),
+    "vgraph": ("paper:PaperModel", models.PaperConfig),
+    "vgraph_mean": ("paper:PaperModel", models.PaperConfig),
+    "vtemporal": ("paper:PaperModel", models.PaperConfig),
+    "deepcas": ("baselines.deepcas:DeepCasModel", models.DeepCasConfig),
+    "deephawkes": ("baselines.deephawkes:DeepHawkesModel", models.DeepHawkesConfig),
+    "cascn": ("baselines.cascn:CasCnModel", models.CasCnConfig),
+    "hawkes": ("point_process.hawkes:HawkesModel", models.HawkesConfig),
+    "hawkesn": ("point_process.hawkes:HawkesNModel", models.HawkesNConfig),
+    "rpp": ("point_process.rpp:RppModel", models.RppConfig),
+    "features": ("point_process.feature_driven:FeatureDriven", models.AnyAgeConfig),
+    "hybrid": ("point_process.feature_driven:Hybrid", models.ProcessConfig),
+    "trees": ("baselines.trees:Trees", ModelConfig),
+    "constant": ("baselines.constant:Constant", ModelConfig),
 }
-# Those for daily series, which meet `volume.interface.DailyModel`.
 DAILY_MODELS = {
-    "rnn_mas": "models.daily.rnn_mas.model:RnnMas",
-    "hip": "models.daily.hip.model:Hip",
-    "gboost": "models.daily.gboost:GBoost",
-    "ridge": "models.daily.ridge:Ridge",
-    "last_week": "models.daily.last_week:LastWeek",
+    "rnn_mas": ("daily.rnn_mas.model:RnnMas", models.RnnMasConfig),
+    "hip": ("daily.hip.model:Hip", models.HipConfig),
+    "gboost": ("daily.gboost:GBoost", models.DailyConfig),
+    "ridge": ("daily.ridge:Ridge", models.DailyConfig),
+    "last_week": ("daily.last_week:LastWeek", models.DailyConfig),
 }
+_BUILT_IN = MODELS | DAILY_MODELS
+_GROUP = "cascade_jax.models"
+_registered: dict[str, type[Model]] = {}
 
 
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    """What fitting gives.
+def register_model(name: str, cls: type[Model]) -> None:
+    """Lets `model.name` be `name` in this process. See docs/extending.md.
 
-    Attributes:
-        validation: Estimates for `dataset.validation`, made before learning from it.
-        other_ages: More such estimates to calibrate on, with their true log2(growth + 1).
-        refit: Given a run, learns from the test cascades too, with the choices that were made.
-            (`Run` is not named in its type, since a dataclass would then import JAX.)
+    For every process, declare the class in the entry-point group `cascade_jax.models` instead.
     """
-
-    model: Model
-    validation: Estimate
-    history: History = dataclasses.field(default_factory=History)
-    other_ages: tuple[Estimate, np.ndarray] | None = None
-    refit: Callable[[Any], Model] | None = None
-
-
-class Model(Protocol):
-    """A fitted model."""
-
-    @property
-    def oldest_age(self) -> float | None:
-        """The model serves any age up to this, and any horizon up to its own.
-
-        None for a model tied to the one window and horizon that it was trained on.
-        """
-
-    @classmethod
-    def fit(cls, config: Config, dataset: Dataset, run: Run) -> Fit:
-        """Learns from the training cascades, and chooses on the validation ones."""
-
-    def predict(self, cascades: Cascades) -> Estimate:
-        """Estimates the growth of at least one cascade, each with at least its root."""
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store: nested dicts of arrays and JSON values, and `names.Names`."""
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
+    if name in _BUILT_IN:
+        raise UserError(f"{name} is a built-in model. Give yours another name.")
+    if not (isinstance(cls, type) and issubclass(cls, Model)):
+        raise UserError(f"The model {name} must be a subclass of cascade_jax.models.Model.")
+    if not issubclass(cls.section, ModelConfig) or "__dataclass_fields__" not in vars(cls.section):
+        raise UserError(f"The section of {name} must be a dataclass that extends ModelConfig.")
+    _registered[name] = cls
 
 
-@runtime_checkable
-class AnyAge(Protocol):
-    """A model that has an `oldest_age`."""
-
-    @property
-    def tick(self) -> float:
-        """The step of its training data's clock, such as a day; 0 if it has none that matters."""
-
-
-@runtime_checkable
-class Explaining(Protocol):
-    """A model that adds columns to a forecast. See also `evaluation.likelihood.PointProcess`."""
-
-    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
-        """What `predict` gives, and columns [cascades] of numbers or booleans by name.
-
-        Complete cascades are among them, with their window at the horizon.
-        """
+def section_of(name: str) -> type[ModelConfig]:
+    """The dataclass of a model's own fields."""
+    return _BUILT_IN[name][1] if name in _BUILT_IN else model_class(name).section
 
 
 def model_class(name: str) -> type[Model]:
-    """Finds the class for `config.model.name`."""
-    if name in DAILY_MODELS:
-        raise UserError(
-            f"The model {name} is for daily series, and this config is for cascades. Use "
-            f"--config=views, or one of {', '.join(MODELS)}."
-        )
-    if name not in MODELS:
-        raise UserError(f"Unknown model.name {name!r}. Use one of {', '.join(MODELS)}.")
-    return pkgutil.resolve_name(f"cascade_jax.{MODELS[name]}")
+    """The class for a `model.name`. The name is only ever looked up, never imported."""
+    if name in _BUILT_IN:
+        return pkgutil.resolve_name(f"cascade_jax.models.{_BUILT_IN[name][0]}")
+    if name not in _registered:
+        installed = entry_points(group=_GROUP)
+        if name not in installed.names:
+            names = ", ".join([*_BUILT_IN, *sorted({*_registered, *installed.names})])
+            raise UserError(
+                f"Unknown model.name {name!r}. Use one of {names}. For a model of your own, "
+                "install the package that declares it, or call cascade_jax.register_model first."
+            )
+        register_model(name, installed[name].load())
+    return _registered[name]

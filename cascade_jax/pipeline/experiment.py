@@ -1,66 +1,116 @@
-"""A whole run of either kind, in a workdir."""
+"""One run: fit a model and its baselines, score them, and learn from the test set too."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Mapping
+import dataclasses
+import logging
+from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
 
-from cascade_jax.cascades import experiment as cascades
+from cascade_jax import _threads
 from cascade_jax.config import Config
-from cascade_jax.daily import experiment as daily
-from cascade_jax.data import daily_dataset
-from cascade_jax.data.dataset import Dataset, load_dataset
 from cascade_jax.errors import UserError
-from cascade_jax.fitted import Storable
-from cascade_jax.models.registry import DAILY_MODELS, Model, model_class
+from cascade_jax.models.interface import Fit, Model
+from cascade_jax.models.registry import model_class
+from cascade_jax.pipeline.kinds import KINDS
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.storage.workdir import Workdir
 from cascade_jax.training import hosts
 from cascade_jax.training.loop import Run
+
+logger = logging.getLogger("cascade_jax")
 
 
 def train(
     config: Config,
     path: epath.PathLike,
     *,
-    dataset: Dataset | None = None,
+    dataset: Any = None,
     baselines: Mapping[str, Model] | None = None,
     **circumstances: Any,
 ) -> dict[str, Any]:
     """Trains or resumes in a workdir, and returns what it wrote to metrics.json.
 
     Args:
-        dataset: The config's cascades, if they have been read already.
-        baselines: Any that have been fitted to them already, by name.
+        dataset: The config's data, if it has been read already.
+        baselines: Any that have been fitted to it already, by name.
         circumstances: Fields of `Run`.
     """
-    if config.model.name in DAILY_MODELS:
-        start, series = daily.load_start(config), daily_dataset.load_dataset(config)
-        fit_daily = functools.partial(daily.fit_and_score, config, series, start=start)
-        return run_in(path, config, series.fingerprint, fit_daily, **circumstances)
-    model_class(config.model.name)  # Refuse a wrong name before reading any data.
-    dataset = load_dataset(config) if dataset is None else dataset
-    fit = functools.partial(cascades.fit_and_score, config, dataset, baselines=baselines)
-    return run_in(path, config, dataset.fingerprint, fit, **circumstances)
-
-
-def run_in(
-    path: epath.PathLike,
-    config: Config,
-    fingerprint: str,
-    fit: Callable[[Run], tuple[Storable, dict[str, Any]]],
-    **circumstances: Any,
-) -> dict[str, Any]:
-    """Claims a workdir, and stores there the trained model and the scores that `fit` gives."""
-    workdir = Workdir(path)
-    if not hosts.same(fingerprint.encode()):
+    workdir, start = Workdir(path), pretrained(config)
+    dataset = KINDS[config.model.kind].load(config) if dataset is None else dataset
+    if not hosts.same(dataset.fingerprint.encode()):
         raise UserError("The hosts have read different data. Give each the same files.")
     with contextlib.ExitStack() as held:
         with hosts.together():
             if hosts.is_leader():
-                held.enter_context(workdir.claimed(config, fingerprint))
-        trained, scores = fit(Run(checkpoints=workdir.checkpoints, **circumstances))
+                held.enter_context(workdir.claimed(config, dataset.fingerprint))
+        run = Run(checkpoints=workdir.checkpoints, scalars=workdir.scalars, **circumstances)
+        trained, scores = fit_and_score(config, dataset, run, baselines=baselines, **start)
         if hosts.is_leader():
             workdir.write_results(trained.to_tree(), scores)
     return scores
+
+
+def pretrained(config: Config) -> dict[str, Any]:
+    """The model that `model.pretrained` names, if any, as the keyword `start` of its `fit`."""
+    if not (path := getattr(config.model, "pretrained", "")):
+        return {}
+    ours, theirs = config.model.name, Workdir(path).read_config()[0].model.name
+    if theirs != ours:
+        raise UserError(f"model.pretrained must be a run of {ours}; {path} is of {theirs}.")
+    return {"start": Trained.read(Workdir(path)).model}
+
+
+def fit_and_score(
+    config: Config,
+    dataset: Any,
+    run: Run,
+    *,
+    baselines: Mapping[str, Model] | None = None,
+    **start: Any,
+) -> tuple[Trained, dict[str, Any]]:
+    """Returns the trained model and the contents of metrics.json.
+
+    On users' own data the model that is returned has since learnt from the test set too.
+    """
+    kind, name, known = KINDS[config.model.kind], config.model.name, dict(baselines or {})
+
+    def fit(model: str, data: Any, run: Run) -> Fit:
+        return model_class(model).fit(config, data, run, **(start if model == name else {}))
+
+    def assemble(fits: dict[str, Fit], data: Any, scored: Trained | None = None) -> Trained:
+        models = known | {model: each.model for model, each in fits.items()}
+        return Trained(
+            config=config,
+            scope=kind.scope.of(config, data),
+            model=models[name],
+            baselines={model: models[model] for model in kind.baselines},
+            calibrations=fits[name].calibrations,
+            fingerprint=dataset.fingerprint,
+            scored=scored,
+        )
+
+    missing = [x for x in kind.baselines if x != name and x not in known]
+    # These are fitted while the model's steps are being compiled.
+    pending = _threads.in_background(lambda: {x: fit(x, dataset, run) for x in missing})
+    fits = {name: fit(name, dataset, run)} | pending.result()
+    trained, history = assemble(fits, dataset), fits[name].history
+    scores: dict[str, Any] = {"model": name, "validation_msle": None, "test_msle": None}
+    scores |= kind.about(dataset) | {"baselines": {}}
+    scores |= {"epoch_seconds": history.epoch_seconds, "curve": history.curve}
+    if len(dataset.test_rows) == 0:  # Too little data to hold any out.
+        return trained, scores
+    scores["validation_msle"] = fits[name].validation_msle
+    scores |= kind.score(trained, kind.test_set(dataset)).scores
+    if config.refits:
+        logger.info(f"Scored. Now learning from all the {kind.noun}.")
+        everything, run = dataset.shifted(), run.refitting()
+        fits = {
+            model: dataclasses.replace(each, model=each.refit(run))
+            if each.refit
+            else fit(model, everything, run)
+            for model, each in fits.items()
+        }
+        trained = assemble(fits, everything, scored=trained)
+    return trained, scores

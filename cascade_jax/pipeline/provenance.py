@@ -7,8 +7,8 @@ from typing import Any
 
 from etils import epath
 
-from cascade_jax import _files, settings
-from cascade_jax.config import Config
+from cascade_jax import _files
+from cascade_jax.config import Config, flatten, resolve
 from cascade_jax.data.daily import reading
 from cascade_jax.errors import UserError
 from cascade_jax.storage import places
@@ -20,7 +20,7 @@ def training_files(config: Config, workdir: Workdir | None) -> list[dict[str, st
 
     A relative path counted from wherever training ran, which is usually above the workdir.
     """
-    fields = settings.flatten(config)
+    fields = flatten(config)
     stored = {name: fields[name] for name in places.DATA_FIELDS if fields[name]}
     folders, noted = [pathlib.Path.cwd()], None
     if workdir is not None:
@@ -46,13 +46,13 @@ def _find_training(config: Config, workdir: Workdir | None) -> list[Config]:
             "This model was fitted to a DataFrame, which is not stored. Name data with --input."
         )
     if not (found := training_files(config, workdir)):
-        fields = settings.flatten(config)
+        fields = flatten(config)
         names = " and ".join(fields[x] for x in places.DATA_FIELDS if fields[x])
         raise UserError(
             f"Cannot find the training data, {names}. Run this where train ran, or run train again "
             f"with the new data.path: it resumes, and notes the place. Or name data with --input."
         )
-    return [settings.override(config, paths) for paths in found]
+    return [resolve(config, paths) for paths in found]
 
 
 def protected(config: Config, workdir: Workdir, *sources: str) -> list[Any]:

@@ -1,9 +1,11 @@
 """What a forecast is asked for, of cascades or of daily series."""
 
 import dataclasses
+from typing import Any
 
+from cascade_jax.data.events import reading
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.metrics import COVERAGE
+from cascade_jax.evaluation.distribution import COVERAGE
 from cascade_jax.evaluation.threshold import Threshold
 
 
@@ -17,6 +19,7 @@ class Question:
         age: In place of `now`, the age of all cascades. Like a window, it leaves out its own.
         coverage: The share of outcomes that an interval should hold.
         threshold: A size whose chance is wanted, or a multiple of the size so far, as in "2x".
+        promotion: For daily series, a table of the shares or tweets to come, or a list of both.
     """
 
     horizon: str | float = ""
@@ -24,6 +27,7 @@ class Question:
     age: str | float = ""
     coverage: float = COVERAGE
     threshold: str | float | None = None
+    promotion: Any = None
 
     def __post_init__(self) -> None:
         if self.now != "" and self.age != "":
@@ -33,6 +37,12 @@ class Question:
                 f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
             )
         Threshold.parse(self.threshold)
+
+    @property
+    def plans(self) -> list[Any]:
+        """The tables of `promotion`."""
+        listed = self.promotion if isinstance(self.promotion, list | tuple) else [self.promotion]
+        return [table for x in listed if (table := reading.resolve(x)) is not None]
 
     @property
     def goal(self) -> Threshold | None:

@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 from etils import epath
+from ml_collections import ConfigDict
 
 from cascade_jax import _threads, settings
 from cascade_jax.config import Config
@@ -22,7 +23,7 @@ from cascade_jax.pipeline import experiment
 from cascade_jax.training.preemption import Stop
 
 
-def expand(config: Config, sweeps: Sequence[str]) -> dict[str, Config]:
+def expand(stated: ConfigDict, sweeps: Sequence[str]) -> dict[str, Config]:
     """Every combination of sweeps such as "seed=0,1,2", by a name like "seed=1"."""
     axes: dict[str, list[tuple[str, str]]] = {}
     for sweep in sweeps:
@@ -32,20 +33,21 @@ def expand(config: Config, sweeps: Sequence[str]) -> dict[str, Config]:
         if field in axes:
             raise UserError(f"{field} is swept twice. List its values once, as in {field}=A,B.")
         axes[field] = [(field, value) for value in values.split(",")]
+    models = [stated.model.name, *(name for _, name in axes.get("model.name", []))]
     return {
-        ",".join(map("=".join, choice)): settings.override(config, dict(choice))
+        ",".join(map("=".join, choice)): settings.resolved(stated, dict(choice), among=models)
         for choice in itertools.product(*axes.values())
     }
 
 
 def train_all(
-    config: Config, sweeps: Sequence[str], path: epath.PathLike
+    stated: ConfigDict, sweeps: Sequence[str], path: epath.PathLike
 ) -> dict[str, dict[str, Any]]:
     """Trains or resumes each combination in `path/NAME`, and returns their metrics by name."""
     return run_all(
         {
             name: functools.partial(experiment.train, own, epath.Path(path) / folder_name(name))
-            for name, own in expand(config, sweeps).items()
+            for name, own in expand(stated, sweeps).items()
         }
     )
 

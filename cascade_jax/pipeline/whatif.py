@@ -12,8 +12,6 @@ from etils import epath
 lazy from matplotlib.figure import Figure
 
 from cascade_jax import _files
-from cascade_jax.daily import forecasting, inputs
-from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data.daily import Series, Tweets, sides
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.daily import table as daily_table
@@ -25,6 +23,10 @@ from cascade_jax.data.tabular.sources import printable
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily import effects, voices
 from cascade_jax.models.daily.interface import Response, Responsive, Spreading
+from cascade_jax.pipeline.kinds import plans
+from cascade_jax.pipeline.kinds.daily_forecasts import cut_items
+from cascade_jax.pipeline.question import Question
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting import daily_figures, outputs
 from cascade_jax.reporting.drawing import as_image
 from cascade_jax.reporting.tables import format_table
@@ -99,7 +101,7 @@ class _Subjects:
 
 
 def answer(
-    trained: TrainedDaily,
+    trained: Trained,
     question: WhatIf,
     source: reading.Source | None = None,
     promotion: Any = None,
@@ -107,8 +109,11 @@ def answer(
     **fields: Any,
 ) -> Answer:
     """Answers for the items of `source`, or else for some of the training items."""
+    fields = trained.kind.given(fields)
     subjects = _subjects(trained, source, fields)
-    plan = inputs.read_plan(trained, promotion, subjects.series, **fields)
+    plan = plans.read_plan(
+        trained.scope, Question(promotion=promotion).plans, subjects.series, **fields
+    )
     users, planned = reading.resolve(users), any(x is not None for x in plan)
     unit = (question.dose, question.day) != (WhatIf.dose, WhatIf.day)
     if question.measure != "promotion" and (planned or unit or question.baseline):
@@ -135,49 +140,49 @@ def answer(
     return _by_day(subjects, columns, f"Views gained from {what}")
 
 
-def _subjects(
-    trained: TrainedDaily, source: reading.Source | None, fields: dict[str, Any]
-) -> _Subjects:
+def _subjects(trained: Trained, source: reading.Source | None, fields: dict[str, Any]) -> _Subjects:
     if not isinstance(model := trained.model, Responsive):
         raise UserError(
             f"{trained.config.model.name} forecasts totals and has no daily response. Train "
             "rnn_mas or hip for what-if questions."
         )
     if reading.resolve(source) is not None:
-        series = inputs.read_new(trained, source, **fields)
-    elif any(reading.resolve(fields.get(name)) is not None for name in ("items", "tweets")):
+        series = trained.scope.read(source, **fields)
+    elif {"items", "tweets"} & fields.keys():
         raise UserError("--items and --tweets describe the items of --input. Give that too.")
     else:
-        series = trained.sample
+        series = _sample(trained)
         logger.info(f"For {counted(len(series), 'training item')}; --input names others.")
-    window = trained.span[0]
-    asked = forecasting.ask(
-        trained, series, (series.recorded[0] + window) * (window > 0), inputs.Plan()
-    )
-    if len(asked.rows) == 0:
+    window = trained.scope.window
+    seen = (series.recorded[0] + window) * (window > 0)
+    if not (parts := cut_items(trained.scope, series, seen, plans.Plan())):
         raise UserError(f"No item has its first {window} days on record.")
-    some, windows = asked.by_setting()[-1]  # Those of which most is known.
-    rows = asked.rows[some]
-    if len(others := np.setdiff1d(asked.rows, rows)):
+    rows, windows = parts[-1][:2]  # Those of which most is known.
+    if len(others := np.sort([*part.rows for part in parts[:-1]])):
         logger.warning(
             f"Left out for blank shares: {daily_table.name_some(series.items.ids, others)}."
         )
-    streams = tuple(map(bool, windows.known if window else trained.known))
+    streams = tuple(map(bool, windows.known if window else trained.scope.known))
     return _Subjects(series.take(rows, series.lengths[rows]), model.response(windows), streams)
 
 
-def _days_needed(trained: TrainedDaily, series: Series, plan: inputs.Plan, day: int) -> int:
+def _sample(trained: Trained) -> Series:
+    """Some of the training items, which are read again if they are not at hand."""
+    return trained.scope.sample or trained.scope.of(trained.config, trained.training_data()).sample
+
+
+def _days_needed(trained: Trained, series: Series, plan: plans.Plan, day: int) -> int:
     """The horizon, or as far as a forecast from the last promotion would reach."""
-    (window, horizon), last = trained.span, day
+    window, horizon, last = trained.scope.window, trained.scope.horizon, day
     if plan.shares is not None:
-        last = inputs.place_plan(plan.shares, series)[1].max(initial=0) + 1
+        last = plans.place_plan(plan.shares, series)[1].max(initial=0) + 1
     if plan.tweets is not None:
         last = max(last, math.ceil(plan.tweets.time.max(initial=0)))
     return min(max(horizon, int(last) + horizon - window - 1), MAX_HORIZON)
 
 
 def _added(
-    trained: TrainedDaily, subjects: _Subjects, plan: inputs.Plan, question: WhatIf, days: int
+    trained: Trained, subjects: _Subjects, plan: plans.Plan, question: WhatIf, days: int
 ) -> tuple[np.ndarray, Tweets, str]:
     """The shares [items, days] and tweets to add, and those in words."""
     series, count = subjects.series, len(subjects.series)
@@ -191,7 +196,7 @@ def _added(
     if any(x is not None for x in plan):
         if plan.shares is not None:
             first = np.zeros(count, np.int64)
-            shares, _ = inputs.planned_shares(plan.shares, series, first, days)
+            shares, _ = plans.planned_shares(plan.shares, series, first, days)
         if plan.tweets is not None:
             tweets = plan.tweets.take(np.arange(count), days=days)
         if not (shares.any() or len(tweets.time)):
@@ -207,7 +212,7 @@ def _added(
     if question.dose % 1 or question.dose * count > _MAX_CELLS:
         raise UserError(f"A dose of tweets is a whole number, at most {_MAX_CELLS // count:,}.")
     row = np.repeat(np.arange(count), int(question.dose))
-    followers = np.full(len(row), trained.followers)
+    followers = np.full(len(row), trained.scope.followers)
     tweets = Tweets.of(count, row, np.full(len(row), question.day - 1.0), followers)
     return shares, tweets, f"{counted(int(question.dose), 'typical tweet')} on day {question.day}"
 
@@ -233,20 +238,20 @@ def _by_day(subjects: _Subjects, columns: dict[str, np.ndarray], title: str) -> 
 
 
 def _loudness(
-    trained: TrainedDaily,
+    trained: Trained,
     subjects: _Subjects,
     users: sides.Users | None,
     days: int,
     simulations: int,
 ) -> Answer:
     response, series = subjects.response, subjects.series
-    if not isinstance(response, Spreading) or trained.followers is None:
+    if not isinstance(response, Spreading) or trained.scope.followers is None:
         raise UserError(
             "Loudness needs a model of single tweets. Train rnn_mas with data.tweets, a table of "
             "item,time,followers."
         )
     if users is None:
-        found = voices.typical(series.tweets or trained.sample.tweets or Tweets.none(0))
+        found = voices.typical(series.tweets or _sample(trained).tweets or Tweets.none(0))
     else:
         found = voices.listed(users)
     loud = effects.loudness(response, len(series), found.seeds, days, simulations)

@@ -64,7 +64,7 @@ def compare(
     if model_class(config.model.name) is not PaperModel:
         raise UserError(f"{config.model.name} has no twin. Set --config.model.name=sage_lstm.")
     for name in ("embedding_learning_rate", "l1", "l2", "clip_norm"):
-        if config.train[name]:
+        if getattr(config.train, name):
             raise UserError(f"The twin has no train.{name}. Set it to 0.")
     device = "cuda" if jax.default_backend() == "gpu" and torch.cuda.is_available() else "cpu"
     theirs = TwinTrainer(config, dataset, Tuning(device=device))

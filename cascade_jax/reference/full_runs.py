@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from cascade_jax import settings
-from cascade_jax.config import Config
+from cascade_jax.config import Config, resolve
 from cascade_jax.data.dataset import load_events, make_dataset
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.paper import PaperModel
@@ -25,7 +24,7 @@ def compare_full_runs(config: Config, num_seeds: int) -> Difference:
     events = load_events(config.data)
     ours, theirs = [], []
     for seed in range(config.seed, config.seed + num_seeds):
-        seeded = settings.override(config, {"seed": seed})
+        seeded = resolve(config, {"seed": seed})
         dataset = make_dataset(events, seeded)
         model = PaperModel.fit(seeded, dataset, Run()).model
         twin = TwinTrainer(seeded, dataset)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from cascade_jax.daily.scores import Scored
+from cascade_jax.evaluation.scored import Scored
 from cascade_jax.reporting.drawing import (
     OURS,
     PLAIN,
@@ -23,10 +23,12 @@ _MAX_BARS = 40
 def examples(scored: Scored) -> Figure:
     """Three windows, chosen by their forecast alone, and how they turned out."""
     figure, axes = new_axes("Day", "Daily views")
-    windows, forecast = scored.windows, scored.estimates["past"][scored.name].growth
+    windows, forecast = scored.examples, scored.distribution.point
     order = np.argsort(forecast, kind="stable")
     which = np.unique(order[(np.array([0.1, 0.6, 0.98]) * len(order)).astype(int)])
-    low, high, point = (x[which] / windows.ahead for x in (*scored.interval("past"), forecast))
+    low, high, point = (
+        x[which] / windows.ahead for x in (*scored.distribution.interval(), forecast)
+    )
     day, views, window = np.arange(1, windows.horizon + 1), windows.all_views[which], windows.window
     ends = [window + 1, windows.horizon]
     for i, (series, colour) in enumerate(zip(views, ("#2f8f5b", "#8a5fbf", OURS), strict=False)):

@@ -5,7 +5,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cascade_jax.evaluation.scored import Scored
+from cascade_jax.evaluation.scored import ScoredCascades
 from cascade_jax.reporting.drawing import (
     BASELINE_COLOURS,
     FAINT,
@@ -18,7 +18,7 @@ from cascade_jax.reporting.drawing import (
 )
 
 
-def age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
+def age_axis(axes: Axes, scored: ScoredCascades, first: float, last: float) -> None:
     """A logarithmic axis that marks the window."""
     ticks = [first, scored.window, last]
     axes.set_xscale("log")
@@ -27,7 +27,7 @@ def age_axis(axes: Axes, scored: Scored, first: float, last: float) -> None:
     axes.axvline(scored.window, color=FAINT, linewidth=1)
 
 
-def _ages(scored: Scored) -> np.ndarray:
+def _ages(scored: ScoredCascades) -> np.ndarray:
     """[ages] from well inside the window to the horizon, or to the last event if there is none."""
     last = scored.horizon
     if last == np.inf:
@@ -36,17 +36,17 @@ def _ages(scored: Scored) -> np.ndarray:
     return np.concatenate([early, np.geomspace(scored.window, last, 60)[1:]])
 
 
-def _sizes_at(scored: Scored, ages: np.ndarray, which: np.ndarray) -> np.ndarray:
+def _sizes_at(scored: ScoredCascades, ages: np.ndarray, which: np.ndarray) -> np.ndarray:
     """[which, ages] recorded sizes of some scored cascades [which]."""
     rows = np.repeat(scored.rows[which], len(ages))
     return scored.events.count_before(np.tile(ages, len(which)), rows).reshape(-1, len(ages))
 
 
-def sizes(scored: Scored) -> Figure:
+def sizes(scored: ScoredCascades) -> Figure:
     """The share of cascades that reach each size, at the window and in the end."""
     figure, axes = new_axes("Size", "Share at least this large")
-    observed = scored.cascades.observed
-    final = observed + scored.cascades.growth
+    observed = scored.examples.observed
+    final = observed + scored.examples.growth
     for label, size, colour in [("At the window", observed, FAINT), ("Final", final, OURS)]:
         values, counts = np.unique(size, return_counts=True)
         share = np.cumsum(counts[::-1])[::-1] / len(size)
@@ -61,7 +61,7 @@ def sizes(scored: Scored) -> Figure:
     return figure
 
 
-def pace(scored: Scored) -> Figure:
+def pace(scored: ScoredCascades) -> Figure:
     """How much of their final size cascades have reached at each age."""
     figure, axes = new_axes("Age", "Share of final size")
     ages = _ages(scored)
@@ -76,14 +76,16 @@ def pace(scored: Scored) -> Figure:
     return figure
 
 
-def examples(scored: Scored, *, width: float = 4.6) -> Figure:
+def examples(scored: ScoredCascades, *, width: float = 4.6) -> Figure:
     """Three cascades, chosen by their forecast growth alone, and how they turned out."""
     figure, axes = new_axes("Age", "Size", width=width)
-    order = np.argsort(scored.growth + 1e-6 * scored.cascades.observed, kind="stable")
+    order = np.argsort(scored.distribution.point + 1e-6 * scored.examples.observed, kind="stable")
     which = np.unique(order[(np.array([0.4, 0.85, 0.99]) * len(order)).astype(int)])
-    ages, observed = _ages(scored), scored.cascades.observed[which]
+    ages, observed = _ages(scored), scored.examples.observed[which]
     size = _sizes_at(scored, ages, which)
-    low, high, point = (observed + x[which] for x in (*scored.interval(), scored.growth))
+    low, high, point = (
+        observed + x[which] for x in (*scored.distribution.interval(), scored.distribution.point)
+    )
     before, after, ends = ages <= scored.window, ages >= scored.window, [scored.window, ages[-1]]
     for i, start in enumerate(observed):
         fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=OURS, alpha=0.15)
@@ -98,10 +100,10 @@ def examples(scored: Scored, *, width: float = 4.6) -> Figure:
     return legend_above(figure, [seen, later, (fan, dot)], labels)
 
 
-def error_by_size(scored: Scored) -> Figure:
+def error_by_size(scored: ScoredCascades) -> Figure:
     """Each model's MSLE within bands of observed size."""
     figure, axes = new_axes("Observed size", "MSLE")
-    bands, errors = scored.by_size(), scored.errors()
+    bands, errors = scored.by_size(), {x: scored.errors(x) for x in scored.estimates}
     places = np.arange(len(bands))
     for i, (name, error) in enumerate(errors.items()):
         heights = [max(error[members].mean(), 0.01) for members in bands.values()]

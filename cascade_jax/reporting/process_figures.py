@@ -5,7 +5,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from cascade_jax.evaluation.likelihood import HeldOut
-from cascade_jax.evaluation.scored import Scored
+from cascade_jax.evaluation.scored import ScoredCascades
 from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, as_shares, legend_above, new_axes
 from cascade_jax.reporting.figures import age_axis
 
@@ -13,15 +13,15 @@ _POINTS, _BINS, _MAX_TICKS, _MAX_QUANTILES = 400, 24, 600, 200
 _YOUNGEST = 0.01  # Where the axis begins, as a share of the window.
 
 
-def intensities(scored: Scored, held_out: HeldOut) -> list[tuple[int, Figure]]:
+def intensities(scored: ScoredCascades, held_out: HeldOut) -> list[tuple[int, Figure]]:
     """Up to two cascades, a middling and a large one at the window, by their rows in `scored`."""
-    order = np.argsort(scored.cascades.observed, kind="stable")
-    order = order[min(np.count_nonzero(scored.cascades.observed < 3), len(order) - 1) :]
+    order = np.argsort(scored.examples.observed, kind="stable")
+    order = order[min(np.count_nonzero(scored.examples.observed < 3), len(order) - 1) :]
     chosen = dict.fromkeys(order[(np.array([0.5, 0.95]) * len(order)).astype(int)].tolist())
     return [(row, _intensity(scored, held_out, row)) for row in chosen]
 
 
-def _intensity(scored: Scored, held_out: HeldOut, row: int) -> Figure:
+def _intensity(scored: ScoredCascades, held_out: HeldOut, row: int) -> Figure:
     """One cascade's intensity over its events, and beside the rate at which they came."""
     unit = scored.events.unit_seconds
     hourly = unit is not None and scored.window * unit < 3 * 86400

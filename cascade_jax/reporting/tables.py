@@ -4,6 +4,9 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+SETTINGS = {"past": "From the past alone", "promoted": "With future promotion given"}
+FEW_TO_RANK = 20
+
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Aligns the first column to the left and the others to the right."""
@@ -17,6 +20,8 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str
 
 def score_table(metrics: dict[str, Any]) -> str:
     """A run's test MSLE beside its baselines'."""
+    if "settings" in metrics:
+        return _daily_score_table(metrics)
     rows = [[metrics["model"], f"{metrics['test_msle']:.3f}", ""]]
     for name, score in metrics["baselines"].items():
         low, high = metrics["difference_intervals"][name]
@@ -32,13 +37,15 @@ def score_table(metrics: dict[str, Any]) -> str:
 
 
 def other_scores(metrics: dict[str, Any]) -> list[str]:
-    """Sentences on the relative error, and on any held-out likelihood and threshold."""
-    lines = []
-    if errors := metrics.get("test_are"):
-        lines.append(
-            f"Error as a share of the final size (ARE): mean {errors['mean']:.3f}, "
-            f"median {errors['median']:.3f}."
-        )
+    """Sentences on the other errors, and on any held-out likelihood and threshold."""
+    errors, pearson = metrics["test_are"], metrics["test_pearson"]
+    lines = [
+        f"MALE {metrics['test_male']:.3f}"
+        + ("" if pearson is None else f"; correlation of the logs {pearson:.3f}")
+        + f". It finds {metrics['test_top_tenth']:.0%} of the tenth that grew most.",
+        f"Error as a share of the final size (ARE): mean {errors['mean']:.3f}, "
+        f"median {errors['median']:.3f}.",
+    ]
     if errors := metrics.get("median_size_are"):
         lines[-1] += f" The training median's: {errors['mean']:.3f}, {errors['median']:.3f}."
     if (held_out := metrics.get("held_out")) and held_out["events"]:
@@ -58,7 +65,9 @@ def other_scores(metrics: dict[str, Any]) -> list[str]:
 
 def sweep_table(runs: dict[str, dict[str, Any]]) -> str:
     """A row for each run's metrics, then their mean and standard deviation."""
-    baselines = list(next(iter(runs.values()))["baselines"])
+    if "settings" in (first := next(iter(runs.values()))):
+        return _daily_sweep_table(runs)
+    baselines = list(first["baselines"])
     figures = {
         name: [x["validation_msle"], x["test_msle"], *x["baselines"].values(), x["zero_share"]]
         for name, x in runs.items()
@@ -71,3 +80,43 @@ def sweep_table(runs: dict[str, dict[str, Any]]) -> str:
         [name, *(f"{s:.3f}" for s in row[:-1]), f"{row[-1]:.0%}"] for name, row in figures.items()
     ]
     return format_table(["Run", "Validation MSLE", "Test MSLE", *baselines, "Zero labels"], rows)
+
+
+def _daily_score_table(scores: dict[str, Any]) -> str:
+    """A table for each setting, for the terminal."""
+    if not scores["test_windows"]:
+        return "There are no scores: fewer than three windows leave none to hold out."
+    name, parts = scores["model"], []
+    for setting, found in scores["settings"].items():
+        rows = []
+        for other, own in found["models"].items():
+            rows.append([other, f"{own['ape']:.2f}", f"{own['median_ape']:.2f}"])
+            rows[-1] += [f"{own['median_are']:.0%}", ""]
+            if other != name:
+                low, high = own["difference_interval"]
+                difference = found["models"][name]["ape"] - own["ape"]
+                rows[-1][-1] = f"{difference:+.2f} ({low:+.2f} to {high:+.2f})"
+        header = ["Model", "Mean APE", "Median", "Typical miss"]
+        header.append(f"{name} minus this (95% interval)")
+        parts.append(
+            f"{SETTINGS[setting]}; the 80% intervals hold {found['coverage']:.0%}:\n"
+            f"{format_table(header, rows)}\n"
+        )
+    count = scores["test_windows"]
+    parts.append(f"APE is the error in percentile points among the {count:,} test windows.")
+    if count < FEW_TO_RANK:
+        parts.append("So few make it coarse: go by the typical miss.")
+    if scores["window"] == 0:
+        parts.append("A cold start has no last week, so last_week is the overall median.")
+    return "\n".join(parts)
+
+
+def _daily_sweep_table(runs: dict[str, dict[str, Any]]) -> str:
+    """A row for each run and setting, with the mean APE of the model and of its baselines."""
+    baselines = list(next(iter(runs.values()))["baselines"])
+    rows = [
+        [name, setting, *(f"{found['models'][x]['ape']:.2f}" for x in (run["model"], *baselines))]
+        for name, run in runs.items()
+        for setting, found in run["settings"].items()
+    ]
+    return format_table(["Run", "Setting", "Mean APE", *baselines], rows)

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cascade_jax.cascades.experiment import BASELINES
-from cascade_jax.reproduction.plan import MAIN, RIVALS, Plan, Trial
+from cascade_jax.reproduction.plan import BASELINES, MAIN, RIVALS, Plan, Trial
 from cascade_jax.reproduction.results import Outcomes
 from cascade_jax.reproduction.runs import Runs
 

@@ -5,19 +5,22 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+from ml_collections import ConfigDict
+
 from cascade_jax import settings
-from cascade_jax.cascades.experiment import BASELINES
-from cascade_jax.config import Config
+from cascade_jax.config import Config, flatten, resolve
 from cascade_jax.data import dataset
 from cascade_jax.errors import UserError
-from cascade_jax.models.registry import DAILY_MODELS, model_class
+from cascade_jax.models.registry import section_of
 from cascade_jax.pipeline import sweep
+from cascade_jax.pipeline.kinds import KINDS
 from cascade_jax.reproduction import published
 from cascade_jax.reproduction.published import Published
 
 MAIN = "sage_lstm"
 VARIANTS = ("vgraph", "vgraph_mean", "vtemporal")
 RIVALS = ("deepcas", "deephawkes", "cascn")
+BASELINES = KINDS["cascades"].baselines
 RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0)
 
 _QUICK = {"train.max_epochs": 1, "data.max_cascades": 300}
@@ -45,11 +48,14 @@ class Plan:
     """Every model at every window and seed, and likewise `sage_lstm` at every pooling ratio.
 
     Attributes:
+        stated: What the config file and the flags state.
+        config: That of `sage_lstm`.
         models: They end with `trees` and `constant`.
         overrides: Fields that hold for every model, whatever its own defaults.
         published: The paper's figures, if the config is one of its protocols.
     """
 
+    stated: ConfigDict
     config: Config
     windows: tuple[str, ...]
     seeds: tuple[int, ...]
@@ -62,7 +68,7 @@ class Plan:
     @classmethod
     def of(
         cls,
-        config: Config,
+        stated: ConfigDict,
         *,
         windows: Iterable[str | float] | None = None,
         seeds: Iterable[int | str] | None = None,
@@ -73,12 +79,16 @@ class Plan:
     ) -> Self:
         """Fills in what was not chosen, and refuses a wrong choice before any data is read."""
         overrides = dict(overrides or {})
-        config = settings.override(config, overrides | {"train.refit": False})  # Only scores count.
-        if config.model.name in DAILY_MODELS:
+        own = overrides.get("model.name", stated.model.name)
+        if models is None:
+            models = [MAIN, *VARIANTS, *RIVALS, overrides.get("model.name", MAIN)]
+        models = _listed(models)
+        if any(section_of(x).kind != "cascades" for x in (own, *models)):
             raise UserError(
                 "The paper's models read cascades, and this config is for daily series. "
                 "Compare daily models with `train --sweep=model.name=A,B`."
             )
+        config = settings.resolved(stated, overrides | {"model.name": MAIN}, among=[own, *models])
         paper = published.matching(config)
         windows = [str(x).replace(" ", "") for x in _listed(windows)]
         if not windows:
@@ -90,19 +100,15 @@ class Plan:
             ):
                 windows = list(paper.windows)
         seeds = _listed(seeds) or range(config.seed, config.seed + (2 if quick else 3))
-        if models is None:
-            models = [MAIN, *VARIANTS, *RIVALS, overrides.get("model.name", MAIN)]
-        models = _listed(models)
         if ratios is None:
             ratios = () if MAIN not in models else _QUICK_RATIOS if quick else RATIOS
         elif ratios := _listed(ratios):
             models = [MAIN, *models]
-        for name in models:
-            model_class(name)  # Refuses an unknown one.
         for window in windows:
-            dataset.check_settings(settings.override(config, {"data.window": window}).data)
+            dataset.check_settings(resolve(config, {"data.window": window}).data)
         ratios = [*ratios, config.model.pool_ratio] if ratios else []
         return cls(
+            stated=stated,
             config=config,
             windows=_checked(config, "data.window", windows),
             seeds=_checked(config, "seed", seeds),
@@ -128,7 +134,10 @@ class Plan:
         fields = {"model.name": trial.model, "data.window": trial.window, "seed": trial.seed}
         if trial.ratio is not None:
             fields["model.pool_ratio"] = trial.ratio
-        return settings.override(self.config, {**self.overrides, **fields})
+        fields = {**self.overrides, **fields, "train.refit": False}  # Only scores count.
+        return settings.resolved(
+            self.stated, fields, among=[self.stated.model.name, MAIN, *self.models]
+        )
 
 
 def _listed(choice: Iterable[Any] | None) -> list[Any]:
@@ -140,5 +149,5 @@ def _listed(choice: Iterable[Any] | None) -> list[Any]:
 
 def _checked(config: Config, field: str, values: Iterable[Any]) -> tuple[Any, ...]:
     """The distinct values, read and checked as that field's."""
-    read = (settings.flatten(settings.override(config, {field: x}))[field] for x in values)
+    read = (flatten(resolve(config, {field: x}))[field] for x in values)
     return tuple(dict.fromkeys(read))

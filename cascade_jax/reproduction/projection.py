@@ -11,11 +11,11 @@ import pandas as pd
 lazy from sklearn.manifold import TSNE
 
 from cascade_jax import _threads
-from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.models.paper import PaperModel
 from cascade_jax.models.paper.network import SageLstm
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.storage import archive
 from cascade_jax.storage.workdir import Workdir
 from cascade_jax.training import dispatch

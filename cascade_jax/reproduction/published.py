@@ -88,7 +88,7 @@ def matching(config: Config) -> Published | None:
     """The paper's data set, if `config.data` reads, filters and splits as its config does."""
     for published in (HEPPH, WEIBO):
         if config.data.name == published.config:
-            theirs = settings.load_config(published.config).data
-            if all(config.data[x] == theirs[x] for x in theirs if x not in _FREE_FIELDS):
+            theirs = vars(settings.read(published.config).data)
+            if all(getattr(config.data, x) == theirs[x] for x in theirs if x not in _FREE_FIELDS):
                 return published
     return None

@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cascade_jax import defaults, settings
+from cascade_jax import defaults
+from cascade_jax.config import flatten
 from cascade_jax.reporting import page
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.reproduction.claims import CLAIMS
 from cascade_jax.reproduction.figures import LARGE
-from cascade_jax.reproduction.plan import Plan
+from cascade_jax.reproduction.plan import MAIN, Plan
 from cascade_jax.reproduction.runs import Runs
 
 CAPTIONS = {
@@ -56,11 +57,8 @@ def _by(table: pd.DataFrame, key: str) -> dict[Any, list[dict[str, Any]]]:
 
 def _settings(plan: Plan) -> dict[str, Any]:
     """The fields that all runs share, and that are not at their defaults."""
-    own = settings.override(defaults.get_config(), {"model.name": plan.config.model.name})
-    usual = settings.flatten(own)
-    changed = {
-        x: value for x, value in settings.flatten(plan.config).items() if value != usual.get(x)
-    }
+    usual = flatten(defaults.of_model(MAIN))
+    changed = {x: value for x, value in flatten(plan.stated).items() if value != usual.get(x)}
     varied = ("model.name", "data.window", "seed")
     return {x: value for x, value in {**changed, **plan.overrides}.items() if x not in varied}
 
@@ -72,7 +70,6 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     ratios = tables.get("ratios")
     chosen = [] if ratios is None else ratios.groupby("window")["validation_msle"].idxmin()
     return page.render(
-        "cascade_jax.reproduction",
         "reproduction.html.jinja",
         drawn,
         {"show": _show, "spread": _spread},

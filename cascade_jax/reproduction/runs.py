@@ -11,12 +11,11 @@ from typing import Any, Self
 import numpy as np
 from etils import epath
 
-from cascade_jax import settings
-from cascade_jax.cascades.trained import Trained
-from cascade_jax.config import Config
+from cascade_jax.config import Config, flatten
 from cascade_jax.data.dataset import Dataset, load_dataset, make_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.pipeline import experiment, sweep
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reproduction.plan import MAIN, Plan, Trial
 from cascade_jax.storage import archive
 from cascade_jax.storage.workdir import Workdir
@@ -104,7 +103,7 @@ class Runs:
         same = (
             stored["fingerprint"] == fingerprint
             and stored["test_msle"] == metrics.get("test_msle")  # `train` may have gone on.
-            and _training_fields(settings.from_stored(stored["config"])) == _training_fields(config)
+            and flatten(stored["config"]).items() >= _training_fields(config).items()
         )
         return (
             Outcome(metrics, stored["forecast"]) if same and workdir.model_file.exists() else None
@@ -120,7 +119,7 @@ class Runs:
             config, workdir.path, dataset=dataset, baselines=baselines, **circumstances
         )
         forecast = Trained.read(workdir).model.predict(dataset.test).mean
-        stored = {"config": config.to_dict() | {"data": {}}, "fingerprint": dataset.fingerprint}
+        stored = {"config": _training_fields(config), "fingerprint": dataset.fingerprint}
         scored = {"test_msle": metrics["test_msle"], "forecast": forecast}
         archive.write(workdir.path / _OUTCOME, stored | scored)
         return Outcome(metrics, forecast)
@@ -129,7 +128,7 @@ class Runs:
 def _training_fields(config: Config) -> dict[str, Any]:
     """The fields that bear on a result. The data is known by its fingerprint instead."""
     free = ("data.", "train.checkpoint_seconds", "train.refit")
-    return {x: value for x, value in settings.flatten(config).items() if not x.startswith(free)}
+    return {x: value for x, value in flatten(config).items() if not x.startswith(free)}
 
 
 @contextlib.contextmanager

@@ -7,12 +7,11 @@ from etils import epath
 from matplotlib.figure import Figure
 
 from cascade_jax import _files
-from cascade_jax.cascades.experiment import BASELINES
 from cascade_jax.errors import UserError
 from cascade_jax.reporting import outputs
 from cascade_jax.reporting.drawing import as_image
 from cascade_jax.reproduction import claims, figures, projection, report, results
-from cascade_jax.reproduction.plan import MAIN, VARIANTS, Plan, Trial
+from cascade_jax.reproduction.plan import BASELINES, MAIN, VARIANTS, Plan, Trial
 from cascade_jax.reproduction.runs import Runs
 from cascade_jax.storage.workdir import Workdir
 

@@ -1,6 +1,7 @@
-"""The folder of a run: what it holds, and which run it belongs to. Quick to import."""
+"""The folder of a run: what it holds, and which run it belongs to."""
 
 import contextlib
+import dataclasses
 import json
 import logging
 import os
@@ -11,13 +12,13 @@ from typing import Any
 import filelock
 from etils import epath
 
-from cascade_jax import _files, defaults, settings
-from cascade_jax.config import Config
+from cascade_jax import _files, defaults
+from cascade_jax.config import Config, flatten, resolve
 from cascade_jax.errors import UserError, is_out_of_memory
-from cascade_jax.storage import places
+from cascade_jax.storage import migrations, places
+from cascade_jax.storage.migrations import FORMAT_VERSION
 lazy from cascade_jax.storage import archive
 
-FORMAT_VERSION = 2
 # Fields that may change between the sittings of one run. Data is compared by content instead.
 _FREE_FIELDS = ("train.max_epochs", "train.patience", "train.checkpoint_seconds", "train.refit")
 _FINGERPRINT = "data_fingerprint"
@@ -38,6 +39,7 @@ class Workdir:
         # Orbax needs it absolute, and `resolve` would make a local folder of a bucket.
         absolute = self.path.resolve() if _files.is_local(self.path) else self.path
         self.checkpoints = absolute / "checkpoints"
+        self.scalars = self.path / "tensorboard"
 
     def read_config(self) -> tuple[Config, str]:
         """The stored config, and the fingerprint of the data that it was trained on."""
@@ -62,14 +64,18 @@ class Workdir:
             )
         if not isinstance(fingerprint := fields.pop(_FINGERPRINT, None), str):
             raise damaged
-        known = settings.flatten(defaults.get_config())
-        if unknown := [name for name in settings.flatten(fields) if name not in known]:
+        fields = flatten(fields)
+        if not isinstance(name := fields.get("model.name"), str):
+            raise damaged
+        usual = defaults.of_model(name)  # Fields added since it was stored keep their defaults.
+        fields = migrations.config_fields(fields, version, usual)
+        if unknown := sorted(fields.keys() - flatten(usual).keys()):
             raise UserError(
                 f"{self.config_file} has the field {unknown[0]!r}, which this release does not "
                 "know. If a newer one wrote it, upgrade cascade_jax."
             )
         try:
-            return settings.from_stored(fields), fingerprint
+            return resolve(usual, fields), fingerprint
         except UserError as error:
             raise UserError(f"In {self.config_file}: {error}") from None
 
@@ -82,8 +88,8 @@ class Workdir:
         return metrics
 
     @contextlib.contextmanager
-    def stored_model(self) -> Iterator[tuple[Config, dict[str, Any]]]:
-        """Yields the config and the tree in model.npz. A failure to rebuild it counts as damage."""
+    def stored_model(self) -> Iterator[tuple[Config, str, dict[str, Any]]]:
+        """Yields `read_config` and the tree in model.npz. A failure to use it counts as damage."""
         config, fingerprint = self.read_config()
         if not self.model_file.exists():
             raise UserError(
@@ -93,11 +99,10 @@ class Workdir:
         try:
             tree = archive.read(self.model_file)
             now = _identity(config, fingerprint)
-            then = now | tree.pop("run", {})  # The first release did not store it.
-            then["model.pretrained"] = _name_of(then["model.pretrained"])
+            then = _portable(now | tree.pop("run", {}))  # The first release did not store it.
             if differences := _differences(then, now):
                 raise self.mismatch(differences)
-            yield config, tree
+            yield config, fingerprint, migrations.model_tree(tree, config)
         except UserError, OSError, ImportError:
             raise
         except Exception as error:  # Every model and library fails in its own way.
@@ -129,7 +134,7 @@ class Workdir:
         stored, stored_fingerprint = self.read_config()
         conflicts = _differences(_identity(stored, ""), _identity(config, ""))
         if has_results and (conflicts or fingerprint not in (None, stored_fingerprint)):
-            then, now = (settings.flatten(x.data, "data.") for x in (stored, config))
+            then, now = (flatten(x.data, "data.") for x in (stored, config))
             details = conflicts or _differences(then, now) or "the cascades or series have changed"
             raise UserError(
                 f"{self.path} belongs to {'another model' if conflicts else 'other data'} "
@@ -143,11 +148,12 @@ class Workdir:
         with self.locked():
             self.check_owner(config, fingerprint)  # Another run may have ended in between.
             own = {"format_version": FORMAT_VERSION, _FINGERPRINT: fingerprint}
-            fields = settings.flatten(config)
+            fields = flatten(config)
             paths = {name: fields[name] for name in places.DATA_FIELDS if fields[name]}
-            paths = places.portable(paths, self.path, fingerprint)
-            paths["model.pretrained"] = _name_of(config.model.pretrained)
-            _files.write_json(self.config_file, own | settings.override(config, paths).to_dict())
+            stored = resolve(
+                config, _portable(fields) | places.portable(paths, self.path, fingerprint)
+            )
+            _files.write_json(self.config_file, own | dataclasses.asdict(stored))
             yield
 
     def write_results(self, tree: dict[str, Any], metrics: dict[str, Any]) -> None:
@@ -206,17 +212,17 @@ def _read_object(path: epath.Path) -> dict[str, Any] | None:
 
 def _identity(config: Config, fingerprint: str) -> dict[str, Any]:
     """What all the sittings of one run have in common."""
-    fields = settings.flatten(config)
-    free = {*_FREE_FIELDS, *settings.flatten(config.data, "data.")} - {"data.counting"}
+    fields = flatten(config)
+    free = {*_FREE_FIELDS, *flatten(config.data, "data.")} - {"data.counting"}
     fixed = {name: x for name, x in fields.items() if name not in free}
-    return fixed | {
-        "model.pretrained": _name_of(config.model.pretrained),
-        _FINGERPRINT: fingerprint,
+    return _portable(fixed) | {_FINGERPRINT: fingerprint}
+
+
+def _portable(fields: dict[str, Any]) -> dict[str, Any]:
+    """A pretrained model is known by its folder's name alone."""
+    return {
+        k: pathlib.PurePath(x).name if k == "model.pretrained" else x for k, x in fields.items()
     }
-
-
-def _name_of(path: str) -> str:
-    return pathlib.PurePath(path).name
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:

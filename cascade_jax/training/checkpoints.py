@@ -10,7 +10,6 @@ import dataclasses
 import glob
 import logging
 import os
-import re
 import shutil
 import tempfile
 import textwrap
@@ -94,11 +93,8 @@ def _write(folder: epath.Path, arrays: Any, history: History) -> None:
     except UserError:
         raise
     except (OSError, ValueError) as error:  # TensorStore raises the second.
-        code = re.search(r"os_error_code='(\d+)'", str(error))
-        if not (code or isinstance(error, OSError)):
-            raise
         shutil.rmtree(folder / f"{history.step}.orbax-checkpoint-tmp", ignore_errors=True)
-        reason = os.strerror(int(code[1])) if code else getattr(error, "strerror", None) or error
+        reason = getattr(error, "strerror", None) or textwrap.shorten(str(error), 300)
         raise _files.cannot_write(folder / str(history.step), reason) from None
 
 

@@ -13,7 +13,7 @@ from etils import epath
 
 from cascade_jax.config import Config
 from cascade_jax.errors import UserError
-from cascade_jax.training import batching, dispatch, preemption
+from cascade_jax.training import batching, dispatch, hosts, preemption, scalars
 from cascade_jax.training.history import History, segments
 from cascade_jax.training.interface import Examples, Network, Weights
 from cascade_jax.training.optimizer import Optimizer, State
@@ -32,25 +32,27 @@ class Run:
 
     Attributes:
         checkpoints: Folder to save to and resume from, or None.
+        scalars: Folder for TensorBoard, or None.
         devices: Those of all processes, by default.
         label: Tells this run's lines from others'.
     """
 
     checkpoints: epath.Path | None = None
+    scalars: epath.Path | None = None
     devices: Devices = dataclasses.field(default_factory=lambda: tuple(jax.devices()))
     stop: preemption.Stop = dataclasses.field(default_factory=preemption.Stop)
     label: str = ""
 
     def stage(self, folder: str, label: str = "") -> Run:
-        """One of several trainings in this run, with its checkpoints in a folder of their own."""
-        checkpoints = self.checkpoints and self.checkpoints / folder
+        """One of several trainings in this run, with its files in folders of their own."""
+        checkpoints, scalars = (x and x / folder for x in (self.checkpoints, self.scalars))
         label = f"{self.label} {label}".strip()
-        return dataclasses.replace(self, checkpoints=checkpoints, label=label)
+        return dataclasses.replace(self, checkpoints=checkpoints, scalars=scalars, label=label)
 
     def refitting(self) -> Run:
         """The run that learns from all the data. Its checkpoints lie beside this one's."""
         beside = self.checkpoints and self.checkpoints.with_name("checkpoints_all")
-        return dataclasses.replace(self.stage("", "all data"), checkpoints=beside)
+        return dataclasses.replace(self.stage("all_data", "all data"), checkpoints=beside)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -115,6 +117,7 @@ class Trainer:
     def fit(self) -> tuple[Weights, History]:
         """Trains to the end, and returns the weights that did best on validation."""
         self._resume()
+        self._write_scalars(latest_only=False)
         max_steps = self.config.train.max_epochs * self.steps_per_epoch
         progress = Progress(
             self.history, max_steps=max_steps, label=self.run.label, score_name=self.task.score_name
@@ -159,6 +162,11 @@ class Trainer:
         self._check_finite(score or 0.0)
         if self.history.add_validation(score, self.steps_per_epoch, self.task.score_name):
             self.best = jax.tree.map(np.array, weights)  # A copy: the next step overwrites them.
+        self._write_scalars(latest_only=True)
+
+    def _write_scalars(self, *, latest_only: bool) -> None:
+        if self.run.scalars is not None and hosts.is_leader():
+            scalars.write(self.run.scalars, self.history, latest_only=latest_only)
 
     def _check_finite(self, value: float) -> None:
         if not math.isfinite(value):

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from cascade_jax import defaults
+from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset, make_dataset
 from cascade_jax.data.events.reading import read_events
 from cascade_jax.data.simulation import simulator
@@ -17,10 +17,8 @@ EVENTS = simulator.simulate(cascades=200, users=2000)
 
 
 def configure(seed=0, **data):
-    config = defaults.get_config()
-    config.seed = seed
-    config.data.update({"window": "1h", "horizon": "24h", **data})
-    return config
+    fields = {f"data.{name}": x for name, x in {"window": "1h", "horizon": "24h", **data}.items()}
+    return settings.read("events", fields | {"seed": seed})
 
 
 def test_simulation_is_seeded():
@@ -109,8 +107,8 @@ def test_bad_settings(data, message):
 def test_reading_imports_nothing_heavy(tmp_path):
     (tmp_path / "e.csv").write_text("cascade,user,parent,time\nc,a,,2024-01-01\n")
     code = (
-        "import sys; from cascade_jax.data import dataset, reading, simulator;"
+        "import sys; from cascade_jax.data.dataset import reading, simulator;"
         "simulator.simulate(cascades=9); reading.read_events(sys.argv[1]);"
-        "assert not {'jax', 'pandas', 'pooch', 'scipy'} & set(sys.modules)"
+        "assert not {'jax', 'pooch', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "e.csv"], check=True)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cascade_jax import defaults
+from cascade_jax import settings
 from cascade_jax.data import hepph
 from cascade_jax.data.dataset import make_dataset
 from cascade_jax.data.events import citations
@@ -112,8 +112,7 @@ def test_citation_parents_match_a_plain_loop(time, pairs):
 
 
 def test_real_counts(real_data):
-    events, config = hepph.load(real_data("hepph")), defaults.get_config()
-    config.data.update(name="hepph", min_observed=8, max_observed=1001)
+    events = hepph.load(real_data("hepph"))
     for window, horizon, count in [
         ("3y", "", 9506),
         ("5y", "", 10683),
@@ -121,5 +120,5 @@ def test_real_counts(real_data):
         ("2y", "4y", 4167),
         ("3y", "5y", 4106),
     ]:
-        config.data.update(window=window, horizon=horizon)
+        config = settings.read("hepph", {"data.window": window, "data.horizon": horizon})
         assert len(make_dataset(events, config)) == count

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from forecast_builders import NOW, QUICK, assert_same, export, fitted, today
+from forecast_builders import NOW, assert_same, export, fitted, quick, today
 
 import cascade_jax
 
@@ -57,5 +57,5 @@ def test_the_forecaster_serves_input_that_lacks_what_it_learnt_from(column):
 
 
 def test_links_mean_nothing_to_a_forecaster_that_never_saw_any():
-    model = cascade_jax.fit(export(0).drop(columns="parent"), "1h", "24h", config=QUICK)
+    model = cascade_jax.fit(export(0).drop(columns="parent"), "1h", "24h", config=quick())
     assert_same(model.predict(today()), model.predict(today().drop(columns="parent")))

@@ -12,16 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from cascade_jax import settings
 from cascade_jax.data.events import observe
 from cascade_jax.data.events.global_graph import GlobalGraph
 from cascade_jax.data.tabular import arrow
 from cascade_jax.models import vocabulary
-from cascade_jax.models.baselines import deepcas, deephawkes, skipgram, walks
+from cascade_jax.models.baselines import deephawkes, walks
 from cascade_jax.models.baselines.laplacian import laplacian_rows
 from cascade_jax.models.baselines.layers import GruCell
 from cascade_jax.models.registry import model_class
-from cascade_jax.pipeline import sweep
 from cascade_jax.training import steps
 from cascade_jax.training.batching import EMPTY
 
@@ -287,78 +285,3 @@ def test_a_given_graph_weighs_users_by_name():
         GlobalGraph(source=source, target=target, weight=np.array([2.5, 4.0, 1.0]))
     )
     np.testing.assert_allclose(graph.weights(events, "edge")[1:], [2.51, 0.01])
-
-
-def test_a_config_file_overrides_a_models_own_defaults(tmp_path):
-    lines = ["c = defaults.get_config()", "c.model.name = 'deepcas'", "c.train.batch_size = 16"]
-    body = "".join(f"    {line}\n" for line in [*lines, "return c"])
-    (file := tmp_path / "c.py").write_text(
-        f"from cascade_jax import defaults\ndef get_config():\n{body}"
-    )
-    config = settings.load_config(str(file))
-    assert (config.train.batch_size, config.model.embedding_size) == (16, 50)
-    assert settings.load_config(str(file), {"model.name": "vgraph"}).model.embedding_size == 32
-    switched = settings.override(config, {"model.name": "cascn", "model.mlp_width": 8})
-    assert (switched.model.embedding_size, switched.model.lstm_width) == (32, 32)
-
-
-def test_a_config_file_computes_from_its_models_own_defaults(tmp_path):
-    (file := tmp_path / "c.py").write_text(
-        "from cascade_jax import settings\ndef get_config():\n"
-        "    c = settings.load_config('views')\n    c.train.learning_rate /= 2\n    return c\n"
-    )
-    assert settings.load_config(str(file)).train.learning_rate == 1e-3
-    assert settings.load_config(str(file), {"model.name": "rpp"}).train.learning_rate == 5e-3
-
-
-@pytest.mark.parametrize("file", ["casflow_weibo", "deephawkes_weibo", "hepph_pod"])
-def test_a_file_that_builds_on_another_keeps_a_models_own_defaults(file):
-    config = settings.load_config(file, {"model.name": "deepcas"})
-    assert (config.model.embedding_size, config.train.embedding_learning_rate) == (50, 5e-5)
-
-
-def test_a_swept_model_has_the_config_that_it_would_have_alone(tmp_path):
-    (file := tmp_path / "c.py").write_text(
-        "from cascade_jax import settings\ndef get_config():\n"
-        "    c = settings.load_config('casflow_weibo', {'model.name': 'deephawkes'})\n"
-        "    c.train.batch_size = 32\n    return c\n"
-    )
-    flags = {"train.learning_rate": "0.005"}  # Like the file's 32, it is DeepHawkes's default.
-    swept = sweep.expand(settings.load_config(str(file), flags), ["model.name=deepcas,vgraph"])
-    for config, size in zip(swept.values(), (50, 32), strict=True):
-        alone = settings.load_config(str(file), flags | {"model.name": config.model.name})
-        assert config.to_dict() == alone.to_dict()
-        assert (config.train.batch_size, config.train.learning_rate) == (32, 0.005)
-        assert config.model.embedding_size == size
-
-
-def test_skipgram_brings_together_users_who_share_walks():
-    random = np.random.default_rng(0)
-    drawn = random.integers(20, size=(4000, 3)) + 20 * random.integers(2, size=(4000, 1))
-    drawn = np.pad(drawn, [(0, 0), (0, 1)], constant_values=walks.PAD)
-    before = random.normal(size=(48, 8)).astype("f")
-    after = skipgram.embed_walks(drawn, before, seed=0)
-    np.testing.assert_array_equal(after[40:], before[40:])
-    unit = after[:40] / np.linalg.norm(after[:40], axis=1, keepdims=True)
-    assert (unit[:20] @ unit[:20].T).min() > (unit[:20] @ unit[20:].T).max() + 0.3
-
-
-def test_skipgram_pairs_a_node_with_ten_to_either_side(monkeypatch):
-    seen = []
-    monkeypatch.setattr(
-        skipgram, "_descend", lambda tables, _, rows, __: seen.append(rows) or tables
-    )
-    skipgram.embed_walks(np.arange(30)[None], np.zeros((30, 4), "f"), seed=0)
-    assert set(np.abs(seen[0][:, 0] - seen[0][:, 1]).ravel()) == set(range(1, 11))
-
-
-def test_deepcas_draws_the_same_walks_a_cascade_at_a_time(monkeypatch):
-    model, cascades = scrambled("deepcas")
-    together = model.encode(cascades)
-    monkeypatch.setattr(deepcas, "_VISITS_AT_ONCE", 1)
-    np.testing.assert_equal(vars(model.encode(cascades)), vars(together))
-
-
-def test_skipgram_stays_bounded_when_two_users_fill_every_walk():
-    after = skipgram.embed_walks(np.tile([0, 1], (20000, 1)), np.zeros((2, 8), "f"), seed=0)
-    assert 0 < np.abs(after).max() < 5

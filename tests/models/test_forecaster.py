@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.events import observe
 from cascade_jax.evaluation import metrics
-from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.models.features import questions
 from cascade_jax.models.features.prefixes import Prefixes, Views
 from cascade_jax.models.features.summaries import Summaries
@@ -66,36 +65,6 @@ def test_questions_stay_within_the_record_and_have_the_right_answers():
     for row, window, horizon, answer in zip(*asked, strict=True):
         age = dataset.events.age[slice(*dataset.events.offsets[row : row + 2])]
         assert answer == np.log2(1 + ((window <= age) & (age < horizon)).sum())
-
-
-def test_calibration_recovers_a_known_distribution():
-    random = np.random.default_rng(0)
-    mean, spread = random.uniform(6, 9, 40_000), random.uniform(0.2, 0.8, 40_000)
-    calibration = Calibration.fit(Estimate(mean, spread), random.normal(mean, 2 * spread), 40_000)
-    new = Estimate(np.full(3, 8.0), np.full(3, 0.5))  # N(8, 1).
-    low, high = calibration.interval(new, 0.8)
-    np.testing.assert_allclose(np.log2([low[0] + 1, high[0] + 1]), [6.718, 9.282], atol=0.07)
-    chances = calibration.chance_of_reaching(new, np.array([0, 255, 511]))
-    np.testing.assert_allclose(chances, [1, 0.5, 0.159], atol=0.02)
-
-
-@pytest.mark.parametrize("share", [0.001, 0.05, 0.5, 0.999])
-def test_a_share_of_growth_has_the_distribution_of_binomial_draws(share):
-    random, count = np.random.default_rng(0), 400_000
-    truth = random.logistic(6, 0.5, count).clip(0)
-    calibration = Calibration.fit(Estimate.of(np.full(count, 6.0)), truth, count)
-    kept = random.binomial(np.round(2**truth - 1).astype(int), share)
-    new, shares = Estimate.of(np.full(3, 6.0)), np.full(3, share)
-    wanted = np.array([1, *np.quantile(kept, [0.6, 0.95]).round().clip(1)])
-    chances = calibration.chance_of_reaching(new, wanted, shares)
-    np.testing.assert_allclose(chances, (kept >= wanted[:, None]).mean(axis=1), rtol=0.1)
-    low, high = (x[0] for x in calibration.interval(new, 0.8, shares))
-    np.testing.assert_allclose([low, high], np.quantile(kept, [0.1, 0.9]), atol=1, rtol=0.05)
-
-
-def test_the_interval_score_of_a_worked_case():
-    low, high, growth = np.array([1, 1]), np.array([7, 7]), np.array([3, 15])
-    assert metrics.interval_score(low, high, growth) == pytest.approx((2 + 2 + 10) / 2)
 
 
 def test_the_paired_interval_matches_the_normal_one():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from builders import random_cascades
-from forecast_builders import QUICK, export, fitted, today
+from forecast_builders import export, fitted, quick, today
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,7 +38,7 @@ def test_the_fields_other_errors():
 
 
 def test_raw_forecasts_are_those_of_the_printed_parameters():
-    config = QUICK | {"model.layer": False, "model.mark_minimum": 1}
+    config = quick("hawkes") | {"model.layer": False, "model.mark_minimum": 1}
     model = cascade_jax.fit(export(0), "1h", "24h", model="hawkes", config=config)
     forecast = model.predict(today(), age="2h", horizon="6h")
     assert list(forecast)[8:] == ["branching_factor", *PARAMETERS, "at_bound", "supercritical"]
@@ -149,7 +149,7 @@ def test_five_points(runs):
 
 
 def test_past_success_is_what_was_known_at_the_forecast():
-    config = settings.load_config("events", {"data.window": "1h", "data.horizon": "24h"})
+    config = settings.read("events", {"data.window": "1h", "data.horizon": "24h"})
     parts = dataset.make_dataset(reading.read_events(export(0)), config)
     events, known = parts.events, np.concatenate([parts.train_rows, parts.validation_rows])
     cascades = observe(events, 3600.0, 86400.0)

@@ -9,11 +9,11 @@ from daily_builders import HORIZON, WINDOW, fitted, new, tables
 
 import cascade_jax
 from cascade_jax import UserError, settings
-from cascade_jax.daily import experiment
-from cascade_jax.daily.scores import percentile_errors
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily_dataset import load_dataset
+from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.daily import effects
+from cascade_jax.pipeline import experiment
 from cascade_jax.training.loop import Run
 
 
@@ -206,7 +206,7 @@ def test_fit_tells_a_daily_table_by_its_columns_or_its_folder(tmp_path):
 
 def test_the_baselines_on_active_are_the_published_ones(real_data):
     published = json.loads((real_data("active") / "baselines.json").read_text())["results"]
-    config = settings.load_config("active", {"model.name": "ridge"})
+    config = settings.read("active", {"model.name": "ridge"})
     found = experiment.fit_and_score(config, load_dataset(config), Run())[1]
     assert (found["items"], found["test_windows"]) == (13_606, 2722)
     promoted = found["settings"]["promoted"]["models"]

@@ -8,7 +8,7 @@ import sys
 import builders
 import pandas as pd
 import pytest
-from forecast_builders import QUICK, export, fitted
+from forecast_builders import export, fitted, quick
 
 import cascade_jax
 from cascade_jax import UserError
@@ -80,7 +80,7 @@ def test_a_report_on_one_lone_root(tmp_path):
 def test_saving_spares_another_run(tmp_path):
     fitted("constant").save(tmp_path)
     fitted("constant").save(tmp_path)
-    other_data = cascade_jax.fit(export(2), "1h", "24h", model="constant", config=QUICK)
+    other_data = cascade_jax.fit(export(2), "1h", "24h", model="constant", config=quick("constant"))
     for other in (fitted("trees"), other_data):
         with pytest.raises(UserError, match="Nothing was touched"):
             other.save(tmp_path)

@@ -9,7 +9,7 @@ import pytest
 
 import cascade_jax
 from cascade_jax import UserError
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.baselines.constant import Constant
 
 
 def table(cascades):
@@ -45,20 +45,21 @@ def constant():
     return fit()
 
 
-@dataclasses.dataclass
-class Spy:
+class Spy(Constant):
     """Serves any age up to 30, forecasts a growth of 3, and keeps what it was shown."""
 
-    oldest_age: float = 30.0
+    oldest_age, tick = 30.0, 0.0
 
     def predict(self, cascades):
         self.shown = cascades
-        return Estimate.of(np.full(len(cascades), 2.0))
+        return super().predict(cascades)
 
 
 @pytest.fixture
 def any_age(constant):
-    return dataclasses.replace(constant, trained=dataclasses.replace(constant.trained, model=Spy()))
+    return dataclasses.replace(
+        constant, trained=dataclasses.replace(constant.trained, model=Spy(2.0))
+    )
 
 
 def rows(forecast, *columns):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from builders import tiny_config
 from daily_builders import HORIZON, tables
-from forecast_builders import QUICK, assert_same, export, fitted, today
+from forecast_builders import assert_same, export, fitted, quick, today
 
 import cascade_jax
 from cascade_jax.data.dataset import load_dataset
@@ -45,7 +45,7 @@ def test_the_kept_model_knows_the_latest_cascades_but_is_scored_without_them(tmp
 @pytest.mark.parametrize("name", ["forecaster", "trees", "vtemporal"])
 def test_the_model_that_was_scored_is_the_one_without_a_refit(name):
     whole, held_out = (
-        cascade_jax.fit(export(0), "1h", "24h", model=name, config=QUICK | x)
+        cascade_jax.fit(export(0), "1h", "24h", model=name, config=quick(name) | x)
         for x in ({}, HELD_OUT)
     )
     assert whole.metrics["test_msle"] == pytest.approx(held_out.metrics["test_msle"])
@@ -99,7 +99,7 @@ def test_a_question_before_the_window_is_scored_on_cascades_of_every_size():
 
 def test_a_published_protocol_keeps_its_test_set_unseen(tmp_path):
     scores = experiment.train(tiny_config(model__name="constant", data__max_observed=0), tmp_path)
-    learnt = cascade_jax.load(tmp_path).trained.learnt
+    learnt = cascade_jax.load(tmp_path).trained.scope.learnt
     assert len(learnt.ids) == scores["cascades"] - scores["test_cascades"]
 
 

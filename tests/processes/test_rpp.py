@@ -61,7 +61,7 @@ def true_nll(events):
 @functools.cache
 def trained():
     fields = {"model.name": "rpp", "data.window": 10, "data.horizon": HORIZON}
-    config = settings.load_config("events", fields | {"train.max_epochs": 12})
+    config = settings.read("events", fields | {"train.max_epochs": 12})
     return RppModel.fit(config, dataset.make_dataset(hawkes(1500, 0), config), Run()).model
 
 

@@ -40,7 +40,7 @@ def test_the_models_agree(fields):
 
 def test_the_models_agree_on_hepph(real_data):
     real_data("hepph")
-    assert failures(settings.load_config("hepph")) == []
+    assert failures(settings.read("hepph")) == []
 
 
 def test_a_wrong_aggregation_is_caught_at_its_layer(monkeypatch):

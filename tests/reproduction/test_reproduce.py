@@ -7,16 +7,16 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from builders import TINY, run, tiny_config, tiny_flags
+from builders import TINY, run, tiny_flags, tiny_stated
 from scipy import stats
 
 from cascade_jax import settings
-from cascade_jax.cascades.trained import Trained
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.simulation import simulator
 from cascade_jax.errors import UserError
 from cascade_jax.models.baselines.trees import Trees
 from cascade_jax.pipeline import experiment, sweep
+from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reproduction import claims, figures, projection, published, results, runs, study
 from cascade_jax.reproduction.plan import Plan, Trial
 from cascade_jax.storage.workdir import Workdir
@@ -129,7 +129,7 @@ def test_a_failed_run_does_not_hold_up_the_others():
 
 def test_a_field_is_not_swept_twice():
     with pytest.raises(UserError, match="seed is swept twice"):
-        sweep.expand(tiny_config(), ["seed=0", "config.seed=1"])
+        sweep.expand(tiny_stated(), ["seed=0", "config.seed=1"])
 
 
 def test_report_of_awkward_data_shows_its_name_as_text(tmp_path):
@@ -175,7 +175,7 @@ def test_hepph_statistics_are_within_three_percent_of_the_published(real_data, t
 
 
 def test_models_keep_their_own_defaults_unless_told():
-    trial, config = Trial("1h", "cascn", 0), tiny_config()
+    trial, config = Trial("1h", "cascn", 0), tiny_stated()
     assert Plan.of(config).config_of(trial).train.batch_size == 32
     told = Plan.of(config, overrides={"train.batch_size": "16"})
     assert told.config_of(trial).train.batch_size == 16
@@ -193,7 +193,7 @@ def test_models_keep_their_own_defaults_unless_told():
 )
 def test_wrong_choices_are_refused(choice, message):
     with pytest.raises(UserError, match=message):
-        Plan.of(tiny_config(), **choice)
+        Plan.of(tiny_stated(), **choice)
 
 
 def test_choices_may_be_arrays_numbers_or_text():
@@ -235,7 +235,7 @@ def test_claims_follow_the_measurements(tmp_path):
 
 
 def test_data_figures_show_plain_counts():
-    dataset = load_dataset(tiny_config())
+    dataset = load_dataset(tiny_stated())
     events, rows, cascades = (
         dataset.events,
         results.kept_rows(dataset),

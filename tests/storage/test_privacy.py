@@ -26,7 +26,7 @@ def test_no_name_is_stored_yet_users_are_recognised(tmp_path, name):
     table = forecast_builders.export(0, cascades=60)
     for column in ("cascade", "user", "parent"):
         table[column] = ("named " + table[column]).where(table[column] > "")
-    model = cascade_jax.fit(table, "1h", "24h", model=name, config=forecast_builders.QUICK)
+    model = cascade_jax.fit(table, "1h", "24h", model=name, config=forecast_builders.quick(name))
     model.save(tmp_path)
     assert_absent(everything_in(tmp_path), table.cascade, table.user)
     known = table[table.cascade.isin(table.cascade.unique()[:12])]

@@ -1,6 +1,6 @@
 """Workdirs written by earlier releases, from simulated data. They are never written anew.
 
-A new model adds `format_2/NAME`, as small as it can be, and its forecast as `format_2/NAME.csv`.
+A new model adds `format_3/NAME`, as small as it can be, and its forecast as `format_3/NAME.csv`.
 All were trained on the tables in `format_1`.
 """
 
@@ -18,7 +18,8 @@ import pytest
 from etils import epath
 
 import cascade_jax
-from cascade_jax import UserError, settings
+from cascade_jax import UserError
+from cascade_jax.config import resolve
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
 from cascade_jax.pipeline import experiment
 from cascade_jax.storage import archive
@@ -87,7 +88,7 @@ def test_a_checkpoint_without_checksums_cannot_spoil_the_model(tmp_path, monkeyp
     workdir = shutil.copytree(STORED / "sage_lstm", tmp_path / "run")
     fields = {"data.path": STORED / "events.csv.gz"}
     with pytest.raises(UserError, match=r"Checkpoint 3 .* is damaged"):
-        experiment.train(settings.override(Workdir(workdir).read_config()[0], fields), workdir)
+        experiment.train(resolve(Workdir(workdir).read_config()[0], fields), workdir)
     assert (workdir / "model.npz").read_bytes() == (STORED / "sage_lstm/model.npz").read_bytes()
 
 
@@ -96,7 +97,7 @@ def test_a_stored_run_resumes(tmp_path, run):
     workdir = shutil.copytree(run, tmp_path / "run")
     before = json.loads((workdir / "metrics.json").read_text())["curve"]
     fields = {"data.path": STORED / "events.csv.gz", "train.max_epochs": 2}
-    config = settings.override(Workdir(workdir).read_config()[0], fields)
+    config = resolve(Workdir(workdir).read_config()[0], fields)
     after = experiment.train(config, workdir)["curve"]
     assert after[: len(before)] == before
     assert after[-1]["epoch"] == 2

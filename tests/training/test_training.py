@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from builders import run, tiny_config, tiny_flags
+from builders import run, tiny_config, tiny_flags, tiny_stated
 
 from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset
@@ -123,7 +123,7 @@ def test_training_beats_the_constant_and_keeps_the_best_point(tmp_path):
 
 def test_hepph_beats_the_published_score(real_data, tmp_path):
     real_data("hepph")
-    metrics = experiment.train(settings.load_config("hepph"), tmp_path)
+    metrics = experiment.train(settings.read("hepph"), tmp_path)
     assert metrics["cascades"] == 9506
     assert metrics["test_msle"] < 1.251 < metrics["baselines"]["constant"]
 
@@ -176,7 +176,7 @@ def test_a_non_finite_loss_leaves_the_last_checkpoint(tmp_path):
 
 def test_runs_of_a_sweep_equal_runs_alone(tmp_path):
     together = sweep.train_all(
-        tiny_config(train__checkpoint_seconds=1e-9),
+        tiny_stated(train__checkpoint_seconds=1e-9),
         ["seed=0,1", "model.pool_ratio=0.5,0.9"],
         tmp_path,
     )

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.config.models import CasCnConfig
 from cascade_jax.data.events import Cascades, ranges
 from cascade_jax.models.baselines.laplacian import Rows, laplacian_rows
 from cascade_jax.models.baselines.layers import DRAWS, Head, age_bins
@@ -182,6 +183,7 @@ def _tile(sizes: np.ndarray, lengths: np.ndarray, tile_rows: int) -> np.ndarray:
 class CasCnModel(NeuralModel):
     """`cascn`."""
 
+    section = CasCnConfig
     draws: ClassVar[dict[str, Draw]] = DRAWS | dict.fromkeys(
         ("snapshots", "states"), lambda random, shape: random.uniform(-0.1, 0.1, shape)
     )
@@ -202,9 +204,6 @@ class CasCnModel(NeuralModel):
         model = super().initial(config, train)
         model.weights.params["head"]["Dense_2"]["bias"][:] = train.log2_growth.mean()
         return model
-
-    def first_embedding(self, random: np.random.Generator, shape: tuple[int, int]) -> None:
-        """It does not know who the users are."""
 
     def encode(self, cascades: Cascades) -> CasCnExamples:
         """Prepares each cascade's earliest `model.max_nodes` events for the network."""

@@ -1,7 +1,7 @@
 """The baseline that looks at nothing."""
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,22 +9,21 @@ from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.models.registry import Fit
+from cascade_jax.models.interface import Fit, Model
 
 
 @dataclasses.dataclass(frozen=True)
-class Constant:
+class Constant(Model):
     """Predicts the training mean of log2(growth + 1), the constant with the lowest MSLE there."""
 
     log2_growth: float
-    oldest_age: ClassVar[None] = None
 
     @classmethod
     def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
         """Takes the mean."""
         model = cls(float(dataset.train.log2_growth.mean()))
         final = cls(float(dataset.unsplit().train.log2_growth.mean()))
-        return Fit(model, model.predict(dataset.validation), refit=lambda _: final)
+        return Fit.of(model, dataset, model.predict(dataset.validation), refit=lambda _: final)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """The same for all."""

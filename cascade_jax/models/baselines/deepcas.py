@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.config.models import DeepCasConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, offsets_of, ranges
 from cascade_jax.data.tabular import arrow
@@ -129,6 +130,7 @@ class DeepCasExamples:
 class DeepCasModel(NeuralModel):
     """`deepcas`. Its `graph` weighs the edges that walks take."""
 
+    section = DeepCasConfig
     graph: UserGraph = dataclasses.field(
         default_factory=lambda: UserGraph(arrow.from_texts([]), np.zeros(0, int), np.zeros(0))
     )

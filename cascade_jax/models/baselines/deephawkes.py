@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cascade_jax.config.models import DeepHawkesConfig
 from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.models import vocabulary
 from cascade_jax.models.baselines.layers import DRAWS, Gru, GruCell, Head, age_bins
@@ -177,6 +178,7 @@ class DeepHawkesExamples:
 class DeepHawkesModel(NeuralModel):
     """`deephawkes`."""
 
+    section = DeepHawkesConfig
     draws: ClassVar[dict[str, Draw]] = DRAWS
 
     @property

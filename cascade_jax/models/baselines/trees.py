@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models._lightgbm import lightgbm
 from cascade_jax.models.features.prefixes import Prefixes, Views, as_matrix
-from cascade_jax.models.registry import Fit
+from cascade_jax.models.interface import Fit, Model
 
 _MAX_TREES = 600
 STEADY = {  # Quiet, and the same from run to run.
@@ -76,11 +76,10 @@ def _features(cascades: Cascades) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class Trees:
+class Trees(Model):
     """LightGBM, tuned on validation."""
 
     booster: lightgbm.Booster
-    oldest_age: ClassVar[None] = None
 
     @classmethod
     def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
@@ -93,7 +92,7 @@ class Trees:
             everything = dataset.unsplit().train
             return cls(grow(Rows(_features(everything), everything.log2_growth)))
 
-        return Fit(cls(final), cls(trial).predict(dataset.validation), refit=refit)
+        return Fit.of(cls(final), dataset, cls(trial).predict(dataset.validation), refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates growth from the trained window."""

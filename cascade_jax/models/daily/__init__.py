@@ -1,1 +1,1 @@
-"""Models of daily views under promotion."""
+"""The models of daily series."""

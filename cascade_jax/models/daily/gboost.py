@@ -12,28 +12,27 @@ from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models._lightgbm import lightgbm
 from cascade_jax.models.baselines import trees
 from cascade_jax.models.daily import ratio_trees
-from cascade_jax.models.daily.interface import DailyFit, estimate_of
+from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
 from cascade_jax.models.daily.ratio_trees import RatioTrees
 from cascade_jax.models.daily.track_record import TrackRecord
+from cascade_jax.models.interface import Fit
 
 _COLD_GRID = [ratio_trees.ABSOLUTE_ERROR | {"num_leaves": leaves} for leaves in (4, 16)]
 
 
 @dataclasses.dataclass(frozen=True)
-class GBoost:
+class GBoost(DailyModel):
     """In a cold start, `trees` learn the log ratio to the median of the `record`."""
 
     trees: RatioTrees
     record: TrackRecord | None = None
 
     @classmethod
-    def fit(
-        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
-    ) -> DailyFit:
+    def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
         """Chooses the number of trees on validation, then learns from both parts."""
         if dataset.train.window:
             learnt, tried = RatioTrees.fit(dataset, config.seed)
-            return DailyFit(cls(learnt), cls(tried))
+            return daily_fit(dataset, cls(learnt), cls(tried))
         record = TrackRecord.fit(dataset.train)
 
         def rows(windows: Windows, features: np.ndarray) -> trees.Rows:
@@ -50,7 +49,7 @@ class GBoost:
             boosted = trees.boost(train, held_out, both, _COLD_GRID, config.seed)
             trial[known], final[known] = boosted.trial, boosted.final
         model = cls(RatioTrees(final), TrackRecord.fit(dataset.both))
-        return DailyFit(model, cls(RatioTrees(trial), record))
+        return daily_fit(dataset, model, cls(RatioTrees(trial), record))
 
     def predict(self, windows: Windows) -> Estimate:
         """Uses the trees for what is known of promotion."""

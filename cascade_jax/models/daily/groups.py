@@ -16,7 +16,7 @@ ALL = 0
 
 def sharing_of(config: Config, window: int, usual: str) -> str:
     """Resolves `model.sharing`. An item that has not begun has no parameters of its own."""
-    sharing = config.model.sharing
+    sharing = getattr(config.model, "sharing", "auto")
     if window == 0 and sharing in ("auto", "item"):
         return "channel"
     return usual if sharing == "auto" else sharing

@@ -1,61 +1,39 @@
-"""The interface that every model of daily series meets."""
+"""What models of daily series have in common, and what those that answer what-if questions add."""
 
-import dataclasses
-import pkgutil
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
-from cascade_jax.config import Config
+from cascade_jax.config.models import DailyConfig
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Windows
-from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.models.registry import DAILY_MODELS
-from cascade_jax.training.history import History
-lazy from cascade_jax.training.loop import Run
+from cascade_jax.data.daily_dataset import DailyDataset, evenly_spaced
+from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models.interface import Fit, Model
+
+_MOST_TO_CALIBRATE = 4000
 
 
-@dataclasses.dataclass(frozen=True)
-class DailyFit:
-    """What fitting gives.
+class DailyModel(Model):
+    """Its examples are `Windows`, whose `known` is any of the training windows' `settings`."""
 
-    Attributes:
-        trial: The model before it learnt from the validation windows, on which intervals are
-            calibrated. It is `model` itself if that only chose on them.
+    section: ClassVar[type[DailyConfig]] = DailyConfig
+
+
+def daily_fit(dataset: DailyDataset, model: Model, trial: Model, **rest: Any) -> Fit:
+    """Calibrates a model, for each way that promotion may be known.
+
+    Args:
+        trial: The model before it learnt from the validation windows.
     """
-
-    model: DailyModel
-    trial: DailyModel
-    history: History = dataclasses.field(default_factory=History)
-
-
-class DailyModel(Protocol):
-    """A fitted model."""
-
-    @classmethod
-    def fit(
-        cls, config: Config, dataset: DailyDataset, run: Run, start: Self | None = None
-    ) -> DailyFit:
-        """Learns from the training windows, and chooses on the validation ones.
-
-        Args:
-            start: The model that `model.pretrained` names. Only rnn_mas is ever given one.
-        """
-
-    def predict(self, windows: Windows) -> Estimate:
-        """Estimates log2(total + 1) for at least one row, of the trained window and horizon.
-
-        `windows.known` is any of the training windows' `settings`. A row's estimate does not
-        depend on the other rows.
-        """
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store: nested dicts of arrays and JSON values, and `names.Names`."""
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
+    held_out = dataset.validation.take(evenly_spaced(len(dataset.validation), _MOST_TO_CALIBRATE))
+    truth = held_out.log2_growth
+    estimates = {known: trial.predict(held_out.question(known)) for known in held_out.settings}
+    calibrations: dict[tuple[int, ...], Calibration] = {
+        known: Calibration.fit(x, truth, len(truth)) for known, x in estimates.items()
+    }
+    return Fit(model, calibrations, msle(estimates[held_out.past].mean, truth), **rest)
 
 
 class Response(Protocol):
@@ -90,19 +68,6 @@ class Responsive(Protocol):
 
     def response(self, windows: Windows) -> Response:
         """For the items of `windows`, whose past or group decides their parameters and scale."""
-
-
-@runtime_checkable
-class Measuring(Protocol):
-    """A model that adds columns to its forecasts."""
-
-    def measured(self, windows: Windows) -> tuple[Estimate, dict[str, np.ndarray]]:
-        """What `predict` gives, and further figures [rows] by name."""
-
-
-def daily_class(name: str) -> type[DailyModel]:
-    """Finds the class for a `config.model.name` in `DAILY_MODELS`."""
-    return pkgutil.resolve_name(f"cascade_jax.{DAILY_MODELS[name]}")
 
 
 def estimate_of(total: np.ndarray) -> Estimate:

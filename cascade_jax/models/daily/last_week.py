@@ -9,7 +9,8 @@ from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.models.daily.interface import DailyFit, estimate_of
+from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
+from cascade_jax.models.interface import Fit
 
 WEEK = 7
 
@@ -20,18 +21,16 @@ def last_week_median(daily: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class LastWeek:
+class LastWeek(DailyModel):
     """A cold start has no last week, and gets the `overall` median of the training totals."""
 
     overall: float
 
     @classmethod
-    def fit(
-        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
-    ) -> DailyFit:
+    def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
         """Notes the overall median."""
         model, trial = (cls(float(np.median(x.growth))) for x in (dataset.both, dataset.train))
-        return DailyFit(model, trial)
+        return daily_fit(dataset, model, trial)
 
     def predict(self, windows: Windows) -> Estimate:
         """Ignores promotion."""

@@ -9,8 +9,9 @@ from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.models.daily.interface import DailyFit, estimate_of
+from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
 from cascade_jax.models.daily.track_record import TrackRecord
+from cascade_jax.models.interface import Fit
 
 _PENALTY = 1.0
 
@@ -31,18 +32,16 @@ def _regress(features: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class Ridge:
+class Ridge(DailyModel):
     """Coefficients for each way that promotion may be known. A cold start reads a `record`."""
 
     coefficients: dict[Known, np.ndarray]
     record: TrackRecord | None
 
     @classmethod
-    def fit(
-        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
-    ) -> DailyFit:
+    def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
         """Nothing is tuned."""
-        return DailyFit(cls._learn(dataset.both), cls._learn(dataset.train))
+        return daily_fit(dataset, cls._learn(dataset.both), cls._learn(dataset.train))
 
     @classmethod
     def _learn(cls, windows: Windows) -> Self:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cascade_jax import _threads
 from cascade_jax.config import Config
+from cascade_jax.config.models import ForecasterConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
@@ -18,7 +19,7 @@ from cascade_jax.models.features import questions
 from cascade_jax.models.features.summaries import Summaries, Summary
 from cascade_jax.models.forecaster.network import Frontier, FrontierExamples
 from cascade_jax.models.forecaster.training import Course
-from cascade_jax.models.registry import Fit
+from cascade_jax.models.interface import Fit, Model
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.interface import Weights
 
@@ -48,7 +49,7 @@ def blend(
 
 
 @dataclasses.dataclass(frozen=True)
-class Forecaster:
+class Forecaster(Model):
     """All its parts learn what a first guess misses.
 
     Attributes:
@@ -57,6 +58,7 @@ class Forecaster:
         shares: [3] weights of the plain heads, the encoded heads and the trees.
     """
 
+    section = ForecasterConfig
     config: Config
     summaries: Summaries
     params: Any
@@ -77,11 +79,10 @@ class Forecaster:
         with_validation = run.stage(stage, "with validation")
         params = course.train(with_validation, course.both_rows, epochs=epochs)[0]
         trial, final, grow = boosting.result() if boosting else (None, None, None)
-        truth, count = course.held_out.log2_growth, len(dataset.validation_rows)
+        truth = course.held_out.log2_growth
         mix = blend(course.validation, outputs, trial)
         choices = SHARES if config.model.trees else [(*shares[:2], 0) for shares in SHARES]
         shares = min(choices, key=lambda shares: msle(mix(shares).mean, truth))
-        estimate = mix(shares)
         oldest = float(questions.recorded_ages(dataset, dataset.train_rows).max())
 
         def refit(run: loop.Run) -> Forecaster:
@@ -89,13 +90,8 @@ class Forecaster:
             params = course.train(run.stage(stage), dataset.rows, epochs=epochs)[0]
             return cls(config, course.summaries, params, growing.result(), shares, oldest)
 
-        return Fit(
-            cls(config, course.summaries, params, final, shares, oldest),
-            Estimate(*(column[:count] for column in estimate)),
-            history,
-            (Estimate(*(column[count:] for column in estimate)), truth[count:]),
-            refit,
-        )
+        model = cls(config, course.summaries, params, final, shares, oldest)
+        return Fit.of(model, dataset, mix(shares), truth, history=history, refit=refit)
 
     @property
     def tick(self) -> float:

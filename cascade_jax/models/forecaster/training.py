@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax import settings
-from cascade_jax.config import Config
+from cascade_jax.config import Config, resolve
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.baselines import trees
@@ -103,6 +102,6 @@ class Course:
         )
         inputs = self.validation_examples.collate(np.array([EMPTY]), 2).inputs
         params = initial_params(self.network, np.random.default_rng(self.config.seed), inputs)
-        config = settings.override(self.config, fields)
+        config = resolve(self.config, fields)
         weights, history = loop.Trainer(task, Weights(params, None), config, run).fit()
         return weights.params, history

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cascade_jax.config.models import PaperConfig
 from cascade_jax.data.events import Cascades
 from cascade_jax.models import vocabulary
 from cascade_jax.models.neural import NeuralModel
@@ -12,6 +13,8 @@ from cascade_jax.models.paper.network import SageLstm, SageLstmExamples
 
 class PaperModel(NeuralModel):
     """`sage_lstm`, `vgraph`, `vgraph_mean` or `vtemporal`."""
+
+    section = PaperConfig
 
     @property
     def network(self) -> SageLstm:

@@ -6,17 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.config.models import AnyAgeConfig, ProcessConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.features import questions
+from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.point_process import layer
 from cascade_jax.models.point_process.feature_groups import FeatureGroups
 from cascade_jax.models.point_process.generative import Generative
 from cascade_jax.models.point_process.hawkes import HawkesModel
 from cascade_jax.models.point_process.layer import Inputs, Layer
 from cascade_jax.models.point_process.past_success import PastSuccess
-from cascade_jax.models.registry import Fit
 
 
 def _with_all_records(fit: Fit, dataset: Dataset) -> Fit:
@@ -32,9 +33,10 @@ def _with_all_records(fit: Fit, dataset: Dataset) -> Fit:
 
 
 @dataclasses.dataclass(frozen=True)
-class FeatureDriven:
+class FeatureDriven(Model):
     """A random forest on the four groups of features."""
 
+    section = AnyAgeConfig
     groups: FeatureGroups
     layer: Layer
     oldest_age: float
@@ -76,6 +78,7 @@ def _join(fitted: Inputs, features: Inputs) -> Inputs:
 class Hybrid(HawkesModel):
     """A random forest on those features and on each cascade's fitted Hawkes process."""
 
+    section = ProcessConfig
     groups: FeatureGroups
 
     @classmethod

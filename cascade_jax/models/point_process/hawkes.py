@@ -6,20 +6,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.config.models import HawkesConfig, HawkesNConfig, ProcessConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events
 from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.point_process import layer
 from cascade_jax.models.point_process.generative import Generative
 from cascade_jax.models.point_process.layer import Layer
-from cascade_jax.models.registry import Fit
 from cascade_jax.processes.rates import Rates
 
 
 @dataclasses.dataclass(frozen=True)
-class HawkesModel:
+class HawkesModel(Model):
     """Forecasts from all of a cascade's events so far, to any horizon up to the trained one."""
 
+    section: ClassVar[type[ProcessConfig]] = HawkesConfig
     generative: Generative
     layer: Layer
     oldest_age: float
@@ -72,4 +74,5 @@ class HawkesModel:
 class HawkesNModel(HawkesModel):
     """The same within a population of limited size, which is fitted too."""
 
+    section = HawkesNConfig
     finite = True

@@ -14,8 +14,8 @@ from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.baselines.trees import Rows
 from cascade_jax.models.features import questions
 from cascade_jax.models.features.questions import Questions
+from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.point_process.forest import Forest
-from cascade_jax.models.registry import Fit, Model
 
 _VIEWS_EACH = 4  # Random ages and horizons for each cascade, up to `model.views` in all.
 _LEAF_SIZES = (5, 15, 45)
@@ -111,7 +111,6 @@ def fit(
     }
     leaf_size = min(trials, key=lambda size: msle(trials[size].mean, held_out.truth))
     both = _Lesson(*map(np.concatenate, zip(train, held_out, strict=True)))
-    estimate, count = trials[leaf_size], len(dataset.validation_rows)
 
     def refit(_: object) -> Model:
         rest = dataset.rows[~np.isin(dataset.rows, [*dataset.train_rows, *dataset.validation_rows])]
@@ -119,12 +118,8 @@ def fit(
         everything = _Lesson(*map(np.concatenate, zip(both, more, strict=True)))
         return build(Layer.fit(everything, leaf_size, _TREES, config.seed))
 
-    return Fit(
-        build(Layer.fit(both, leaf_size, _TREES, config.seed)),
-        Estimate(*(column[:count] for column in estimate)),
-        other_ages=(Estimate(*(column[count:] for column in estimate)), held_out.truth[count:]),
-        refit=refit,
-    )
+    model = build(Layer.fit(both, leaf_size, _TREES, config.seed))
+    return Fit.of(model, dataset, trials[leaf_size], held_out.truth, refit=refit)
 
 
 def _ask(config: Config, dataset: Dataset, rows: np.ndarray, stream: int) -> Questions:

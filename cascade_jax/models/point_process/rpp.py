@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 lazy import pandas as pd
 
-from cascade_jax import settings
-from cascade_jax.config import Config
+from cascade_jax.config import Config, resolve
+from cascade_jax.config.models import RppConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.features import questions
-from cascade_jax.models.registry import Fit
+from cascade_jax.models.interface import Fit, Model
 from cascade_jax.processes import clock
 from cascade_jax.processes.hawkes.given import check_number, check_whole, read_seed
 from cascade_jax.processes.rates import Rates
@@ -43,7 +43,7 @@ def _streams(cascades: Cascades, tick: float = 0.0, seed: int | None = None) -> 
 
 
 @dataclasses.dataclass(frozen=True)
-class RppModel:
+class RppModel(Model):
     """`rpp`.
 
     Attributes:
@@ -51,6 +51,7 @@ class RppModel:
         tick: The step of the training data's clock, if it is coarse; else 0.
     """
 
+    section = RppConfig
     config: Config
     process: Rpp
     largest: int
@@ -77,17 +78,17 @@ class RppModel:
         random = np.random.default_rng([config.seed, 1, 2])
         count = int(np.clip(len(validation), *_OTHER_AGES))
         asked = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
-        others = model.predict(observe(dataset.events, asked.window, asked.horizon, asked.rows))
+        asked = questions.Questions.as_configured(dataset, dataset.validation_rows).join(asked)
+        estimate = model.predict(observe(dataset.events, asked.window, asked.horizon, asked.rows))
 
         def refit(run: loop.Run) -> RppModel:
             epochs = math.ceil(_FINISHING_SHARE * history.best["epoch"])
-            longer = settings.override(config, {"train.max_epochs": epochs})
+            longer = resolve(config, {"train.max_epochs": epochs})
             streams = _streams(whole(dataset.rows), tick, config.seed)
             stage = run.stage(f"finish_{history.best['step']}")
             return dataclasses.replace(model, process=process.fit(streams, None, longer, stage)[0])
 
-        other_ages = others, asked.log2_growth
-        return Fit(model, model.predict(dataset.validation), history, other_ages, refit)
+        return Fit.of(model, dataset, estimate, asked.log2_growth, history=history, refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates each cascade's growth from its own window to its own horizon."""

@@ -35,7 +35,7 @@ def by_item(series, kind="views"):
 
 def split(table, **fields):
     fields = {f"data.{name}": x for name, x in ({"window": 4, "horizon": 6} | fields).items()}
-    return daily_dataset.make_dataset(read_series(table), settings.load_config("views", fields))
+    return daily_dataset.make_dataset(read_series(table), settings.read("views", fields))
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def by_loop(path, name, window):
 
 def loaded(path, name, window, **more):
     fields = {"data.path": path, "data.window": window, "seed": 3} | more
-    dataset = load_dataset(settings.load_config(name, fields))
+    dataset = load_dataset(settings.read(name, fields))
     return [
         dict(zip(x.events.ids.to_pylist(), zip(x.observed, x.growth, strict=True), strict=True))
         for x in (dataset.train, dataset.validation, dataset.test)
@@ -136,7 +136,7 @@ def test_path_counts_are_those_of_the_prepared_files(real_data):
 
 @pytest.mark.parametrize("sizes", [(21_463, 4_599, 4_599), (29_908, 6_409, 6_408)])
 def test_casflow_split_has_the_published_sizes(sizes):
-    rows, data = np.arange(sum(sizes)), settings.load_config("casflow_weibo").data
+    rows, data = np.arange(sum(sizes)), settings.read("casflow_weibo").data
     assert tuple(map(len, splits.split(rows, rows, data, 0))) == sizes
 
 
@@ -145,7 +145,7 @@ def test_casflow_test_set_starts_as_the_authors_does(real_data):
     path = real_data("weibo_deephawkes") / "raw_casflow_sample.txt"
     ids = sorted(x for part in loaded(path, "casflow_weibo", "30min") for x in part)[:5]
     rows = np.arange(30_661)
-    test = splits.split(rows, rows, settings.load_config("casflow_weibo").data, 5)[2]
+    test = splits.split(rows, rows, settings.read("casflow_weibo").data, 5)[2]
     assert [ids[x] for x in test[test < 5]] == ["14713", "14720"]
 
 
@@ -153,7 +153,7 @@ def test_a_missing_set_says_where_to_get_it_and_where_to_put_it(tmp_path, monkey
     monkeypatch.setenv("CASCADE_JAX_DATA", str(tmp_path))
     monkeypatch.setattr(named.platformdirs, "user_cache_dir", lambda _: str(tmp_path / "cache"))
     with pytest.raises(UserError, match=rf"not in {tmp_path}/weibo.*github.com/CaoQi92/DeepHawkes"):
-        load_dataset(settings.load_config("weibo"))
+        load_dataset(settings.read("weibo"))
     (tmp_path / "cache/weibo").mkdir(parents=True)
     path = write_raw(tmp_path / "cache/weibo/dataset_weibo.txt", "weibo")
     assert loaded("", "weibo", "1h") == by_loop(path, "weibo", "1h")
@@ -184,7 +184,7 @@ def test_the_horizon_is_refused_as_the_end_of_prepared_files(tmp_path):
 )
 def test_publication_filters_match_datetime(fields, passes):
     events = simulator.simulate(cascades=300, users=600)
-    data = settings.load_config("demo", {f"data.{x}": fields[x] for x in fields}).data
+    data = settings.read("demo", {f"data.{x}": fields[x] for x in fields}).data
     zone = datetime.timezone(datetime.timedelta(hours=data.utc_offset))
     expected = [passes(datetime.datetime.fromtimestamp(x, zone)) for x in events.start]
     (found,) = publication.filters(events, data, 3600).values()
@@ -210,7 +210,7 @@ def test_bad_settings_are_refused_before_reading(field, value):
 def test_filters_need_a_clock():
     events = read_events(pd.DataFrame({"cascade": [1, 2], "time": [0, 0]}), time_unit="s")
     with pytest.raises(UserError, match="need to know when each cascade started"):
-        publication.filters(events, settings.load_config("weibo").data, 3600)
+        publication.filters(events, settings.read("weibo").data, 3600)
 
 
 @given(
@@ -253,7 +253,7 @@ def test_counted_rows_depend_on_neither_order_nor_future(rows, chance, now):
 def test_a_model_counts_new_events_as_it_was_trained(tmp_path):
     path = write_raw(tmp_path / "dataset.txt", "weibo")
     fields = {"data.path": path, "model.name": "constant"}
-    experiment.train(settings.load_config("deephawkes_weibo", fields), tmp_path / "run")
+    experiment.train(settings.read("deephawkes_weibo", fields), tmp_path / "run")
     new = tmp_path / "new.txt"
     new.write_text("x\t70\t1464750000\t4\t70:0 70/71:40 70/71:50 70/70:60\n")
     assert cascade_jax.load(tmp_path / "run").predict(new, age="1h").observed.tolist() == [4]
@@ -269,7 +269,7 @@ def test_global_graph_is_read_whatever_its_order(tmp_path):
             "data.path": tmp_path,
             "data.global_graph": tmp_path / "graph.txt" if lines else "",
         }
-        return load_dataset(settings.load_config("weibo", fields))
+        return load_dataset(settings.read("weibo", fields))
 
     graph = load(lines).global_graph
     edges = zip(graph.source.to_pylist(), graph.target.to_pylist(), graph.weight, strict=True)

@@ -14,12 +14,13 @@ from hypothesis import strategies as st
 
 import cascade_jax
 from cascade_jax import settings
-from cascade_jax.daily.scores import percentile_errors
+from cascade_jax.config import resolve
 from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Known
 from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.errors import UserError
+from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.daily import effects
 from cascade_jax.models.daily.rnn_mas.model import RnnMas
 from cascade_jax.training.loop import Run
@@ -27,7 +28,7 @@ from cascade_jax.training.loop import Run
 
 def prepared(window, *, items=300, seed=0, tweets=True, **fields):
     config = {"data.window": window, "data.horizon": HORIZON, "model.trees": False}
-    config = settings.load_config("videos", config | {"train.max_epochs": 8} | fields)
+    config = settings.read("videos", config | {"train.max_epochs": 8} | fields)
     series = daily_simulator.simulate(items=items, channels=6, days=HORIZON, seed=seed)
     series = series if tweets else dataclasses.replace(series, tweets=None)
     return config, daily_dataset.make_dataset(series, config)
@@ -150,7 +151,7 @@ def test_a_pretrained_start_serves_one_item():
     errors = [error(x.predict(windows).growth, windows) for x in (alone, started, warm())]
     assert errors[1] < 1.1 * errors[2] < errors[0]
     with pytest.raises(UserError, match="lstm_width=32"):
-        RnnMas.fit(settings.override(config, {"model.lstm_width": 8}), one, Run(), warm())
+        RnnMas.fit(resolve(config, {"model.lstm_width": 8}), one, Run(), warm())
 
 
 def test_silent_items_get_small_finite_forecasts():

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.config.models import HipConfig
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
@@ -13,7 +14,8 @@ from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.daily.groups import Groups, sharing_of
 from cascade_jax.models.daily.hip import curves, fitting
 from cascade_jax.models.daily.hip.curves import Parameters
-from cascade_jax.models.daily.interface import DailyFit, estimate_of
+from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
+from cascade_jax.models.interface import Fit
 
 _HALF_LIVES = (7.0, 10.0, 14.0, 28.0)
 _USUAL_HALF_LIFE = 14.0
@@ -50,7 +52,7 @@ class _Response:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Hip:
+class Hip(DailyModel):
     """HIP, driven by shares and by daily counts of tweets.
 
     Attributes:
@@ -61,6 +63,7 @@ class Hip:
         usual: [groups, streams, horizon] mean promotion, which drives a cold start.
     """
 
+    section = HipConfig
     loss: str
     conditioned: bool
     half_life: float
@@ -69,9 +72,7 @@ class Hip:
     usual: np.ndarray | None = None
 
     @classmethod
-    def fit(
-        cls, config: Config, dataset: DailyDataset, run: object, start: Self | None = None
-    ) -> DailyFit:
+    def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
         """Chooses the half-life on the training windows, and fits what groups share."""
         fields, train = config.model, dataset.train
         model = cls(
@@ -81,7 +82,9 @@ class Hip:
         )
         sharing = sharing_of(config, train.window, "item")
         if sharing != "item":
-            return DailyFit(model._sharing(dataset.both, sharing), model._sharing(train, sharing))
+            return daily_fit(
+                dataset, model._sharing(dataset.both, sharing), model._sharing(train, sharing)
+            )
         if fields.hip_loss == "recent" and not fields.half_life and len(train) >= _FEWEST_TO_CHOOSE:
             some = train.take(np.arange(0, len(train), -(-len(train) // _MOST_TO_CHOOSE)))
 
@@ -90,7 +93,7 @@ class Hip:
                 return np.abs(estimate.mean - some.log2_growth).mean()
 
             model = min((dataclasses.replace(model, half_life=x) for x in _HALF_LIVES), key=error)
-        return DailyFit(model, model)
+        return daily_fit(dataset, model, model)
 
     def _weights(self, views: np.ndarray) -> np.ndarray:
         """[rows, days] of the squared errors. A count's variance grows with its size."""
@@ -159,7 +162,7 @@ class Hip:
         """Fits the windows, unless parameters are shared, and runs on to the horizon."""
         return self._estimate(windows, self.parameters(windows))
 
-    def measured(self, windows: Windows) -> tuple[Estimate, dict[str, np.ndarray]]:
+    def explain(self, windows: Windows) -> tuple[Estimate, dict[str, np.ndarray]]:
         """Also endogenous response, exogenous sensitivity, virality and maturity."""
         parameters = self.parameters(windows)
         return self._estimate(windows, parameters), curves.measures(parameters)

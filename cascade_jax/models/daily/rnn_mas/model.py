@@ -8,17 +8,19 @@ import numpy as np
 
 from cascade_jax import _threads
 from cascade_jax.config import Config
+from cascade_jax.config.models import RnnMasConfig
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.daily import features
 from cascade_jax.models.daily.groups import Groups, sharing_of
-from cascade_jax.models.daily.interface import DailyFit, estimate_of
+from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
 from cascade_jax.models.daily.ratio_trees import RatioTrees
 from cascade_jax.models.daily.rnn_mas.joint import FreshState, Joint, SpreadingState
 from cascade_jax.models.daily.rnn_mas.network import own_size
 from cascade_jax.models.daily.rnn_mas.stages import Course, embedding_rows
 from cascade_jax.models.daily.rnn_mas.training import fit_items
+from cascade_jax.models.interface import Fit
 from cascade_jax.training import loop
 from cascade_jax.training.interface import Weights
 
@@ -41,7 +43,7 @@ def _first_tweets(groups: Groups, windows: Windows) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RnnMas:
+class RnnMas(DailyModel):
     """`rnn_mas`.
 
     Attributes:
@@ -53,6 +55,7 @@ class RnnMas:
         blends: For each way that promotion may be known, the weights [3] of `parts`.
     """
 
+    section = RnnMasConfig
     joint: Joint
     groups: Groups
     per_item: bool
@@ -65,8 +68,12 @@ class RnnMas:
     @classmethod
     def fit(
         cls, config: Config, dataset: DailyDataset, run: loop.Run, start: Self | None = None
-    ) -> DailyFit:
-        """Chooses on validation how long to train and how to blend, then learns from that too."""
+    ) -> Fit:
+        """Chooses on validation how long to train and how to blend, then learns from that too.
+
+        Args:
+            start: The model that `model.pretrained` names.
+        """
         window = dataset.train.window
         sharing = sharing_of(config, window, usual="all")
         groups = Groups.fit(dataset.both.items, sharing)
@@ -98,7 +105,7 @@ class RnnMas:
         final = assemble(finished, groups, dataset.both, final_trees)
         blends = {x: trial._blend(dataset, x, start is not None) for x in dataset.train.settings}
         final, trial = (dataclasses.replace(x, blends=blends) for x in (final, trial))
-        return DailyFit(final, trial, history)
+        return daily_fit(dataset, final, trial, history=history)
 
     def _blend(self, dataset: DailyDataset, known: Known, pretrained: bool) -> np.ndarray:
         """[3] the best weights on validation, drawn towards the usual ones if it is small."""

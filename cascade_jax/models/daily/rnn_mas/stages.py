@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cascade_jax import settings
-from cascade_jax.config import Config
+from cascade_jax.config import Config, resolve
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.errors import UserError
@@ -54,7 +53,7 @@ class Course:
         self.run, self.start = run, start
         if start is not None:
             rate = config.train.learning_rate / (1 + _ROWS_TO_UNLEARN / len(dataset.train))
-            self.config = settings.override(config, {"train.learning_rate": rate})
+            self.config = resolve(config, {"train.learning_rate": rate})
         width = config.model.lstm_width
         if start is not None and start.width != width:
             raise UserError(
@@ -75,7 +74,7 @@ class Course:
         if self.start is not None and self.start.scales is not None:
             return Rpp(self.start.scales, self.start.params["rpp"])
         epochs = min(self.config.train.max_epochs, _RPP_EPOCHS)
-        config = settings.override(self.config, _RPP_FIELDS | {"train.max_epochs": epochs})
+        config = resolve(self.config, _RPP_FIELDS | {"train.max_epochs": epochs})
         process = Rpp.initial(train, width=_RPP_WIDTH, seed=config.seed)
         validation = validation if len(validation.time) else train
         return process.fit(train, validation, config, self.run.stage("tweets", "tweets"))[0]
@@ -145,7 +144,7 @@ class Course:
         task = self._task(self.dataset.train, 6, validation)
         if self.start is not None:  # An epoch repeats few rows many times, which would undo it.
             epochs = math.ceil(epochs * len(self.dataset.train) / len(task.examples(0).sizes))
-        config = settings.override(self.config, {"train.max_epochs": min(train.max_epochs, epochs)})
+        config = resolve(self.config, {"train.max_epochs": min(train.max_epochs, epochs)})
         return loop.Trainer(task, self._initial(validation), config, self.run.stage("select")).fit()
 
     def finish(self, weights: Weights, history: History) -> Weights:
@@ -154,5 +153,5 @@ class Course:
             return weights
         epochs = math.ceil(_FINISHING_SHARE * history.best["epoch"])
         run = self.run.stage(f"finish_{history.best['step']}", "with validation")
-        config = settings.override(self.config, {"train.max_epochs": epochs})
+        config = resolve(self.config, {"train.max_epochs": epochs})
         return loop.Trainer(self._task(self.dataset.both, 7, None), weights, config, run).fit()[0]

@@ -1,59 +1,36 @@
-"""Forecasts of each item's coming views, as a table."""
+"""Cutting daily series at the moment of a forecast, with the promotion that is planned."""
 
 import dataclasses
-import itertools
 import logging
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.daily import inputs
-from cascade_jax.daily.trained import TrainedDaily
 from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.daily.table import counted, name_some
-from cascade_jax.data.daily.windows import Known, Windows, cut
+from cascade_jax.data.daily.windows import Known, cut
 from cascade_jax.data.events import reading
-from cascade_jax.data.tabular import arrow
-from cascade_jax.data.tabular.sources import Column, printable
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
-from cascade_jax.models.daily.interface import Measuring
+from cascade_jax.pipeline.kinds import plans
+from cascade_jax.pipeline.kinds.daily import DailyScope
+from cascade_jax.pipeline.kinds.interface import Asked, Part
 from cascade_jax.pipeline.question import Question
-from cascade_jax.reporting.tables import format_table
 
 LATEST = "latest"
 
 logger = logging.getLogger("cascade_jax")
 
 
-@dataclasses.dataclass(frozen=True)
-class Asked:
-    """The items that a model can serve, each cut where its forecast begins.
+def cut_items(scope: DailyScope, series: Series, seen: np.ndarray, plan: plans.Plan) -> list[Part]:
+    """Cuts each item after its first `seen` [items] days, and says why any cannot be served.
 
-    Attributes:
-        rows: [served] indices into the series.
-        windows: [served] without labels, and with NaN for the shares that are not known.
-        known: [served, 2] each one's `Known`.
+    Those of which the same promotion is known are one part; the parts that know more come later.
     """
-
-    rows: np.ndarray
-    windows: Windows
-    known: np.ndarray
-
-    def by_setting(self) -> list[tuple[np.ndarray, Windows]]:
-        """Positions [some] of those of which the same is known, and what a model may see."""
-        found = []
-        for known in np.unique(self.known, axis=0).tolist():
-            some = np.flatnonzero((self.known == known).all(axis=1))
-            found.append((some, self.windows.take(some).question(Known(*known))))
-        return found
-
-
-def ask(trained: TrainedDaily, series: Series, seen: np.ndarray, plan: inputs.Plan) -> Asked:
-    """Cuts each item after its first `seen` [items] days, and says why any cannot be served."""
-    window, horizon = trained.span
+    window, horizon = scope.window, scope.horizon
     everyone, skipped = np.arange(len(series)), seen - window
     young = (skipped < 0) | (series.recorded[1] < seen)
     gapped = ~young & np.isnan(series.block(series.views, everyone, skipped, window)).any(axis=1)
@@ -69,7 +46,7 @@ def ask(trained: TrainedDaily, series: Series, seen: np.ndarray, plan: inputs.Pl
                 f"No figures for {which.sum():,} of {len(series):,} ({names}): {reason}."
             )
     rows = np.flatnonzero(~(young | gapped))
-    past = cut(series, rows, skipped[rows], window, window).limited(trained.known)
+    past = cut(series, rows, skipped[rows], window, window).limited(scope.known)
     shares = np.full((len(rows), horizon), np.nan)
     shares[:, : past.known.share_days] = past.shares
     has_past = [~np.isnan(shares[:, :window]).any(axis=1), past.tweet_days == window]
@@ -96,7 +73,7 @@ def ask(trained: TrainedDaily, series: Series, seen: np.ndarray, plan: inputs.Pl
 
     tweets = past.tweets
     if plan.shares is not None:
-        coming, stated = inputs.planned_shares(plan.shares, series, seen, horizon - window)
+        coming, stated = plans.planned_shares(plan.shares, series, seen, horizon - window)
         shares[:, window:], planned = coming[rows], stated[rows].sum(axis=1) > 0
         promise(0, planned)
         if left_out := np.count_nonzero(~stated[rows[planned]]):
@@ -106,12 +83,16 @@ def ask(trained: TrainedDaily, series: Series, seen: np.ndarray, plan: inputs.Pl
         promise(1, (plan.tweets.sizes[rows] > 0) & ahead.sizes.any())
         tweets = tweets.plus(ahead, window)
     own: dict[str, Any] = {"horizon": horizon, "tweet_days": horizon, "future_views": None}
-    return Asked(rows, dataclasses.replace(past, shares=shares, tweets=tweets, **own), known)
+    windows, parts = dataclasses.replace(past, shares=shares, tweets=tweets, **own), []
+    for setting in np.unique(known, axis=0).tolist():
+        some = np.flatnonzero((known == setting).all(axis=1))
+        parts.append(Part(rows[some], windows.take(some).question(Known(*setting))))
+    return parts
 
 
-def _days_seen(trained: TrainedDaily, series: Series, question: Question) -> np.ndarray:
+def _days_seen(scope: DailyScope, series: Series, question: Question) -> np.ndarray:
     """[items] how many of its days come before each item's forecast."""
-    (window, horizon), now = trained.span, str(question.now).strip()
+    window, horizon, now = scope.window, scope.horizon, str(question.now).strip()
     if (
         question.horizon != ""
         and daily_dataset.parse_days(str(question.horizon), "horizon") != horizon
@@ -139,7 +120,7 @@ def _days_seen(trained: TrainedDaily, series: Series, question: Question) -> np.
         return np.full(len(series), age)
     if now.lower() == LATEST:
         return series.recorded[1]
-    column = Column("day", arrow.from_texts([now]), lambda _: f"--now (a day, or {LATEST})")
+    column = Column("day", pa.array([now]), lambda _: f"--now (a day, or {LATEST})")
     (day,), dated = daily_cells.read_days(column, comma_locale=False)
     if not dated:
         return np.full(len(series), day + 1 - series.first_number)
@@ -148,66 +129,42 @@ def _days_seen(trained: TrainedDaily, series: Series, question: Question) -> np.
     return (day + 1 - series.first_date).astype(np.int64)
 
 
-def forecast(
-    trained: TrainedDaily,
-    source: reading.Source,
-    question: Question,
-    promotion: Any = None,
-    **fields: Any,
-) -> pa.Table:
-    """`item,views,views_low,views_high` and any further columns, with a row for each item."""
+def ask(
+    scope: DailyScope, model: object, source: reading.Source, question: Question, **fields: Any
+) -> Asked:
+    """The columns are `views,views_low,views_high`, any others, and the days if they were moved."""
     if question.goal is not None and question.goal.relative:
         raise UserError("For daily series the threshold is a number of views, as in 10000.")
-    series = inputs.read_new(trained, source, **fields)
-    seen = _days_seen(trained, series, question)
-    asked = ask(trained, series, seen, inputs.read_plan(trained, promotion, series, **fields))
-    names = ["views", "views_low", "views_high", *["p_exceed"] * (question.goal is not None)]
-    columns = {name: np.full(len(series), np.nan) for name in names}
-    for some, windows in asked.by_setting():
-        model, calibration = trained.model, trained.calibrations[windows.known]
-        estimate, more = (
-            model.measured(windows)
-            if isinstance(model, Measuring)
-            else (model.predict(windows), {})
-        )
-        figures = [estimate.growth, *calibration.interval(estimate, question.coverage)]
-        if question.goal is not None:
-            figures.append(calibration.chance_of_reaching(estimate, question.goal.sizes(some)))
-        for name, values in itertools.chain(zip(names, figures, strict=True), more.items()):
-            column = columns.setdefault(name, np.full(len(series), np.nan))
-            column[asked.rows[some]] = np.round(values, 4)
-    table = {"item": series.items.ids}
-    table |= {name: arrow.from_numpy(x, np.isnan(x)) for name, x in columns.items()}
-    if question.now != "" or question.age != "":
-        blank, ahead = np.isnan(columns["views"]), asked.windows.ahead
-        table["first_day"] = _days(series, seen, blank)
-        table["last_day"] = _days(series, seen + ahead - 1, blank)
-    return pa.table(table)
+    series = scope.read(source, **fields)
+    seen, ahead = _days_seen(scope, series, question), scope.horizon - scope.window
+    parts = cut_items(scope, series, seen, plans.read_plan(scope, question.plans, series, **fields))
+    served = np.isin(np.arange(len(series)), [*part.rows for part in parts])
+    moved = question.now != "" or question.age != ""
+
+    def arrange(columns: dict[str, Any]) -> dict[str, Any]:
+        own = {
+            name: pa.array(np.round(x, 6), mask=~served | np.isnan(x))
+            for name, x in columns.items()
+        }
+        days = {"first_day": seen, "last_day": seen + ahead - 1} if moved else {}
+        return own | {name: _days(series, day, ~served) for name, day in days.items()}
+
+    days = f"the next {ahead} days" if moved else f"days {scope.window + 1} to {scope.horizon}"
+    return Asked(
+        ids=series.items.ids,
+        parts=parts,
+        observed=np.zeros(len(series)),
+        is_open=served,
+        blank=~served,
+        arrange=arrange,
+        overview=f"Forecast {served.sum():,} of {counted(len(series), 'item')}.",
+        period=f"in {days}",
+    )
 
 
 def _days(series: Series, day: np.ndarray, blank: np.ndarray) -> pa.Array:
     """[items] a day of each, as the input would write it."""
     if not series.dated:
-        return arrow.from_numpy(day + series.first_number, blank)
+        return pa.array(day + series.first_number, mask=blank)
     dates = np.nan_to_num(series.first_date + day).astype(np.int32)
-    return arrow.from_numpy(dates, blank).cast(pa.date32()).cast(pa.string())
-
-
-def summarise(trained: TrainedDaily, table: pa.Table, question: Question, top: int) -> str:
-    """Lists the `top` items by their forecast, for the terminal."""
-    (window, horizon), views = trained.span, arrow.to_numpy(table["views"], np.nan)
-    rows = np.argsort(-views, kind="stable")[: min(top, np.count_nonzero(~np.isnan(views)))]
-    moved = "first_day" in table.column_names
-    period = f"the next {horizon - window} days" if moved else f"days {window + 1} to {horizon}"
-    title = f"Forecast {np.count_nonzero(~np.isnan(views)):,} of {counted(len(table), 'item')}."
-    cells = [
-        [
-            printable(row["item"]),
-            f"{row['views']:,.0f}",
-            f"{row['views_low']:,.0f} to {row['views_high']:,.0f}",
-            *([row["first_day"]] if moved else []),
-        ]
-        for row in table.take(arrow.from_numpy(rows)).to_pylist()
-    ]
-    header = ["Item", "Views", f"{question.coverage * 100:g}% interval", *["From"] * moved]
-    return f"{title}\n\nMost views in {period}:\n{format_table(header, cells)}" if cells else title
+    return pa.array(dates, mask=blank).cast(pa.date32()).cast(pa.string())

@@ -1,0 +1,168 @@
+"""What `fit` and `load` return. See docs/python.md."""
+
+import dataclasses
+import logging
+from typing import Any
+
+from etils import epath
+lazy import pandas as pd
+
+from cascade_jax import _files
+from cascade_jax.data.events import reading
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation.distribution import COVERAGE
+from cascade_jax.pipeline import assessment, forecasting
+from cascade_jax.pipeline.question import Question
+from cascade_jax.pipeline.trained import Trained
+from cascade_jax.storage.workdir import Workdir
+lazy from cascade_jax.pipeline import whatif
+lazy from cascade_jax.reporting import outputs
+lazy from cascade_jax.reporting.report import render
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class _Fitted:
+    """A trained model, with the `metrics` of metrics.json: scores on what fitting held out.
+
+    Its methods' `fields` are `columns`, `items`, `tweets`, `time_unit` and `end`, as in `fit`.
+    """
+
+    trained: Trained
+    metrics: dict[str, Any]
+
+    def __repr__(self) -> str:
+        config = self.trained.config
+        span = f"window={config.data.window!r}, horizon={config.data.horizon!r}"
+        return f"{type(self).__name__}({config.model.name!r}, {span})"
+
+    def save(self, path: epath.PathLike) -> None:
+        """Writes a workdir that `load` and the commands open. Another run's is refused."""
+        workdir = Workdir(path)
+        with workdir.claimed(self.trained.config, self.trained.fingerprint):
+            workdir.write_results(self.trained.to_tree(), self.metrics)
+
+    def predict(
+        self,
+        events: reading.Source,
+        *,
+        threshold: float | str | None = None,
+        horizon: Any = None,
+        now: Any = None,
+        age: Any = None,
+        coverage: float = COVERAGE,
+        promotion: Any = None,
+        **fields: Any,
+    ) -> pd.DataFrame:
+        """Forecasts every cascade or item, in order of first appearance.
+
+        Args:
+            events: A path or a DataFrame.
+            threshold: Adds `p_exceed`, the chance of reaching this size or number of views by the
+                horizon, or a multiple of a cascade's size so far, as in "2x".
+            horizon: The age that growth runs to, if not the trained one.
+            now: The moment of the forecast; by default, where the events stop. For daily series,
+                the last day observed, or "latest" for each item's last; by default, the window's.
+            age: In place of `now`, one age for all.
+            coverage: The share of outcomes that intervals should hold.
+            promotion: For daily series, a table of the shares to come, or of the tweets, or a list
+                of both. Without it the forecast uses the past alone.
+
+        Returns:
+            `cascade,status,age,observed,growth,growth_low,growth_high,size`, or
+            `item,views,views_low,views_high`.
+        """
+        question = Question(
+            horizon=as_text(horizon),
+            now=as_text(now),
+            age=as_text(age),
+            coverage=coverage,
+            threshold=threshold,
+            promotion=promotion,
+        )
+        fields["end"] = as_text(fields.get("end"))
+        return forecasting.forecast(self.trained, events, question, **fields).table.to_pandas()
+
+    def evaluate(
+        self,
+        events: reading.Source | None = None,
+        *,
+        report: epath.PathLike | None = None,
+        **fields: Any,
+    ) -> dict[str, Any]:
+        """Scores the model and its baselines.
+
+        Args:
+            events: What is complete in them is scored, but for what the model learnt from. By
+                default the run's own test set is, which is read again from the training file.
+            report: An .html file to write.
+            fields: For cascades also `threshold`, a size or a multiple as in "2x" whose chance is
+                scored too, and `observed`, to ask that on reaching this size and not at the window.
+        """
+        if report is not None:
+            if (report := epath.Path(report).expanduser()).suffix.lower() not in (".html", ".htm"):
+                raise UserError(f"The report's name, {report}, must end in .html.")
+            _files.check_writable(report)
+        fields["end"] = as_text(fields.get("end"))
+        scored, scores = assessment.assess(self.trained, events, **fields)
+        if report is not None:
+            _files.write_bytes(
+                report, render(scored, scores, self.metrics.get("curve", [])).encode()
+            )
+        return scores
+
+
+class FittedModel(_Fitted):
+    """A model of cascades."""
+
+
+class FittedDailyModel(_Fitted):
+    """A model of daily series."""
+
+    def predict(self, series: reading.Source, **options: Any) -> pd.DataFrame:  # type: ignore[override]
+        return super().predict(series, **options)
+
+    def evaluate(self, series: reading.Source | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+        return super().evaluate(series, **options)
+
+    def whatif(
+        self,
+        measure: str,
+        series: reading.Source | None = None,
+        *,
+        promotion: Any = None,
+        users: reading.Source | None = None,
+        plot: epath.PathLike | None = None,
+        **fields: Any,
+    ) -> pd.DataFrame:
+        """Simulates the model from a fresh start. The results show correlation, not cause.
+
+        Args:
+            measure: "unseen", "promotion" or "loudness".
+            series: The items to ask about. By default, some of the training file's.
+            promotion: A schedule, as in `predict`. By default, one share on the first day.
+            users: A table of `user,followers`, and perhaps `cohort`, whose loudness is wanted.
+            plot: A .png, .svg or .pdf file to write.
+            fields: Also `days`, `dose`, `day`, `baseline` and `simulations`.
+        """
+        own = {
+            x.name: fields.pop(x.name)
+            for x in dataclasses.fields(whatif.WhatIf)
+            if x.name in fields
+        }
+        question = whatif.WhatIf(measure=measure, **own)
+        if plot is not None:
+            outputs.check_output(plot, suffixes=whatif.PLOT_SUFFIXES)
+        found = whatif.answer(self.trained, question, series, promotion, users, **fields)
+        logger.info(found.summary)
+        if plot is not None:
+            found.plot(plot)
+        return found.table.to_pandas()
+
+
+def as_text(value: Any) -> str:
+    """A setting as a flag would give it. None is empty, and a timedelta is in seconds."""
+    if hasattr(value, "total_seconds"):
+        return f"{value.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
+    return "" if value is None else str(value)

@@ -1,0 +1,34 @@
+"""The kinds of data, by `ModelConfig.kind`. `interface` says what each provides."""
+
+from cascade_jax.data import daily_dataset, dataset
+from cascade_jax.pipeline.kinds import cascade_forecasts, cascades, daily, daily_forecasts
+from cascade_jax.pipeline.kinds.interface import Kind
+
+KINDS = {
+    "cascades": Kind(
+        key="cascade",
+        point="growth",
+        noun="complete cascades",
+        baselines=("trees", "constant"),
+        options=("columns", "items", "time_unit", "end"),
+        scope=cascades.CascadeScope,
+        load=dataset.load_dataset,
+        test_set=cascades.test_set,
+        about=cascades.about,
+        ask=cascade_forecasts.ask,
+        score=cascade_forecasts.score,
+    ),
+    "daily": Kind(
+        key="item",
+        point="views",
+        noun="windows",
+        baselines=("last_week", "ridge"),
+        options=("columns", "items", "tweets", "time_unit", "end"),
+        scope=daily.DailyScope,
+        load=daily_dataset.load_dataset,
+        test_set=daily.test_set,
+        about=daily.about,
+        ask=daily_forecasts.ask,
+        score=daily.score,
+    ),
+}

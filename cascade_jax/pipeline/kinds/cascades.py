@@ -1,0 +1,184 @@
+"""What a model of cascades remembers of its data, and how it reads new events."""
+
+import dataclasses
+import logging
+import math
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cascade_jax.config import Config
+from cascade_jax.data import names
+from cascade_jax.data.dataset import Dataset, check_clock, select_cascades, selection_summary
+from cascade_jax.data.events import (
+    Cascades,
+    Events,
+    event_table,
+    growth_between,
+    observe,
+    reading,
+    recording,
+)
+from cascade_jax.data.tabular import units
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation import metrics
+from cascade_jax.pipeline.kinds.interface import Sample, Scope
+
+logger = logging.getLogger("cascade_jax")
+
+
+@dataclasses.dataclass(frozen=True)
+class Learnt:
+    """The cascades that a model learnt from, so that they are never used to score it.
+
+    Attributes:
+        start: [cascades] NaN where unknown.
+        signature: [cascades] a checksum of the observed size and the growth.
+    """
+
+    ids: names.Names
+    start: np.ndarray
+    signature: np.ndarray
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        """Notes the cascades of the training and validation parts."""
+        rows = np.concatenate([dataset.train_rows, dataset.validation_rows])
+        events, both = dataset.events, dataset.unfiltered(rows)
+        sizes = growth_between(events, dataset.window, dataset.horizon, both)
+        return cls(_as_numbers(events.ids.take(both)), events.start[both], _signature(*sizes))
+
+    def among(self, cascades: Cascades) -> np.ndarray:
+        """[cascades] An id may be used anew, so the start must match too, or else the sizes."""
+        match = names.find(_as_numbers(cascades.events.ids), self.ids)
+        apart = cascades.events.start - self.start[match]
+        shifts = apart[(match >= 0) & ~np.isnan(apart)]
+        close = np.max(cascades.window) / 30
+        if len(shifts) >= 3 and np.median(abs(shifts - np.median(shifts))) < close:
+            return match >= 0  # The same cascades, though the clock is rounded or in another zone.
+        alike = _signature(cascades.observed, cascades.growth) == self.signature[match]
+        return np.where(np.isnan(apart), alike, abs(apart) < close) & (match >= 0)
+
+
+def _as_numbers(ids: pa.Array) -> pa.Array:
+    """Without leading zeros, which pandas and spreadsheets drop."""
+    return pc.ascii_ltrim(ids, "0")
+
+
+def _signature(observed: np.ndarray, growth: np.ndarray) -> np.ndarray:
+    return ((observed * 40503 + growth) % 65521).astype(np.uint16)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CascadeScope(Scope):
+    """Format 1 has no `tick`, `unix_unit` or `learnt`.
+
+    Attributes:
+        unit_seconds: The length of the training data's unit, or None when unknown.
+        tick: The step of its clock; see `Events`.
+        unix_unit: See `recording.unix_unit`.
+    """
+
+    unit_seconds: float | None
+    tick: float | None
+    unix_unit: float | None
+
+    @classmethod
+    def of(cls, config: Config, dataset: Dataset) -> Self:
+        return cls(
+            config=config,
+            window=dataset.window,
+            horizon=dataset.horizon,
+            unit_seconds=dataset.events.unit_seconds,
+            tick=dataset.events.tick,
+            unix_unit=recording.unix_unit(dataset.events),
+            learnt=Learnt.of(dataset),
+        )
+
+    def to_tree(self) -> dict[str, Any]:
+        known = self.learnt
+        return {
+            "window": self.window,
+            "horizon": self.horizon if self.horizon < math.inf else None,
+            "unit_seconds": self.unit_seconds,
+            "tick": self.tick,
+            "unix_unit": self.unix_unit,
+            "learnt": known
+            and {"ids": known.ids, "start": known.start, "signature": known.signature},
+        }
+
+    @classmethod
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
+        known = tree["learnt"]
+        return cls(
+            config=config,
+            window=tree["window"],
+            horizon=tree["horizon"] or math.inf,
+            unit_seconds=tree["unit_seconds"],
+            tick=tree["tick"],
+            unix_unit=tree["unix_unit"],
+            learnt=known and Learnt(known["ids"], known["start"], known["signature"]),
+        )
+
+    def configured_span(self) -> tuple[float, float]:
+        data = self.config.data
+        return units.parse_span(data.window, data.horizon, self.unit_seconds)
+
+    def read(self, source: reading.Source, **fields: Any) -> Events:
+        """In their own unit; `fields` are those of `reading.read_events`."""
+        data = self.config.data
+        precedent = reading.Precedent(
+            columns=event_table.lasting(event_table.parse_columns(data.columns)),
+            unit_seconds=units.parse_unit(data.time_unit) if data.time_unit else None,
+            unitless=self.unit_seconds is None,
+        )
+        events = reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
+        self._check_clock(recording.in_unit(events, self.unit_seconds))
+        return events
+
+    def _check_clock(self, events: Events) -> None:
+        """Refuses times in another unit than training's, or too coarse for the model."""
+        check_clock(events, self.window)
+        ours, theirs = self.unix_unit, recording.unix_unit(events)
+        if ours and theirs and ours != theirs:
+            raise UserError(
+                f"The training data's times seemed to be Unix {units.unit_name(ours)}, and these "
+                f"{units.unit_name(theirs)}. Convert them, or train with data.time_unit set."
+            )
+        if self.tick is not None and events.tick > max(2 * self.tick, self.window / 10):
+            tick = units.format_duration(events.tick, events.unit_seconds)
+            raise UserError(
+                f"These times move in steps of {tick}, as when dates have no time of day, and "
+                "the model learnt from finer ones. Give exact times, or train on times like these."
+            )
+
+    def complete(self, data: Events) -> Sample:
+        events, span = recording.in_unit(data, self.unit_seconds), (self.window, self.horizon)
+        least, most = self.config.data.min_observed, self.config.data.max_observed
+        rows, removed = select_cascades(events, *span, min_observed=least, max_observed=most)
+        summary = selection_summary(len(events), removed)
+        if len(rows) == 0:
+            raise UserError(
+                f"There is no complete cascade to score. {summary} Bring older cascades, or give "
+                "--end if collection went on after the last event."
+            )
+        logger.info(summary)
+        return Sample(events, rows, observe(events, *span, rows), select_cascades(events, *span)[0])
+
+    def has_seen(self, sample: Sample) -> np.ndarray:
+        return self.learnt.among(sample.examples)
+
+
+def test_set(dataset: Dataset) -> Sample:
+    """The test cascades."""
+    rows = dataset.test_rows
+    return Sample(dataset.events, rows, dataset.test, dataset.unfiltered(rows))
+
+
+def about(dataset: Dataset) -> dict[str, Any]:
+    """The data's size, and the error of its median as a forecast."""
+    median, test = np.median(dataset.train.observed + dataset.train.growth), dataset.test
+    errors = metrics.are(np.maximum(median, test.observed), test.observed + test.growth)
+    return {"cascades": len(dataset), "removed": dataset.removed, "median_size_are": errors}

@@ -1,0 +1,197 @@
+"""What a model of daily series remembers of its data, and how it reads and scores new series."""
+
+import dataclasses
+import logging
+import math
+from typing import Any, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from cascade_jax.config import Config
+from cascade_jax.data import daily_dataset, names
+from cascade_jax.data.daily import Items, Series, Tweets
+from cascade_jax.data.daily import reading as daily_reading
+from cascade_jax.data.daily.table import name_some
+from cascade_jax.data.daily.windows import Known, Windows
+from cascade_jax.data.daily_dataset import DailyDataset
+from cascade_jax.data.events import event_table, reading
+from cascade_jax.data.tabular import arrow, tables
+from cascade_jax.errors import UserError
+from cascade_jax.evaluation.scored import Scored, ScoredWindows
+from cascade_jax.models.daily.groups import sharing_of
+from cascade_jax.pipeline.kinds.interface import Sample, Scope, predictions
+
+_SAMPLE_ITEMS = 200
+
+logger = logging.getLogger("cascade_jax")
+
+
+def _first_days(series: Series, windows: Windows) -> np.ndarray:
+    """[rows, 2] where each begins: in days of its item, and as a date, which may be NaN."""
+    first_date = series.first_date[names.find(windows.items.ids, series.items.ids)]
+    return np.column_stack([windows.skipped, windows.skipped + first_date])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DailyScope(Scope):
+    """The window and the horizon are whole days.
+
+    Attributes:
+        learnt: The `ids` [items] that it learnt from, `until` [items, 2] which day and date, and
+            the names of their `channel` and `category`. Format 1 has the `ids` [rows] and
+            `signatures` [rows] of windows instead.
+        known: All the promotion that it was trained with.
+        followers: The median of the training tweets' authors; NaN if unknown, None without tweets.
+        sample: The first window of some training items, for what-if questions that name no others.
+            It is never stored, so a loaded model has it only from format 1.
+    """
+
+    known: Known
+    followers: float | None
+    sample: Series | None
+
+    @classmethod
+    def of(cls, config: Config, dataset: DailyDataset) -> Self:
+        series, both = dataset.series, dataset.both
+        first, last = series.recorded
+        rows = np.flatnonzero(last - first >= max(both.window, 1))
+        rows = rows[daily_dataset.evenly_spaced(len(rows), _SAMPLE_ITEMS)]
+        sample = series.take(rows, np.minimum(first + both.horizon, last)[rows])
+        groups = {x: arrow.encode(getattr(both.items, x))[0] for x in ("channel", "category")}
+        ids, (item,) = arrow.encode(both.ids)
+        until = np.full((len(ids), 2), np.nan)
+        np.fmax.at(until, item, _first_days(series, both) + both.horizon)
+        return cls(
+            config=config,
+            window=both.window,
+            horizon=both.horizon,
+            learnt={"ids": ids, "until": until, **groups},
+            known=both.known,
+            followers=daily_dataset.median_followers(sample),
+            sample=sample,
+        )
+
+    def to_tree(self) -> dict[str, Any]:
+        return {
+            "span": (self.window, self.horizon),
+            "learnt": self.learnt,
+            "known": self.known,
+            "followers": self.followers,
+        }
+
+    @classmethod
+    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
+        return cls(
+            config=config,
+            window=tree["span"][0],
+            horizon=tree["span"][1],
+            learnt=tree["learnt"],
+            known=Known(*tree["known"]),
+            followers=tree["followers"],
+            sample=tree.get("sample"),
+        )
+
+    def configured_span(self) -> tuple[int, int]:
+        return daily_dataset.parse_span(self.config.data)
+
+    def read(self, source: reading.Source, **fields: Any) -> Series:
+        """`fields` are `columns`, `items`, `tweets` and `time_unit`."""
+        daily_reading.refuse_end(fields.pop("end", ""))
+        own: dict[str, Any] = {"columns": self.columns(fields)}
+        fields |= {"unstarted": self.window == 0, "time_unit": self.unit(fields)}
+        fields["ahead"] = self.horizon
+        try:
+            series = daily_reading.read_series(source, **fields | own)
+        except tables.MissingColumn as error:
+            if own["columns"] == daily_reading.parse_columns(fields.get("columns", "")):
+                raise
+            try:  # The names that training was given need not hold for this table.
+                series = daily_reading.read_series(source, **fields)
+            except tables.MissingColumn:
+                raise error from None
+        self.check_tweets(series.tweets)
+        self._report_strangers(series.items)
+        for name, days in zip(("shares", "tweets"), self.known, strict=True):
+            if days and getattr(series, name) is None and self.window:
+                logger.warning(f"The model was trained with {name}; without them it knows less.")
+            elif not days and getattr(series, name) is not None:
+                logger.warning(f"The model was trained without {name}, so they are not used.")
+                series = dataclasses.replace(series, **{name: None})  # type: ignore[arg-type]
+        return series
+
+    def columns(self, fields: dict[str, Any]) -> dict[str, str]:
+        given = (self.config.data.columns, fields.get("columns", ""))
+        stored, own = map(daily_reading.parse_columns, given)
+        return event_table.lasting(stored) | own
+
+    def unit(self, fields: dict[str, Any]) -> str:
+        return fields.get("time_unit") or self.config.data.time_unit
+
+    def check_tweets(self, tweets: Tweets | None) -> None:
+        if tweets is None or self.followers is None or not len(tweets.time):
+            return
+        if np.isnan(tweets.followers).all() and not math.isnan(self.followers):
+            raise UserError(
+                "The model was trained on tweets with follower counts, and these have none. Add a "
+                "`followers` column, or leave the tweets out."
+            )
+
+    def _report_strangers(self, items: Items) -> None:
+        """Names the items that fall back to a wider group, as all do if --items is forgotten."""
+        group = sharing_of(self.config, self.window, "all")
+        if not len(known := self.learnt.get(group, ())):
+            return
+        strangers = np.flatnonzero(names.find(getattr(items, group), known) < 0)
+        if len(strangers):
+            logger.warning(
+                f"No {group} that the model knows for {name_some(items.ids, strangers)}, "
+                f"so a wider group stands in. It comes from a `{group}` column, here or in --items."
+            )
+
+    def complete(self, data: Series) -> Sample:
+        windows, removed = daily_dataset.complete_windows(data, self.window, self.horizon)
+        summary = daily_dataset.selection_summary(len(data), removed)
+        if len(windows) == 0:
+            raise UserError(f"No item has {windows.horizon} days in a row to score. {summary}")
+        logger.info(summary)
+        return Sample(data, np.arange(len(windows)), windows)
+
+    def has_seen(self, sample: Sample) -> np.ndarray:
+        """A window was seen if it asks about days that the model has learnt from."""
+        series, windows = sample.data, sample.examples
+        item = names.find(windows.items.ids, self.learnt["ids"])
+        if "signatures" in self.learnt:
+            weights = np.sqrt(np.arange(2.0, windows.horizon + 2))
+            signatures = (windows.all_views * weights).sum(axis=1)
+            return (item >= 0) & np.isin(signatures, self.learnt["signatures"])
+        asked = _first_days(series, windows) + windows.window
+        by_day, by_date = (asked - self.learnt["until"][item]).T
+        return (item >= 0) & (np.where(np.isnan(by_date), by_day, by_date) < 0)
+
+
+def test_set(dataset: DailyDataset) -> Sample:
+    """The test windows."""
+    if len(dataset.test_rows) == 0:
+        raise UserError("Training held nothing out. Name series to score with --input.")
+    return Sample(dataset.series, dataset.test_rows, dataset.test)
+
+
+def about(dataset: DailyDataset) -> dict[str, Any]:
+    """The data's size."""
+    items = len(pc.unique(dataset.windows.ids))
+    sizes = {"items": items, "cascades": items, "windows": len(dataset.windows)}
+    return sizes | {"removed": dataset.removed, "test_windows": 0, "settings": {}}
+
+
+def score(trained: Any, sample: Sample, goal: object = None, observed: object = None) -> Scored:
+    """Forecasts from the past alone, and with future promotion given if the model can use it."""
+    if goal is not None or observed:
+        option = "observed" if observed else "threshold"
+        raise UserError(f"Daily series are not scored on --{option}. Leave it out.")
+    windows, promoted = sample.examples, None
+    usable = windows.limited(trained.scope.known)
+    if usable.known != usable.past:
+        promoted = Scored(**predictions(trained, windows, windows.question(usable.known)))
+    past = predictions(trained, windows, windows.question(usable.past))
+    return ScoredWindows(**past, promoted=promoted)

@@ -1,0 +1,96 @@
+"""A model with all that forecasting and scoring need beside it: what model.npz holds."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from cascade_jax.config import Config
+from cascade_jax.evaluation.calibration import Calibration
+from cascade_jax.evaluation.distribution import Distribution
+from cascade_jax.models.interface import Model
+from cascade_jax.models.registry import model_class
+from cascade_jax.pipeline import provenance
+from cascade_jax.pipeline.kinds import KINDS
+from cascade_jax.pipeline.kinds.interface import Kind
+from cascade_jax.storage.workdir import Workdir
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trained:
+    """It forecasts without the training data.
+
+    Attributes:
+        scope: Its kind's `Scope`.
+        baselines: By name, fitted to the same data.
+        calibrations: As in `Fit`.
+        fingerprint: Of the training data.
+        scored: If this model has learnt from the test set, the one that was scored on it.
+        workdir: Where it was read from, which helps to find the training data.
+    """
+
+    config: Config
+    scope: Any
+    model: Model
+    baselines: dict[str, Model]
+    calibrations: dict[tuple[int, ...], Calibration]
+    fingerprint: str
+    scored: Trained | None = None
+    workdir: Workdir | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.config.model.kind]
+
+    def distribution(self, examples: Any, share: np.ndarray | float = 1.0) -> Distribution:
+        """The growth of some examples."""
+        return Distribution(self.model.predict(examples), self.calibrations[examples.known], share)
+
+    def training_data(self) -> Any:
+        """Reads and splits the run's own data again, and refuses it unless it is as it was."""
+        return provenance.read_training(self.config, self.fingerprint, self.workdir, self.kind.load)
+
+    def to_tree(self) -> dict[str, Any]:
+        """Everything to store."""
+        return {
+            "scope": self.scope.to_tree(),
+            "model": self.model.to_tree(),
+            "baselines": {name: model.to_tree() for name, model in self.baselines.items()},
+            "calibrations": [
+                [*known, {"means": x.means, "errors": x.errors}]
+                for known, x in self.calibrations.items()
+            ],
+            "scored": self.scored and self.scored.to_tree(),
+        }
+
+    @classmethod
+    def read(cls, workdir: Workdir, *, baselines: bool = False) -> Trained:
+        """Reads config.json and model.npz. Nothing in them is run as code.
+
+        Without `baselines` it leaves out all that only scoring needs.
+        """
+        with workdir.stored_model() as (config, fingerprint, whole):
+
+            def rebuilt(name: str, tree: dict[str, Any]) -> Model:
+                return model_class(name).from_tree(config, tree)
+
+            def from_tree(tree: dict[str, Any]) -> Trained:
+                return cls(
+                    config=config,
+                    scope=KINDS[config.model.kind].scope.from_tree(config, tree["scope"]),
+                    model=rebuilt(config.model.name, tree["model"]),
+                    baselines={name: rebuilt(name, x) for name, x in tree["baselines"].items()},
+                    calibrations={
+                        tuple(known): Calibration(x["means"], x["errors"])
+                        for *known, x in tree["calibrations"]
+                    },
+                    fingerprint=fingerprint,
+                    scored=tree["scored"] and from_tree(tree["scored"]),
+                    workdir=workdir,
+                )
+
+            trained = from_tree(whole if baselines else whole | {"baselines": {}, "scored": None})
+            scope = trained.scope
+            if not np.allclose(scope.configured_span(), (scope.window, scope.horizon)):
+                raise workdir.mismatch("data.window or data.horizon has changed")
+            return trained
