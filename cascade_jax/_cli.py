@@ -31,14 +31,23 @@ _READING_FLAGS = {
     "time_unit": "The unit of times that are plain numbers, as in seconds, ms or days.",
     "end": "When collection stopped, or how long each cascade was followed, as in 24h. "
     "By default, where the events stop.",
+    "tweets": "For daily series, a table of the tweets about them.",
 }
+_DEFINERS: dict[type, Any] = {
+    str: flags.DEFINE_string,
+    bool: flags.DEFINE_boolean,
+    float: flags.DEFINE_float,
+    int: flags.DEFINE_integer,
+    type(None): flags.DEFINE_integer,
+    list: flags.DEFINE_multi_string,
+}
+TABLE = "A .csv, .tsv, .parquet or .xlsx file to write."
 
 
 class Command:
     """A command's own absl flags, kept apart from those that libraries define.
 
-    Pass `flag_values=command.flags` when defining one. A command's heavy imports are `lazy`,
-    so that --help and a bad flag answer at once.
+    A command's heavy imports are `lazy`, so that --help and a bad flag answer at once.
     """
 
     def __init__(self, description: str | None, *, takes_config: bool = False) -> None:
@@ -49,16 +58,21 @@ class Command:
         if takes_config:
             self.define_required("config", _CONFIG)
 
+    def define(self, name: str, default: Any, meaning: str, *bounds: int) -> None:
+        """Defines a flag of its default's type. A list may be repeated, and None is a number."""
+        define = _DEFINERS[type(default)]
+        define(name, default, meaning, *bounds, flag_values=self.flags)
+
     def define_required(self, name: str, meaning: str) -> None:
         """Defines a flag of text that must be given."""
-        flags.DEFINE_string(name, "", f"Required. {meaning}", flag_values=self.flags)
+        self.define(name, "", f"Required. {meaning}")
         self._required.append(name)
 
     def define_reading_flags(self, *, daily: bool = False) -> None:
         """Defines the flags that say how to read --input; `daily` if it may be a daily table."""
-        tweets = {"tweets": "For daily series, a table of the tweets about them."} if daily else {}
-        for name, meaning in (_READING_FLAGS | tweets).items():
-            flags.DEFINE_string(name, "", meaning, flag_values=self.flags)
+        for name, meaning in _READING_FLAGS.items():
+            if daily or name != "tweets":
+                self.define(name, "", meaning)
 
     def config(self) -> ConfigDict:
         """What the config file and the flags state."""
@@ -119,6 +133,5 @@ def require_files(*paths: str) -> None:
 
 
 def reading_fields(options: Any) -> dict[str, Any]:
-    """The values of the flags that say how to read --input, by name; `tweets` only if given."""
-    fields = {name: options[name].value for name in _READING_FLAGS}
-    return fields | ({"tweets": options.tweets} if getattr(options, "tweets", "") else {})
+    """The values of the flags that say how to read --input, by name."""
+    return {name: options[name].value for name in _READING_FLAGS if name in options}

@@ -6,8 +6,6 @@ python -m cascade_jax.describe --input=events.csv --window=1h --horizon=24h --ou
 import logging
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 lazy from cascade_jax.data.events import reading
 lazy from cascade_jax.data.tabular import units
@@ -34,13 +32,10 @@ def main(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("input", "A file or folder of events.")
-    flags.DEFINE_string("window", "", "How long to observe each cascade, as in 1h.", **own)
-    flags.DEFINE_string("horizon", "", "The age that growth runs to. Default: no limit.", **own)
-    flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
-    flags.DEFINE_string(
-        "counting", "users", "paths counts a user each time they act. Default: users.", **own
-    )
+    command.define("window", "", "How long to observe each cascade, as in 1h.")
+    command.define("horizon", "", "The age that growth runs to. Default: no limit.")
+    command.define("output", "", _cli.TABLE)
+    command.define("counting", "users", "paths counts a user each time they act. Default: users.")
     command.define_reading_flags()
     command.run(main)

@@ -6,8 +6,6 @@ python -m cascade_jax.evaluate --workdir=runs/mine [--input=later.csv]
 import logging
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 lazy from cascade_jax import _files, api, runtime
 lazy from cascade_jax.reporting import tables
@@ -30,18 +28,14 @@ def main(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("workdir", "The folder of a trained model.")
-    flags.DEFINE_string("input", "", "Data to score. Default: the run's own test set.", **own)
-    flags.DEFINE_string(
-        "threshold", "", "Also scores the chance of this size, or a multiple as in 2x.", **own
-    )
-    flags.DEFINE_integer(
+    command.define("input", "", "Data to score. Default: the run's own test set.")
+    command.define("threshold", "", "Also scores the chance of this size, or a multiple as in 2x.")
+    command.define(
         "observed",
         None,
         "With --threshold: ask when a cascade reaches this size, not at the window.",
         1,
-        **own,
     )
     command.define_reading_flags(daily=True)
     command.run(main)

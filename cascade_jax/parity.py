@@ -9,8 +9,6 @@ import importlib.util
 import os
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime, settings
@@ -39,7 +37,6 @@ def main(options: Any, command: _cli.Command) -> int:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__, takes_config=True)
-    own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string("state_dict", "", "Compare at the weights in this torch.save file.", **own)
-    flags.DEFINE_integer("seeds", None, "Also train both to the end, this many times.", 2, **own)
+    command.define("state_dict", "", "Compare at the weights in this torch.save file.")
+    command.define("seeds", None, "Also train both to the end, this many times.", 2)
     command.run(lambda options: main(options, command))

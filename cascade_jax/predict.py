@@ -9,8 +9,6 @@ python -m cascade_jax.predict --workdir=runs/views --input=new.csv --output=view
 import logging
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 lazy from cascade_jax import runtime
 lazy from cascade_jax.pipeline import forecasting, provenance
@@ -49,35 +47,29 @@ def main(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("workdir", "The folder of a trained model.")
     command.define_required("input", "Events, or a daily table.")
-    flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
-    flags.DEFINE_string(
+    command.define("output", "", _cli.TABLE)
+    command.define(
         "threshold",
         "",
         "Adds p_exceed, the chance of reaching this size, or a multiple of the size so far "
         "as in 2x.",
-        **own,
     )
-    flags.DEFINE_string("horizon", "", "The age that growth runs to, if not the model's.", **own)
-    flags.DEFINE_string(
+    command.define("horizon", "", "The age that growth runs to, if not the model's.")
+    command.define(
         "now",
         "",
         "The moment of the forecast; by default, where the events stop. For daily series, the "
         "last day observed, or latest for each item's last; by default, the window's last.",
-        **own,
     )
-    flags.DEFINE_string(
-        "age", "", "In place of --now, one age to forecast all from, as in 1h.", **own
-    )
-    flags.DEFINE_float("coverage", 0.8, "The share of outcomes that intervals hold.", **own)
-    flags.DEFINE_integer("top", 10, "How many rows to print.", 0, **own)
-    flags.DEFINE_multi_string(
+    command.define("age", "", "In place of --now, one age to forecast all from, as in 1h.")
+    command.define("coverage", 0.8, "The share of outcomes that intervals hold.")
+    command.define("top", 10, "How many rows to print.", 0)
+    command.define(
         "promotion",
         [],
         "For daily series, a plan: the shares to come (item,day,shares) or the tweets.",
-        **own,
     )
     command.define_reading_flags(daily=True)
     command.run(main)

@@ -43,13 +43,8 @@ def main(options: Any, command: _cli.Command) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__, takes_config=True)
-    own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string(
-        "workdir", "", "A folder or bucket for the results. Default: runs/CONFIG_paper.", **own
-    )
+    command.define("workdir", "", "A folder or bucket for the results. Default: runs/CONFIG_paper.")
     for name, meaning in _CHOICES.items():
-        flags.DEFINE_list(name, None, meaning, **own)
-    flags.DEFINE_boolean(
-        "quick", False, "Tries every step, with one epoch on a sample of the cascades.", **own
-    )
+        flags.DEFINE_list(name, None, meaning, flag_values=command.flags)
+    command.define("quick", False, "Tries every step, with one epoch on a sample of the cascades.")
     command.run(lambda options: main(options, command))

@@ -11,8 +11,6 @@ python -m cascade_jax.simulate --videos=400 --output=daily.csv --tweets=tweets.c
 import logging
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax.data.simulation import daily_simulator, simulator
@@ -54,14 +52,13 @@ def _videos(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    own: dict[str, Any] = {"flag_values": command.flags}
-    command.define_required("output", "A .csv, .tsv, .parquet or .xlsx file to write.")
-    flags.DEFINE_integer("seed", 0, "The demo trains on 0; any other gives new cascades.", 0, **own)
-    flags.DEFINE_integer("cascades", 3000, "How many start in the four weeks.", 1, **own)
-    flags.DEFINE_integer("users", 20000, "Size of the population.", 1, **own)
-    flags.DEFINE_string("last", "4w", "Keep only cascades at most this old. Default: 4w.", **own)
-    flags.DEFINE_integer("videos", 0, "So many daily series, in place of reposts.", 0, **own)
-    flags.DEFINE_integer("days", 120, "How many days each video has.", 1, 2000, **own)
-    flags.DEFINE_string("tweets", "", "A file for the tweets about the videos.", **own)
-    flags.DEFINE_boolean("overwrite", False, "Replaces files that hold other data.", **own)
+    command.define_required("output", _cli.TABLE)
+    command.define("seed", 0, "The demo trains on 0; any other gives new cascades.", 0)
+    command.define("cascades", 3000, "How many start in the four weeks.", 1)
+    command.define("users", 20000, "Size of the population.", 1)
+    command.define("last", "4w", "Keep only cascades at most this old. Default: 4w.")
+    command.define("videos", 0, "So many daily series, in place of reposts.", 0)
+    command.define("days", 120, "How many days each video has.", 1, 2000)
+    command.define("tweets", "", "A file for the tweets about the videos.")
+    command.define("overwrite", False, "Replaces files that hold other data.")
     command.run(main)

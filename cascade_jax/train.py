@@ -11,8 +11,6 @@ import logging
 import pathlib
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime, settings
@@ -56,19 +54,13 @@ def main(options: Any, stated: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__, takes_config=True)
-    own: dict[str, Any] = {"flag_values": command.flags}
-    flags.DEFINE_string(
-        "workdir", "", "A folder or bucket for the results. Default: runs/CONFIG.", **own
+    command.define("workdir", "", "A folder or bucket for the results. Default: runs/CONFIG.")
+    command.define(
+        "sweep", [], "FIELD=A,B,C trains a run for each value, together. May be repeated."
     )
-    flags.DEFINE_multi_string(
-        "sweep", [], "FIELD=A,B,C trains a run for each value, together. May be repeated.", **own
+    command.define(
+        "coordinator", "", "For several hosts: HOST:PORT of process 0, or auto on TPU or Slurm."
     )
-    flags.DEFINE_string(
-        "coordinator",
-        "",
-        "For several hosts: HOST:PORT of process 0, or auto on TPU or Slurm.",
-        **own,
-    )
-    flags.DEFINE_integer("num_processes", None, "With --coordinator=HOST:PORT.", 1, **own)
-    flags.DEFINE_integer("process_id", None, "With --coordinator=HOST:PORT; from 0.", 0, **own)
+    command.define("num_processes", None, "With --coordinator=HOST:PORT.", 1)
+    command.define("process_id", None, "With --coordinator=HOST:PORT; from 0.", 0)
     command.run(lambda options: main(options, command.config()))

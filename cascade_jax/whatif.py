@@ -8,8 +8,6 @@ import logging
 import os
 from typing import Any
 
-from absl import flags
-
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime
@@ -54,24 +52,21 @@ def main(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    own: dict[str, Any] = {"flag_values": command.flags}
     command.define_required("workdir", "The folder of a trained model.")
     command.define_required(
         "measure",
         "unseen: views with no promotion at all. promotion: views gained from shares or tweets. "
         "loudness: views that follow from one user's tweet.",
     )
-    flags.DEFINE_string("output", "", "A .csv, .tsv, .parquet or .xlsx file to write.", **own)
-    flags.DEFINE_string("plot", "", "A .png, .svg or .pdf file. Default: --output as .png.", **own)
-    flags.DEFINE_string("input", "", "A daily table. Default: some training items.", **own)
-    flags.DEFINE_multi_string(
-        "promotion", [], "A plan: a table of shares (item,day,shares) or of tweets.", **own
-    )
-    flags.DEFINE_float("dose", 1.0, "Without a plan, how many shares to add.", **own)
-    flags.DEFINE_integer("day", 1, "The day to add them on.", **own)
-    flags.DEFINE_float("baseline", 0.0, "Shares on every day, besides those added.", **own)
-    flags.DEFINE_integer("days", 0, "How long to follow the response. Default: the horizon.", **own)
-    flags.DEFINE_string("users", "", "For loudness, a table of user,followers[,cohort].", **own)
-    flags.DEFINE_integer("simulations", 200, "For loudness, how many of each tweet.", **own)
+    command.define("output", "", _cli.TABLE)
+    command.define("plot", "", "A .png, .svg or .pdf file. Default: --output as .png.")
+    command.define("input", "", "A daily table. Default: some training items.")
+    command.define("promotion", [], "A plan: a table of shares (item,day,shares) or of tweets.")
+    command.define("dose", 1.0, "Without a plan, how many shares to add.")
+    command.define("day", 1, "The day to add them on.")
+    command.define("baseline", 0.0, "Shares on every day, besides those added.")
+    command.define("days", 0, "How long to follow the response. Default: the horizon.")
+    command.define("users", "", "For loudness, a table of user,followers[,cohort].")
+    command.define("simulations", 200, "For loudness, how many of each tweet.")
     command.define_reading_flags(daily=True)
     command.run(main)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-import hashlib
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from etils import epath
 
 from cascade_jax.config import Config, DataConfig
-from cascade_jax.data import dataset, named, splits
+from cascade_jax.data import named, splits
 from cascade_jax.data.daily import Series, reading
 from cascade_jax.data.daily.windows import Windows, cut
 from cascade_jax.data.events import ranges
+from cascade_jax.data.parts import FEW_TO_VALIDATE, Parts, selection_summary
 from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
@@ -28,61 +29,35 @@ logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DailyDataset:
-    """Windows to train, validate and test on, with labels and all their promotion.
+class DailyDataset(Parts[Windows]):
+    """Series, and which of their windows to use. Rows index `windows`.
+
+    With too few windows to hold any out, the training ones also validate, and none is tested on.
 
     Attributes:
         series: Everything that was read.
         windows: All that can be scored: each item's first, and later ones of long series.
-        train_rows: [train] indices into `windows`.
-        validation_rows: [validation]. With too few windows to hold any out, the training ones.
-        test_rows: [test]. Empty in that case.
-        removed: How many items were left out, by reason.
     """
 
     series: Series
     windows: Windows
-    train_rows: np.ndarray
-    validation_rows: np.ndarray
-    test_rows: np.ndarray
-    removed: dict[str, int]
 
-    def shifted(self) -> DailyDataset:
-        """The same with nothing to test on: the test part validates, and all the rest trains."""
-        train, test = np.union1d(self.train_rows, self.validation_rows), self.test_rows
-        return dataclasses.replace(self, train_rows=train, validation_rows=test, test_rows=test[:0])
-
-    @functools.cached_property
-    def train(self) -> Windows:
-        return self.windows.take(self.train_rows)
-
-    @functools.cached_property
-    def validation(self) -> Windows:
-        return self.windows.take(self.validation_rows)
+    def examples(self, rows: np.ndarray) -> Windows:
+        return self.windows.take(rows)
 
     @functools.cached_property
     def both(self) -> Windows:
         """The training and validation windows together."""
-        return self.windows.take(np.union1d(self.train_rows, self.validation_rows))
+        return self.examples(np.union1d(self.train_rows, self.validation_rows))
 
-    @functools.cached_property
-    def test(self) -> Windows:
-        return self.windows.take(self.test_rows)
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A hash of the three parts, whatever the file."""
-        digest = hashlib.sha256()
+    def _contents(self) -> Iterator[np.ndarray]:
         for part in (self.train, self.validation, self.test):
             items, tweets = part.items, part.tweets
-            columns = [np.array([part.window, part.horizon, *part.known]), part.skipped]
-            columns += [part.weekday, part.all_views, part.shares, tweets.offsets, tweets.time]
-            columns += [np.nan_to_num(x, nan=-1) for x in (tweets.followers, items.uploaded)]
+            yield from [np.array([part.window, part.horizon, *part.known]), part.skipped]
+            yield from [part.weekday, part.all_views, part.shares, tweets.offsets, tweets.time]
+            yield from (np.nan_to_num(x, nan=-1) for x in (tweets.followers, items.uploaded))
             for text in (items.ids, items.channel, items.category):
-                columns += arrow.text_buffers(text)
-            for column in columns:
-                digest.update(column.size.to_bytes(8, "little") + column.tobytes())
-        return digest.hexdigest()[:16]
+                yield from arrow.text_buffers(text)
 
 
 def evenly_spaced(count: int, most: int) -> np.ndarray:
@@ -152,11 +127,6 @@ def complete_windows(series: Series, window: int, horizon: int) -> tuple[Windows
     return windows if whole.all() else windows.take(np.flatnonzero(whole)), removed
 
 
-def selection_summary(count: int, removed: dict[str, int]) -> str:
-    """Says how many of `count` items were kept, and why the others were not."""
-    return dataset.selection_summary(count, removed).replace(" cascades", " items", 1)
-
-
 def load_dataset(config: Config, **given: Any) -> DailyDataset:
     """Reads, cuts and splits the series that `config.data` names."""
     check_settings(config.data)
@@ -197,7 +167,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     check_settings(data)
     window, horizon = parse_span(data)
     windows, removed = complete_windows(series, window, horizon)
-    summary = selection_summary(len(series), removed)
+    summary = selection_summary(len(series), removed, "items")
     if len(windows) == 0:
         raise UserError(
             f"No item has {horizon} days in a row on record, so there is nothing to learn from. "
@@ -219,7 +189,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
             f"Windows of {window} + {horizon - window} days: {len(train):,} to train, "
             f"{len(validation):,} to validate, {len(test):,} to test."
         )
-    if len(validation) < dataset.FEW_TO_VALIDATE:
+    if len(validation) < FEW_TO_VALIDATE:
         logger.warning(
             f"Warning: few windows to validate on ({len(validation) if len(test) else 0}), so "
             "scores and intervals are rough. More items or a shorter window give more."
@@ -227,6 +197,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     return DailyDataset(
         series=series,
         windows=windows,
+        rows=np.arange(len(windows)),
         train_rows=train,
         validation_rows=validation,
         test_rows=test,

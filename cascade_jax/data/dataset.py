@@ -2,10 +2,9 @@
 
 import dataclasses
 import functools
-import hashlib
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,47 +22,36 @@ from cascade_jax.data.events import (
     recording,
 )
 from cascade_jax.data.events.global_graph import GlobalGraph
+from cascade_jax.data.parts import FEW_TO_VALIDATE, Parts, selection_summary
 from cascade_jax.data.simulation import simulator
 from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
-
-FEW_TO_VALIDATE = 30
 
 logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Dataset:
-    """Events, and which of their cascades to train, validate and test on.
+class Dataset(Parts[Cascades]):
+    """Events, and which of their cascades to use. Rows index `events`, and are in order of start.
 
     Attributes:
         events: Everything that was read, unfiltered.
         window: Age at the forecast, in the events' unit.
         horizon: Age that the forecast is for; inf for no limit.
-        train_rows: [train] indices into `events`. Like the next two, in order of start.
-        validation_rows: [validation].
-        test_rows: [test].
-        rows: [kept] all that passed the filters, even any that the split leaves out.
-        any_size: [complete] those, and the ones that only the size filter removed.
+        any_size: [complete] `rows`, and the ones that only the size filter removed.
         next_sized: [complete] for each of these the next that passed it, whose part it joins.
-        removed: How many cascades each filter removed, in the order applied.
         global_graph: The weights between users that `data.global_graph` names, or None.
     """
 
     events: Events
     window: float
     horizon: float
-    train_rows: np.ndarray
-    validation_rows: np.ndarray
-    test_rows: np.ndarray
-    rows: np.ndarray
     any_size: np.ndarray
     next_sized: np.ndarray
-    removed: dict[str, int]
     global_graph: GlobalGraph | None = None
 
-    def __len__(self) -> int:
-        return len(self.train_rows) + len(self.validation_rows) + len(self.test_rows)
+    def examples(self, rows: np.ndarray) -> Cascades:
+        return observe(self.events, self.window, self.horizon, rows)
 
     def unfiltered(self, rows: np.ndarray) -> np.ndarray:
         """Cascades [rows], and those beside them that the size filter removed, in order of start.
@@ -76,42 +64,19 @@ class Dataset:
         """The same with every cascade to train on, and so with none held out."""
         return dataclasses.replace(self, train_rows=self.rows)
 
-    def shifted(self) -> Dataset:
-        """The same with nothing to test on: the test part validates, and all the rest trains."""
-        train, test = self.rows[~np.isin(self.rows, self.test_rows)], self.test_rows
-        return dataclasses.replace(self, train_rows=train, validation_rows=test, test_rows=test[:0])
-
-    @functools.cached_property
-    def train(self) -> Cascades:
-        return observe(self.events, self.window, self.horizon, self.train_rows)
-
-    @functools.cached_property
-    def validation(self) -> Cascades:
-        return observe(self.events, self.window, self.horizon, self.validation_rows)
-
-    @functools.cached_property
-    def test(self) -> Cascades:
-        return observe(self.events, self.window, self.horizon, self.test_rows)
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A hash of the three parts up to the horizon, whatever the file and its rows' order."""
-        events, digest = self.events, hashlib.sha256()
+    def _contents(self) -> Iterator[np.ndarray]:
+        events = self.events
         clock = [self.window, self.horizon, events.unit_seconds or 0, events.unix_clock]
-        columns = [np.array(clock, np.float64), *arrow.text_buffers(events.users)]
+        yield from [np.array(clock, np.float64), *arrow.text_buffers(events.users)]
         for rows in (self.train_rows, self.validation_rows, self.test_rows):
             part = events.take(rows, events.count_before(self.horizon, rows))
-            columns += [part.offsets, part.age, part.user, part.parent, np.nan_to_num(part.start)]
-            columns += arrow.text_buffers(part.ids)
+            yield from [part.offsets, part.age, part.user, part.parent, np.nan_to_num(part.start)]
+            yield from arrow.text_buffers(part.ids)
             optional = (part.followers, part.final_size)
-            columns += [np.nan_to_num(column, nan=-1) for column in optional if column is not None]
+            yield from (np.nan_to_num(x, nan=-1) for x in optional if x is not None)
         if (graph := self.global_graph) is not None:
-            columns += [*arrow.text_buffers(graph.source), *arrow.text_buffers(graph.target)]
-            columns.append(graph.weight)
-        for column in columns:
-            digest.update(len(column).to_bytes(8, "little"))
-            digest.update(np.ascontiguousarray(column).data)
-        return digest.hexdigest()[:16]
+            yield from [*arrow.text_buffers(graph.source), *arrow.text_buffers(graph.target)]
+            yield graph.weight
 
 
 def load_dataset(config: Config, **given: Any) -> Dataset:
@@ -261,13 +226,6 @@ def select_cascades(
         rows = rows[arrow.to_numpy(pc.sort_indices(arrow.take(events.ids, rows)))]
         rows = rows[np.argsort(events.start[rows], kind="stable")]
     return rows, removed
-
-
-def selection_summary(count: int, removed: dict[str, int]) -> str:
-    """Says how many of `count` cascades were kept, and why the others were not."""
-    reasons = ", ".join(f"{number:,} ({name})" for name, number in removed.items() if number)
-    kept = f"Kept {count - sum(removed.values()):,} of {count:,} cascades"
-    return f"{kept}; removed {reasons}." if reasons else f"{kept}."
 
 
 def is_complete(events: Events, horizon: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cascade_jax.data.dataset import FEW_TO_VALIDATE
+from cascade_jax.data.parts import FEW_TO_VALIDATE
 
 # The distribution is kept at these probabilities, evenly spaced in log-odds from 1.8% to 98.2%.
 _LOG_ODDS = np.linspace(-4.0, 4.0, 33)

@@ -3,7 +3,7 @@
 import pkgutil
 lazy from importlib.metadata import entry_points
 
-from cascade_jax.config import ModelConfig, models
+from cascade_jax.config import ModelConfig, flatten, models
 from cascade_jax.errors import UserError
 lazy from cascade_jax.models.interface import Model
 
@@ -49,6 +49,9 @@ def register_model(name: str, cls: type[Model]) -> None:
         raise UserError(f"The model {name} must be a subclass of cascade_jax.models.Model.")
     if not issubclass(cls.section, ModelConfig) or "__dataclass_fields__" not in vars(cls.section):
         raise UserError(f"The section of {name} must be a dataclass that extends ModelConfig.")
+    for field, default in flatten(cls.section()).items():
+        if not isinstance(default, int | float | str):
+            raise UserError(f"The field {field} of {name} must be a number, a boolean or text.")
     _registered[name] = cls
 
 

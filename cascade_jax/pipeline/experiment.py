@@ -10,6 +10,7 @@ from etils import epath
 
 from cascade_jax import _threads
 from cascade_jax.config import Config
+from cascade_jax.config.models import RnnMasConfig
 from cascade_jax.errors import UserError
 from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.registry import model_class
@@ -54,7 +55,7 @@ def train(
 
 def pretrained(config: Config) -> dict[str, Any]:
     """The model that `model.pretrained` names, if any, as the keyword `start` of its `fit`."""
-    if not (path := getattr(config.model, "pretrained", "")):
+    if not (path := isinstance(config.model, RnnMasConfig) and config.model.pretrained):
         return {}
     ours, theirs = config.model.name, Workdir(path).read_config()[0].model.name
     if theirs != ours:

@@ -14,7 +14,9 @@ from etils import epath
 
 from cascade_jax import _files, defaults
 from cascade_jax.config import Config, flatten, resolve
+from cascade_jax.config.models import RnnMasConfig
 from cascade_jax.errors import UserError, is_out_of_memory
+from cascade_jax.models.registry import section_of
 from cascade_jax.storage import migrations, places
 from cascade_jax.storage.migrations import FORMAT_VERSION
 lazy from cascade_jax.storage import archive
@@ -99,8 +101,8 @@ class Workdir:
         try:
             tree = archive.read(self.model_file)
             now = _identity(config, fingerprint)
-            then = _portable(now | tree.pop("run", {}))  # The first release did not store it.
-            if differences := _differences(then, now):
+            then = now | tree.pop("run", {})  # The first release did not store it.
+            if differences := _differences(_portable(then), now):
                 raise self.mismatch(differences)
             yield config, fingerprint, migrations.model_tree(tree, config)
         except UserError, OSError, ImportError:
@@ -219,10 +221,10 @@ def _identity(config: Config, fingerprint: str) -> dict[str, Any]:
 
 
 def _portable(fields: dict[str, Any]) -> dict[str, Any]:
-    """A pretrained model is known by its folder's name alone."""
-    return {
-        k: pathlib.PurePath(x).name if k == "model.pretrained" else x for k, x in fields.items()
-    }
+    """The workdir that rnn_mas started from is known by its folder's name alone."""
+    if not issubclass(section_of(fields["model.name"]), RnnMasConfig):
+        return fields
+    return fields | {"model.pretrained": pathlib.PurePath(fields["model.pretrained"]).name}
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:

@@ -5,10 +5,32 @@ import forecast_builders
 import numpy as np
 import pandas as pd
 import pytest
+from builders import own_fields
 from forecast_builders import NOW, assert_same
 
 import cascade_jax
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
+
+
+def planted(seed):
+    """Half the cascades are hot, which shows in their timing, shape, users and followers alike."""
+    random, parts = np.random.default_rng(seed), []
+    for number in range(200):
+        hot = random.integers(2)
+        age = np.sort(random.lognormal(np.log(7200), 1.2, random.poisson(60 if hot else 4)))
+        users = (100 * hot + random.permutation(100)[: len(age) + 1]).astype(str)
+        parents = users[random.integers(np.arange(1, len(users))) * hot]
+        start = pd.Timestamp("2024-01-01", tz="UTC") + pd.Timedelta(hours=3 * number)
+        columns = {"cascade": f"{seed}-{number}", "user": users, "parent": [None, *parents]}
+        columns |= {"time": start + pd.to_timedelta([0, *age.round()], "s")}
+        parts.append(pd.DataFrame(columns | {"followers": random.poisson(10 ** (2 + 2 * hot))}))
+    return pd.concat(parts)
+
+
+def fading(seed, items):
+    """Simulated videos whose views fall by a fifth each day, which last week's cannot tell."""
+    daily, tweets = daily_builders.tables(seed, items)
+    return daily.assign(views=(daily.views * 1000 * 0.8**daily.number).round()), tweets
 
 
 class Cascades:
@@ -17,7 +39,9 @@ class Cascades:
     key, point = "cascade", "growth"
 
     def __init__(self, name):
-        self.model, events = forecast_builders.fitted(name), forecast_builders.today()
+        config = forecast_builders.quick(name) | {"train.max_epochs": 6, "train.refit": False}
+        self.model = cascade_jax.fit(planted(0), "1h", "24h", model=name, config=config)
+        events = forecast_builders.today()
         lone = events[:1].assign(cascade="lone", user="a stranger", time=NOW - pd.Timedelta("2h"))
         started = events[events.groupby("cascade").time.transform("min") <= NOW]
         self.past = past = pd.concat([started[started.time <= NOW], lone])
@@ -25,7 +49,7 @@ class Cascades:
         echoes = past.assign(time=NOW + pd.Timedelta("1s"), followers=10**7, parent="newcomer")
         newcomers = echoes.assign(user="newcomer", parent=past.user.to_numpy())
         self.whole = pd.concat([started[started.time > NOW], newcomers, echoes, past])
-        self.complete = events
+        self.complete, self.unlearnt = planted(1), "constant"
 
     def forecast(self, table, model=None):
         found = (model or self.model).predict(table, threshold=20, now=NOW)
@@ -41,10 +65,13 @@ class Daily:
     key, point = "item", "views"
 
     def __init__(self, name, sharing="auto"):
-        self.model = daily_builders.fitted(name, daily_builders.WINDOW, sharing)
-        self.whole, self.tweets = daily_builders.new()
+        (daily, tweets), span = fading(0, 60), (daily_builders.WINDOW, daily_builders.HORIZON)
+        config = own_fields(name, daily_builders.QUICK | {"model.sharing": sharing})
+        config |= {"train.max_epochs": 4, "train.refit": False}
+        self.model = cascade_jax.fit(daily, *span, model=name, tweets=tweets, config=config)
+        self.whole, self.tweets = fading(1, 6)
         self.past = self.whole[self.whole.number <= daily_builders.WINDOW]
-        self.complete = self.whole
+        self.complete, self.unlearnt = fading(2, 60)[0], "last_week"
 
     def forecast(self, table, model=None):
         tweets = self.tweets[self.tweets.number <= table.number.max()]
@@ -85,7 +112,9 @@ def test_others_in_the_input_change_nothing(case):
         assert_same(case.forecast(case.past[own]), together.iloc[[row]])
 
 
-def test_other_data_is_scored_beside_the_baselines(case):
+def test_a_model_that_learns_finds_the_planted_signal_in_other_data(case):
     scores = case.model.evaluate(case.complete)
-    assert scores["baselines"].keys() == case.model.metrics["baselines"].keys() != set()
-    assert 0 < scores["test_msle"] < 4 * max(scores["baselines"].values())
+    assert scores["baselines"].keys() == case.model.metrics["baselines"].keys()
+    share = scores["test_msle"] / scores["baselines"][case.unlearnt]
+    print(scores["model"], share)
+    assert share == 1 if scores["model"] == case.unlearnt else share < 0.5

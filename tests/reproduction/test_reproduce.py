@@ -235,7 +235,7 @@ def test_claims_follow_the_measurements(tmp_path):
 
 
 def test_data_figures_show_plain_counts():
-    dataset = load_dataset(tiny_stated())
+    dataset = load_dataset(tiny_config())
     events, rows, cascades = (
         dataset.events,
         results.kept_rows(dataset),

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from cascade_jax.config import Config
 from cascade_jax.data import names
-from cascade_jax.data.dataset import Dataset, check_clock, select_cascades, selection_summary
+from cascade_jax.data.dataset import Dataset, check_clock, select_cascades
 from cascade_jax.data.events import (
     Cascades,
     Events,
@@ -21,6 +21,7 @@ from cascade_jax.data.events import (
     reading,
     recording,
 )
+from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics

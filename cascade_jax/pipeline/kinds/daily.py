@@ -16,6 +16,7 @@ from cascade_jax.data.daily.table import name_some
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.events import event_table, reading
+from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.tabular import arrow, tables
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.scored import Scored, ScoredWindows
@@ -151,7 +152,7 @@ class DailyScope(Scope):
 
     def complete(self, data: Series) -> Sample:
         windows, removed = daily_dataset.complete_windows(data, self.window, self.horizon)
-        summary = daily_dataset.selection_summary(len(data), removed)
+        summary = selection_summary(len(data), removed, "items")
         if len(windows) == 0:
             raise UserError(f"No item has {windows.horizon} days in a row to score. {summary}")
         logger.info(summary)
