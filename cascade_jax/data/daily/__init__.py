@@ -1,4 +1,10 @@
-"""The columnar containers of daily data: all that was recorded about each item."""
+"""Daily series: the containers here, and their readers in the modules beside them.
+
+`Series` is all that was recorded of some items: their views and shares by day, what was known of
+them beforehand (`Items`), and single tweets about them (`Tweets`). `windows` cuts it into what a
+model may see. `reading` runs the readers: `cells` parses the daily table, `table` lays it out by
+item, `sides` adds the other tables, and `checks` refuses counts that are not daily ones.
+"""
 
 import dataclasses
 import functools
@@ -7,28 +13,29 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import ANONYMOUS, offsets_of, ranges
-from cascade_jax.data.tabular import arrow, units
+from cascade_jax.data.events import ANONYMOUS
+from cascade_jax.data.ragged import Batch, Named, Ragged, offsets_of, select
+from cascade_jax.data.tabular import units
 
 
 def blank_texts(count: int) -> pa.Array:
     """[count] empty strings."""
-    return arrow.take(arrow.from_texts([""]), np.zeros(count, np.int64))
+    return pa.repeat("", count)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Tweets:
-    """Single tweets about some rows (items, or windows of them), as flat columns.
+class Tweets(Ragged):
+    """Single tweets about some rows (items, or windows of them), in order of time within each.
 
     Attributes:
-        offsets: [rows + 1] int64; row i owns tweets `offsets[i]:offsets[i + 1]`, in order of time.
         time: [tweets] float64 days since its row's first day began; never negative.
         followers: [tweets] float32, NaN where unknown.
         user: [tweets] int32 index into `users`, or ANONYMOUS.
         users: [users] text.
     """
 
-    offsets: np.ndarray
+    PER_ENTRY = ("time", "followers", "user")
+
     time: np.ndarray
     followers: np.ndarray
     user: np.ndarray
@@ -43,6 +50,7 @@ class Tweets:
         followers: np.ndarray,
         user: np.ndarray | None = None,
         users: pa.Array | None = None,
+        columns: Named | None = None,
     ) -> Self:
         """Sorts columns [tweets] that are in any order."""
         order = np.lexsort([followers, time, row])
@@ -52,6 +60,7 @@ class Tweets:
             followers=followers[order].astype(np.float32),
             user=(np.full(len(row), ANONYMOUS) if user is None else user[order]).astype(np.int32),
             users=blank_texts(0) if users is None else users,
+            columns=select(columns or {}, order),
         )
 
     @classmethod
@@ -59,20 +68,13 @@ class Tweets:
         """No tweets about any row."""
         return cls.of(num_rows, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
-    @property
-    def sizes(self) -> np.ndarray:
-        """[rows] number of tweets."""
-        return np.diff(self.offsets)
-
-    @property
-    def row(self) -> np.ndarray:
-        """[tweets] the row that each belongs to."""
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
-
-    def take(
+    def take(  # type: ignore[override]
         self, rows: np.ndarray, first: float | np.ndarray = 0.0, days: float | np.ndarray = np.inf
-    ) -> Tweets:
-        """The tweets of rows [rows] in the `days` from `first` (whole; or [rows]), timed anew."""
+    ) -> Self:
+        """Selects by time, not by position: the tweets of rows [rows] in the `days` from `first`.
+
+        Both are whole days, scalar or [rows]. Times then count from `first`.
+        """
         first = np.broadcast_to(first, len(rows))
         span = np.floor(self.time.max(initial=0)) + 2
         keys = self.row * span + np.floor(self.time)  # Sorted, so that a search finds each range.
@@ -80,31 +82,25 @@ class Tweets:
             np.searchsorted(keys, rows * span + np.clip(edge, 0, span - 1))
             for edge in (first, first + days)
         )
-        kept = ranges(low, high - low)
-        return Tweets(
-            offsets=offsets_of(high - low),
-            time=self.time[kept] - np.repeat(first, high - low),
-            followers=self.followers[kept],
-            user=self.user[kept],
-            users=self.users,
-        )
+        kept = super().take(rows, high - low, low - self.offsets[rows])
+        return dataclasses.replace(kept, time=kept.time - np.repeat(first, kept.sizes))
 
     def plus(self, other: Tweets, delay: float = 0.0) -> Tweets:
-        """Adds those of `other`, about the same rows, `delay` days later. Users are lost."""
+        """Adds those of `other` to the same rows, `delay` days later. Keeps times and followers."""
         pairs = [(self.row, other.row), (self.time, other.time + delay)]
         row, time, followers = map(np.concatenate, [*pairs, (self.followers, other.followers)])
-        return Tweets.of(len(self.sizes), row, time, followers)
+        return Tweets.of(len(self), row, time, followers)
 
     def by_day(self, days: int, weights: np.ndarray | None = None) -> np.ndarray:
         """[rows, days] float64 count of each day's tweets, or sum of their `weights` [tweets]."""
-        inside, num_rows = self.time < days, len(self.sizes)
+        inside, num_rows = self.time < days, len(self)
         cell = self.row[inside] * days + self.time[inside].astype(np.int64)
         totals = np.bincount(cell, None if weights is None else weights[inside], num_rows * days)
         return totals.reshape(num_rows, days).astype(np.float64)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Items:
+class Items(Batch):
     """What is known of items before their first day.
 
     Attributes:
@@ -112,12 +108,16 @@ class Items:
         channel: [items] text, empty where unknown.
         category: [items] text, empty where unknown.
         uploaded: [items] float64 Unix seconds, NaN where unknown.
+        attributes: Further arrays [items, ...] by name.
     """
+
+    PER_ROW = ("ids", "channel", "category", "uploaded", "attributes")
 
     ids: pa.Array
     channel: pa.Array
     category: pa.Array
     uploaded: np.ndarray
+    attributes: Named = dataclasses.field(default_factory=dict)
 
     @classmethod
     def named(cls, ids: pa.Array) -> Self:
@@ -128,19 +128,13 @@ class Items:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: np.ndarray) -> Items:
-        """Selects items [rows]; repeats are allowed."""
-        texts = {x: arrow.take(getattr(self, x), rows) for x in ("ids", "channel", "category")}
-        return Items(**texts, uploaded=self.uploaded[rows])
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Series:
+class Series(Ragged):
     """Each item's days, from its first to its last on record. Days count from 0.
 
     Attributes:
         items: In order of first appearance.
-        offsets: [items + 1] int64; item i owns days `offsets[i]:offsets[i + 1]`.
         views: [days] float64, NaN where a day is missing.
         shares: Likewise, or None when the source has none.
         tweets: A row for each item, or None when the source has none.
@@ -149,8 +143,10 @@ class Series:
         dated: Whether the source wrote its days as dates, as outputs then do.
     """
 
+    PER_ROW = ("items", "first_date")
+    PER_ENTRY = ("views", "shares")
+
     items: Items
-    offsets: np.ndarray
     views: np.ndarray
     shares: np.ndarray | None = None
     tweets: Tweets | None = None
@@ -164,13 +160,10 @@ class Series:
         offsets, first_date = np.zeros(len(items) + 1, np.int64), items.uploaded // units.DAY
         return cls(items=items, offsets=offsets, views=np.zeros(0), first_date=first_date)
 
-    def __len__(self) -> int:
-        return len(self.items)
-
     @property
     def lengths(self) -> np.ndarray:
         """[items] number of days, missing ones included."""
-        return np.diff(self.offsets)
+        return self.sizes
 
     @functools.cached_property
     def recorded(self) -> np.ndarray:
@@ -180,18 +173,14 @@ class Series:
         ends = np.stack([filled[edges[:-1]], filled[edges[1:] - 1] + 1]) - self.offsets[:-1]
         return np.where(np.diff(edges) > 0, ends, 0)
 
-    def take(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
-        """The first `lengths` [rows] days of items [rows], with the tweets of those days."""
-        kept = ranges(self.offsets[rows], lengths)
-        return dataclasses.replace(
-            self,
-            items=self.items.take(rows),
-            offsets=offsets_of(lengths),
-            views=self.views[kept],
-            shares=None if self.shares is None else self.shares[kept],
-            tweets=None if self.tweets is None else self.tweets.take(rows, 0, lengths),
-            first_date=self.first_date[rows],
-        )
+    def take(
+        self, rows: np.ndarray, sizes: np.ndarray | None = None, skip: np.ndarray | int = 0
+    ) -> Self:
+        """As in `Ragged`, with the tweets of the days that are kept; without `sizes`, later too."""
+        kept = super().take(rows, sizes, skip)
+        days = np.inf if sizes is None else sizes
+        tweets = None if self.tweets is None else self.tweets.take(rows, skip, days)
+        return dataclasses.replace(kept, tweets=tweets, first_date=kept.first_date + skip)
 
     def day_name(self, row: int, day: int) -> str:
         """An item's day as its source would write it."""

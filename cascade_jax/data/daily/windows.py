@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.daily import Items, Series, Tweets
+from cascade_jax.data.ragged import Batch, select
 
 
 class Known(NamedTuple):
@@ -21,7 +22,7 @@ class Known(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Windows:
+class Windows(Batch):
     """Dense rows, each `window` days of one item. No array holds NaN unless it says so.
 
     Attributes:
@@ -34,6 +35,8 @@ class Windows:
         tweets: Those of the first `tweet_days` days.
         future_views: [rows, horizon - window] float64 labels; None when forecasting.
     """
+
+    PER_ROW = ("items", "skipped", "weekday", "views", "shares", "tweets", "future_views")
 
     items: Items
     horizon: int
@@ -116,32 +119,22 @@ class Windows:
             sooner, horizon=horizon, views=views[:, :window], future_views=views[:, window:horizon]
         )
 
-    def take(self, rows: np.ndarray) -> Windows:
-        """Selects rows [rows]; repeats are allowed."""
-        return dataclasses.replace(
-            self,
-            items=self.items.take(rows),
-            skipped=self.skipped[rows],
-            weekday=self.weekday[rows],
-            views=self.views[rows],
-            shares=self.shares[rows],
-            tweets=self.tweets.take(rows),
-            future_views=None if self.future_views is None else self.future_views[rows],
-        )
-
 
 def cut(
     series: Series, rows: np.ndarray, skipped: np.ndarray, window: int, horizon: int
 ) -> Windows:
     """Cuts items [rows] from day `skipped` [rows] on, with labels and all their promotion.
 
-    Days that are not on record come out as NaN, so the caller must leave out such rows.
+    Days that are not on record come out as NaN, so the caller must leave out such rows. The
+    attributes of the series join those of its items.
     """
     views = series.block(series.views, rows, skipped, horizon)
     shares, tweets = series.shares, series.tweets
     date = series.first_date[rows] + skipped
+    items = series.items.take(rows)
+    attributes = {**items.attributes, **select(series.attributes, rows)}
     return Windows(
-        items=series.items.take(rows),
+        items=dataclasses.replace(items, attributes=attributes),
         horizon=horizon,
         skipped=skipped.astype(np.int64),
         weekday=np.nan_to_num((date + 3) % 7, nan=-1).astype(np.int64),  # 1970 began on a Thursday.

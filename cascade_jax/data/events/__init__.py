@@ -1,31 +1,29 @@
-"""The two columnar containers: all that was recorded, and what was seen by some age."""
+"""Cascades of events: the two containers here, and their readers in the modules beside them.
+
+`Events` is all that was recorded. `observe` cuts it at an age into `Cascades`, which is what a
+model may see, with its labels. A file becomes `Events` in three steps, which `reading` runs:
+
+1. A reader (`event_table`, `lines` or `citations`) parses one format into a `Recording`.
+2. `counting` turns its rows into one event for each participant, in a tree.
+3. `recording` places the cascades in time, and finds how long each was followed.
+"""
 
 import dataclasses
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.tabular import arrow
+from cascade_jax.data.ragged import Batch, Ragged
+from cascade_jax.data.ragged import offsets_of as offsets_of
+from cascade_jax.data.ragged import ranges as ranges
 
 ANONYMOUS = -1
 NO_PARENT = -1
 
 
-def offsets_of(sizes: np.ndarray) -> np.ndarray:
-    """Turns run lengths [runs] into int64 boundaries [runs + 1]."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-
-
-def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Concatenates `arange(start, start + size)` for each run; [runs] to [sum(sizes)]."""
-    offsets = offsets_of(sizes)
-    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Events:
-    """Cascades after the counting rules: one event for each participant, as flat columns.
+class Events(Ragged):
+    """Cascades after the counting rules: a row for each, and an event for each participant.
 
     Within a cascade the root comes first, ages never decrease, and a parent precedes its children.
     Every prefix is therefore a tree. A cascade whose root is unknown has no events.
@@ -35,7 +33,6 @@ class Events:
         start: [cascades] float64 time of the root. NaN without a root, and for all cascades when
             times count from each one's own start.
         followed: [cascades] float64 age up to which the record is whole; NaN when unknown.
-        offsets: [cascades + 1] int64; cascade i owns events `offsets[i]:offsets[i + 1]`.
         age: [events] float64 time since the root.
         user: [events] int32 index into `users`, or ANONYMOUS.
         parent: [events] int32 position within the cascade, or NO_PARENT for the root.
@@ -51,10 +48,12 @@ class Events:
         linked: Whether the source says who took it from whom. If not, all hang from the root.
     """
 
+    PER_ROW = ("ids", "start", "followed", "final_size")
+    PER_ENTRY = ("age", "user", "parent", "followers")
+
     ids: pa.Array
     start: np.ndarray
     followed: np.ndarray
-    offsets: np.ndarray
     age: np.ndarray
     user: np.ndarray
     parent: np.ndarray
@@ -68,17 +67,13 @@ class Events:
     tick: float = 0.0
     linked: bool = True
 
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """[cascades] number of events, root included."""
-        return np.diff(self.offsets)
-
     def parent_indices(self) -> np.ndarray:
         """[events] each one's parent as an index into all events; a root is its own."""
         return np.repeat(self.offsets[:-1], self.sizes) + np.maximum(self.parent, 0)
+
+    def gaps(self) -> np.ndarray:
+        """[events that are no root] the time since the cascade's previous event."""
+        return np.diff(self.age)[self.parent[1:] >= 0]
 
     def count_before(self, age: float | np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Counts the events younger than `age` (a scalar or [rows]) in cascades [rows], or all."""
@@ -92,26 +87,9 @@ class Events:
             high = np.where(searching & ~earlier, middle, high)
         return low - first
 
-    def take(self, rows: np.ndarray, sizes: np.ndarray | None = None) -> Self:
-        """Selects cascades [rows], keeping the first `sizes` [rows] events of each, or all."""
-        sizes = self.sizes[rows] if sizes is None else sizes
-        kept = ranges(self.offsets[rows], sizes)
-        return dataclasses.replace(
-            self,
-            ids=arrow.take(self.ids, rows),
-            start=self.start[rows],
-            followed=self.followed[rows],
-            offsets=offsets_of(sizes),
-            age=self.age[kept],
-            user=self.user[kept],
-            parent=self.parent[kept],
-            followers=None if self.followers is None else self.followers[kept],
-            final_size=None if self.final_size is None else self.final_size[rows],
-        )
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Cascades:
+class Cascades(Batch):
     """What a model may see of each cascade, and the label it is scored on.
 
     Attributes:
@@ -121,6 +99,8 @@ class Cascades:
         growth: [cascades] int64 recorded participants with window <= age < horizon.
     """
 
+    PER_ROW = ("events", "window", "horizon", "growth")
+
     events: Events
     window: np.ndarray
     horizon: np.ndarray
@@ -128,11 +108,6 @@ class Cascades:
 
     def __len__(self) -> int:
         return len(self.events)
-
-    def take(self, rows: np.ndarray) -> Cascades:
-        """Selects cascades [rows]."""
-        columns = {x: getattr(self, x)[rows] for x in ("window", "horizon", "growth")}
-        return Cascades(events=self.events.take(rows), **columns)
 
     @property
     def ids(self) -> pa.Array:

@@ -11,11 +11,13 @@
 """
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events, offsets_of
+from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events
+from cascade_jax.data.ragged import Named, offsets_of, select
 from cascade_jax.data.tabular import arrow
 
 
@@ -36,6 +38,9 @@ class Rows:
             ANONYMOUS is an ancestor who cannot be found.
         followers: [rows] float32, or None.
         linked: False for a source that has no way to name a parent.
+        columns: Further floats [rows] by name. An event takes those of its earliest row, and of
+            simultaneous rows the largest.
+        attributes: Further arrays [cascades] by name.
     """
 
     ids: pa.Array
@@ -48,6 +53,8 @@ class Rows:
     link_user: np.ndarray
     followers: np.ndarray | None = None
     linked: bool = True
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    attributes: Named = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -120,7 +127,9 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
         user=user,
         parent=parent[order],
         users=users,
-        followers=None if people.followers is None else people.followers[order],
+        followers=select(people.followers, order),
+        columns=select(people.columns, order),
+        attributes=rows.attributes,
     )
     repeated = int(num_kept) - len(order)
     return events, Repairs(early=int(num_early), repeated=repeated, reattached=num_reattached)
@@ -135,6 +144,7 @@ class _Participants:
     cascade: np.ndarray  # [participants]
     age: np.ndarray  # [participants] of their earliest row.
     followers: np.ndarray | None  # [participants]
+    columns: dict[str, np.ndarray]  # [participants] each.
     of_row: np.ndarray  # [rows] the participant if this is one of their earliest rows, else -1.
 
 
@@ -195,16 +205,17 @@ def _find_participants(rows: Rows, row_age: np.ndarray) -> _Participants:
 
     of_row = np.full(len(row_age), -1, np.int32)
     of_row[kept] = participant
-    followers = None
-    if rows.followers is not None:
-        runs = np.flatnonzero(_is_first(participant))
-        followers = np.fmax.reduceat(rows.followers[kept], runs).astype(np.float32)
+
+    def largest(values: np.ndarray) -> np.ndarray:
+        return np.fmax.reduceat(values[kept], np.flatnonzero(_is_first(participant)))
+
     return _Participants(
         num_names=num_names,
         key=key,
         cascade=(key // num_names).astype(np.int32),
         age=age,
-        followers=followers,
+        followers=None if rows.followers is None else largest(rows.followers).astype(np.float32),
+        columns={name: largest(x) for name, x in rows.columns.items()},
         of_row=of_row,
     )
 

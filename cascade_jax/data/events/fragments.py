@@ -27,7 +27,7 @@ def doubtful_span(events: Events, end: float) -> float:
     delay = np.sort(events.start - events.start.min())
     span = end - events.start.min()
     delay = delay[delay <= span]
-    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    gaps = events.gaps()
     gaps = np.sort(gaps[(gaps > 0) & (gaps < span)])
     if len(delay) < _FEWEST_CASCADES or delay[-1] == 0 or len(gaps) == 0:
         return 0.0

@@ -92,7 +92,7 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
 
 def _tick(events: Events) -> float:
     """The least gap between a cascade's events, if so many tie that the clock must be coarse."""
-    gaps = np.diff(events.age)[events.parent[1:] >= 0]
+    gaps = events.gaps()
     apart = gaps[gaps > 0]
     return float(apart.min()) if 30 <= len(apart) <= 0.9 * len(gaps) else 0.0
 

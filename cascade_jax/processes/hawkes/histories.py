@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from cascade_jax.data.events import Events, offsets_of, ranges
+from cascade_jax.data.events import Events
+from cascade_jax.data.ragged import Ragged
 
 ALPHA = 2.016  # Follower counts have a density in proportion to m^-ALPHA.
 MAX_MARK = 1e10
@@ -46,17 +47,18 @@ class Marks:
 
 
 @dataclasses.dataclass(frozen=True)
-class Histories:
-    """Cascades as flat columns, each with at least its root.
+class Histories(Ragged):
+    """A row for each cascade, with at least its root.
 
     Attributes:
-        offsets: [cascades + 1]; cascade i owns events `offsets[i]:offsets[i + 1]`.
         age: [events] ascending from 0 within a cascade.
         log_mark: [events].
         end: [cascades] the age to which each was watched.
     """
 
-    offsets: np.ndarray
+    PER_ROW = ("end",)
+    PER_ENTRY = ("age", "log_mark")
+
     age: np.ndarray
     log_mark: np.ndarray
     end: np.ndarray
@@ -67,20 +69,13 @@ class Histories:
         log_mark = np.full(len(events.age), blank or 0.0)
         if blank is not None and events.followers is not None:
             log_mark = np.nan_to_num(log_marks(events.followers), nan=blank)
-        return cls(events.offsets, events.age, log_mark, end)
-
-    def __len__(self) -> int:
-        return len(self.end)
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """[cascades] number of events."""
-        return np.diff(self.offsets)
+        named = {"columns": events.columns, "attributes": events.attributes}
+        return cls(events.offsets, events.age, log_mark, end, **named)
 
     @property
     def cascade(self) -> np.ndarray:
         """[events] index of each event's cascade."""
-        return np.repeat(np.arange(len(self)), self.sizes)
+        return self.row
 
     def gaps_after(self) -> np.ndarray:
         """[events] time to the next event, or from a cascade's last to its end."""
@@ -91,9 +86,3 @@ class Histories:
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sums values [events] within each cascade."""
         return np.add.reduceat(values, self.offsets[:-1], dtype=np.float64)
-
-    def take(self, rows: np.ndarray) -> Self:
-        """Selects cascades [rows]."""
-        sizes = self.sizes[rows]
-        kept = ranges(self.offsets[rows], sizes)
-        return type(self)(offsets_of(sizes), self.age[kept], self.log_mark[kept], self.end[rows])

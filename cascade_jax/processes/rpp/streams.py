@@ -6,34 +6,34 @@ from typing import Self
 
 import numpy as np
 
-from cascade_jax.data.events import Events, offsets_of, ranges
+from cascade_jax.data.events import Events
+from cascade_jax.data.ragged import Ragged
 
 
 @dataclasses.dataclass(frozen=True)
-class Streams:
-    """Sequences of events, as flat columns. A stream may be empty.
+class Streams(Ragged):
+    """Sequences of events, a row for each. A stream may be empty.
 
     Attributes:
-        offsets: [streams + 1].
         time: [events] float64, ascending within a stream.
         followers: [events], NaN where unknown.
         end: [streams] the time up to which each is recorded.
     """
 
-    offsets: np.ndarray
+    PER_ROW = ("end",)
+    PER_ENTRY = ("time", "followers")
+
     time: np.ndarray
     followers: np.ndarray
     end: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.end)
 
     @classmethod
     def of(cls, events: Events, end: np.ndarray) -> Self:
         """From cascades that have been cut at the ages `end` [cascades]."""
         unknown = np.full(len(events.age), np.nan)
         followers = unknown if events.followers is None else events.followers
-        return cls(events.offsets, events.age, followers, end)
+        named = {"columns": events.columns, "attributes": events.attributes}
+        return cls(events.offsets, events.age, followers, end, **named)
 
     @classmethod
     def seeds(cls, followers: np.ndarray) -> Self:
@@ -41,20 +41,10 @@ class Streams:
         zeros = np.zeros(len(followers))
         return cls(np.arange(len(followers) + 1), zeros, np.asarray(followers, np.float64), zeros)
 
-    @property
-    def sizes(self) -> np.ndarray:
-        """[streams] number of events."""
-        return np.diff(self.offsets)
-
     @functools.cached_property
     def stream(self) -> np.ndarray:
         """[events] the stream of each."""
-        return np.repeat(np.arange(len(self)), self.sizes)
-
-    @functools.cached_property
-    def position(self) -> np.ndarray:
-        """[events] counted from 0 within the stream."""
-        return np.arange(len(self.time)) - self.offsets[self.stream]
+        return self.row
 
     @property
     def gap(self) -> np.ndarray:
@@ -71,14 +61,8 @@ class Streams:
         """[events] time to the next event, or to the end."""
         return np.where(self.has_next, np.roll(self.time, -1), self.end[self.stream]) - self.time
 
-    def take(self, rows: np.ndarray) -> Self:
-        """Selects streams [rows]; repeats are allowed."""
-        sizes = self.sizes[rows]
-        kept = ranges(self.offsets[rows], sizes)
-        return type(self)(offsets_of(sizes), self.time[kept], self.followers[kept], self.end[rows])
-
     def after(self, earlier: Self) -> Self:
-        """Puts each stream of `earlier` in front of the one that continues it."""
+        """Puts each stream of `earlier` in front of its continuation. Keeps times and followers."""
         at = self.offsets[earlier.stream]
         time = np.insert(self.time, at, earlier.time)
         followers = np.insert(self.followers, at, earlier.followers)

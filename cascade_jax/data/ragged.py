@@ -1,0 +1,113 @@
+"""The container behind cascades, daily series and event streams: rows of different lengths.
+
+A *row* is one cascade or item, and its *entries* are its events or days. The entries of all rows
+lie end to end in flat arrays, and `offsets` says where each row begins, as in a CSR matrix or an
+Arrow list. A subclass declares its fields, and lists which are per row and which per entry; one
+`take` then selects from all of them.
+
+Data that only some sources have needs no field. A reader puts it by name in `columns` (per entry)
+or `attributes` (per row), and it stays with its entries and rows until a feature reads it.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+type Named = Mapping[str, np.ndarray | pa.Array]
+
+
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    """Turns run lengths [runs] into int64 boundaries [runs + 1]."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Concatenates `arange(start, start + size)` for each run; [runs] to [sum(sizes)]."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+def select(values: Any, index: np.ndarray) -> Any:
+    """Indexes the first axis of an array, a container or a mapping of those. None stays None."""
+    if isinstance(values, Mapping):
+        return {name: select(x, index) for name, x in values.items()}
+    if isinstance(values, np.ndarray):
+        return values[index]
+    return None if values is None else values.take(index)
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Rows, stored as the fields that `PER_ROW` names. Other fields hold for all rows."""
+
+    PER_ROW: ClassVar[tuple[str, ...]] = ()
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Selects rows [rows]; repeats are allowed."""
+        return dataclasses.replace(self, **self._select(self.PER_ROW, rows))
+
+    def _select(self, fields: tuple[str, ...], index: np.ndarray) -> dict[str, Any]:
+        return {name: select(getattr(self, name), index) for name in fields}
+
+
+@dataclasses.dataclass(frozen=True)
+class Ragged(Batch):
+    """Rows that each own a run of entries, stored as the fields that `PER_ENTRY` names.
+
+    Attributes:
+        offsets: [rows + 1] int64 from 0; row i owns entries `offsets[i]:offsets[i + 1]`.
+        columns: Further arrays [entries, ...] by name, NumPy or Arrow.
+        attributes: Further arrays [rows, ...] by name, NumPy or Arrow.
+    """
+
+    PER_ENTRY: ClassVar[tuple[str, ...]] = ()
+
+    offsets: np.ndarray
+    columns: Named = dataclasses.field(default_factory=dict, kw_only=True)
+    attributes: Named = dataclasses.field(default_factory=dict, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for named, count in ((self.columns, self.offsets[-1]), (self.attributes, len(self))):
+            for name, values in named.items():
+                if len(values) != count:
+                    raise ValueError(f"{name!r} has {len(values):,} values, not {count:,}.")
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """[rows] number of entries."""
+        return np.diff(self.offsets)
+
+    @property
+    def row(self) -> np.ndarray:
+        """[entries] the row that each belongs to."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def position(self) -> np.ndarray:
+        """[entries] counted from 0 within the row."""
+        return ranges(np.zeros(len(self), np.int64), self.sizes)
+
+    def take(
+        self, rows: np.ndarray, sizes: np.ndarray | None = None, skip: np.ndarray | int = 0
+    ) -> Self:
+        """Selects rows [rows], or a run of entries from each; repeats are allowed.
+
+        Args:
+            sizes: [rows] how many entries to keep, which each row must have. By default, the rest.
+            skip: A scalar or [rows]; how many entries to leave out at the beginning.
+        """
+        rows = np.asarray(rows, np.int64)
+        sizes = self.sizes[rows] - skip if sizes is None else sizes
+        entries = ranges(self.offsets[rows] + skip, sizes)
+        return dataclasses.replace(
+            self,
+            offsets=offsets_of(sizes),
+            **self._select((*self.PER_ROW, "attributes"), rows),
+            **self._select((*self.PER_ENTRY, "columns"), entries),
+        )
