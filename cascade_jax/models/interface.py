@@ -16,6 +16,7 @@ from cascade_jax.config import Config, ModelConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.evaluation.metrics import msle
+from cascade_jax.models import stored
 from cascade_jax.training.history import History
 lazy from cascade_jax.training.loop import Run
 
@@ -42,14 +43,17 @@ class Model(abc.ABC):
         """What `predict` gives, and any columns [examples] to add to a forecast, by name."""
         return self.predict(examples), {}
 
-    @abc.abstractmethod
     def to_tree(self) -> dict[str, Any]:
-        """Everything to store: nested dicts of arrays, JSON values and `names.Names`."""
+        """Everything to store: nested dicts of arrays, JSON values and `names.Names`.
+
+        A dataclass need not override this or `from_tree`; `stored` says how its fields are kept.
+        """
+        return stored.to_tree(self)
 
     @classmethod
-    @abc.abstractmethod
     def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
         """Reverses `to_tree`."""
+        return stored.from_tree(cls, tree, config)
 
 
 @runtime_checkable

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
@@ -20,6 +20,7 @@ from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import vocabulary
 from cascade_jax.models.interface import Fit, Model
+from cascade_jax.models.stored import INLINE
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.batching import EMPTY
 from cascade_jax.training.initial import Draw, initial_params
@@ -54,7 +55,7 @@ class NeuralModel(Model):
 
     config: Config
     users: Names
-    weights: Weights
+    weights: Annotated[Weights, INLINE]
     draws: ClassVar[dict[str, Draw]] = {}
 
     @property
@@ -142,12 +143,3 @@ class NeuralModel(Model):
 
     def _estimate(self, examples: Any) -> Estimate:
         return Estimate.of(dispatch.predict(self.network, self._on_device, examples))
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return {"users": self.users, **self.weights._asdict()}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(config, tree["users"], Weights(tree["params"], tree["embedding"]))

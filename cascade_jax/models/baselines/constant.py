@@ -1,7 +1,6 @@
 """The baseline that looks at nothing."""
 
 import dataclasses
-from typing import Any, Self
 
 import numpy as np
 
@@ -28,12 +27,3 @@ class Constant(Model):
     def predict(self, cascades: Cascades) -> Estimate:
         """The same for all."""
         return Estimate.of(np.full(len(cascades), self.log2_growth))
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(**tree)

@@ -180,13 +180,3 @@ class DeepCasModel(NeuralModel):
         embedding = skipgram.embed_walks(walks, model.weights.embedding, config.seed)
         model = dataclasses.replace(model, weights=model.weights._replace(embedding=embedding))
         return model, model.task(dataset, train)
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return super().to_tree() | {"graph": vars(self.graph)}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        model = super().from_tree(config, tree)
-        return dataclasses.replace(model, graph=UserGraph(**tree["graph"]))

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,12 +97,3 @@ class Trees(Model):
     def predict(self, cascades: Cascades) -> Estimate:
         """Estimates growth from the trained window."""
         return Estimate.of(np.asarray(self.booster.predict(_features(cascades))))
-
-    def to_tree(self) -> dict[str, Any]:
-        """The trees, in LightGBM's text format."""
-        return {"booster": self.booster.model_to_string()}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(lightgbm.Booster(model_str=tree["booster"]))

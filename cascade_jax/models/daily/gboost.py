@@ -1,7 +1,6 @@
 """Boosted trees: on an item's own days, or in a cold start on its channel's track record."""
 
 import dataclasses
-from typing import Any, Self
 
 import numpy as np
 
@@ -58,13 +57,3 @@ class GBoost(DailyModel):
         features = self.record.features(windows)
         ratio = np.asarray(self.trees.boosters[windows.known].predict(features))
         return estimate_of(np.expm1(features[:, 0] + ratio))
-
-    def to_tree(self) -> dict[str, Any]:
-        """The trees, and any track record."""
-        return {"trees": self.trees.to_tree(), "record": self.record and self.record.to_tree()}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        record = tree["record"] and TrackRecord.from_tree(tree["record"])
-        return cls(RatioTrees.from_tree(tree["trees"]), record)

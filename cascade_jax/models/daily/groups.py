@@ -1,7 +1,7 @@
 """Which items share parameters, falling back from channel to category to all."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +77,3 @@ class Groups:
         sizes = np.bincount(group, minlength=len(self))
         first = np.cumsum(sizes) - sizes
         return (ordered[first + (sizes - 1) // 2] + ordered[first + sizes // 2]) / 2
-
-    def to_tree(self) -> dict[str, Any]:
-        """What `Groups(**tree)` reverses."""
-        return {"categories": self.categories, "channels": self.channels}

@@ -1,7 +1,6 @@
 """The last week's median, every day from now on: the baseline to beat."""
 
 import dataclasses
-from typing import Any, Self
 
 import numpy as np
 
@@ -37,12 +36,3 @@ class LastWeek(DailyModel):
         if windows.window == 0:
             return estimate_of(np.full(len(windows), self.overall))
         return estimate_of(windows.ahead * last_week_median(windows.views))
-
-    def to_tree(self) -> dict[str, Any]:
-        """The overall median."""
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(**tree)

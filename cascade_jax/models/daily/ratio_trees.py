@@ -4,7 +4,7 @@ The loss is the absolute error, which the rare revival of an item cannot dominat
 """
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -63,12 +63,3 @@ class RatioTrees:
         """[rows] forecast of log(1 + total), in natural logarithms."""
         ratio = self.boosters[windows.known].predict(features.summarise(windows))
         return np.maximum(features.log_base(windows) + np.asarray(ratio), 0.0)
-
-    def to_tree(self) -> dict[str, Any]:
-        """The trees, in LightGBM's text format."""
-        return {"boosters": [[*known, x.model_to_string()] for known, x in self.boosters.items()]}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls({Known(*known): lightgbm.Booster(model_str=x) for *known, x in tree["boosters"]})

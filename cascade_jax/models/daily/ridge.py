@@ -1,7 +1,7 @@
 """Plain ridge regression from the logarithm of each day's counts to that of the coming total."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -57,16 +57,3 @@ class Ridge(DailyModel):
         features = _features(windows) if self.record is None else self.record.features(windows)
         own = self.coefficients[windows.known]
         return estimate_of(np.expm1(np.minimum(own[0] + features @ own[1:], 35.0)))
-
-    def to_tree(self) -> dict[str, Any]:
-        """The coefficients, and any track record."""
-        return {
-            "coefficients": [[*known, x] for known, x in self.coefficients.items()],
-            "record": self.record and self.record.to_tree(),
-        }
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        record = tree["record"] and TrackRecord.from_tree(tree["record"])
-        return cls({Known(*known): x for *known, x in tree["coefficients"]}, record)

@@ -1,7 +1,7 @@
 """What is known of an item before its first day: how its channel's and category's others did."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -82,12 +82,3 @@ class TrackRecord:
             for each in np.unique(fold)
         ]
         return np.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]
-
-    def to_tree(self) -> dict[str, Any]:
-        """The groups and their summaries."""
-        return {"groups": self.groups.to_tree(), "median": self.median, "means": self.means}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(Groups(**tree["groups"]), tree["median"], tree["means"])

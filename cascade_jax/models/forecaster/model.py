@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -105,18 +105,3 @@ class Forecaster(Model):
         network, weights = Frontier.from_config(self.config.model), Weights(self.params, None)
         outputs = dispatch.predict(network, weights, FrontierExamples.of(summary, summary.guess))
         return blend(summary, outputs, self.booster)(self.shares)
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        tree = {name: value for name, value in vars(self).items() if name != "config"}
-        tree["summaries"] = dataclasses.asdict(self.summaries)
-        tree["booster"] = self.booster and self.booster.model_to_string()
-        return tree
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        fields = dict(tree)
-        fields["summaries"] = Summaries(**tree["summaries"])
-        fields["booster"] = tree["booster"] and lightgbm.Booster(model_str=tree["booster"])
-        return cls(config, **fields)

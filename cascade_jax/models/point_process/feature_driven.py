@@ -1,7 +1,7 @@
 """The feature-driven and hybrid predictors of Mishra, Rizoiu and Xie (2016)."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -58,16 +58,6 @@ class FeatureDriven(Model):
         """Estimates each cascade's growth from its own window to its own horizon."""
         return self.layer.predict(self.groups.read(cascades))
 
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return vars(self) | {"groups": self.groups.to_tree(), "layer": self.layer.to_tree()}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        groups = FeatureGroups.from_tree(tree["groups"])
-        return cls(groups, Layer.from_tree(tree["layer"]), tree["oldest_age"])
-
 
 def _join(fitted: Inputs, features: Inputs) -> Inputs:
     gap = (fitted.guess - features.guess).astype(np.float32)
@@ -98,13 +88,3 @@ class Hybrid(HawkesModel):
         """Estimates growth, and gives the fitted parameters."""
         fitted, columns = self.generative.read(cascades)
         return self.layer.predict(_join(fitted, self.groups.read(cascades))), columns
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return super().to_tree() | {"groups": self.groups.to_tree()}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        shared = vars(HawkesModel.from_tree(config, tree))
-        return cls(**shared, groups=FeatureGroups.from_tree(tree["groups"]))

@@ -1,7 +1,7 @@
 """The four groups of features of Mishra, Rizoiu and Xie (2016), as far as events give them."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -48,14 +48,3 @@ class FeatureGroups:
         for name, values in of_users.items():
             columns |= five_points(name, values, events.offsets) | {f"root's {name}": values[roots]}
         return Inputs(np.hstack([summary.matrix, as_matrix(columns)]), summary.guess)
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        stored = {"summaries": self.summaries, "past_success": self.past_success}
-        return vars(self) | {name: part and vars(part) for name, part in stored.items()}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        past = tree["past_success"]
-        return cls(Summaries(**tree["summaries"]), tree["followers"], past and PastSuccess(**past))

@@ -1,7 +1,7 @@
 """The random forest of the feature-driven models and of the Hawkes prediction layer."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -50,13 +50,3 @@ class Forest:
             return np.full(len(features), self.mean)
         filled = np.where(np.isnan(features), self.fill, features)
         return self.mean + np.asarray(self.booster.predict(filled))
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return vars(self) | {"booster": self.booster and self.booster.model_to_string()}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        text = tree["booster"]
-        return cls(text and lightgbm.Booster(model_str=text), tree["mean"], tree["fill"])

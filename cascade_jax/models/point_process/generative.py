@@ -1,7 +1,7 @@
 """A Hawkes process fitted to each cascade, under settings that the training cascades decide."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from cascade_jax.data.events import Cascades, Events
 from cascade_jax.models.features import questions
 from cascade_jax.models.features.prefixes import as_matrix
 from cascade_jax.models.point_process.layer import Inputs
+from cascade_jax.models.stored import INLINE
 from cascade_jax.processes import clock
 from cascade_jax.processes.hawkes import fitting, growth, intensity
-from cascade_jax.processes.hawkes.fitting import Fits, Fitter, Prior
+from cascade_jax.processes.hawkes.fitting import Fits, Fitter
 from cascade_jax.processes.hawkes.histories import Histories, Marks
 from cascade_jax.processes.hawkes.objective import BRANCHING, CAPACITY, SCALE, Family
 from cascade_jax.processes.rates import Rates
@@ -26,7 +27,7 @@ _LONGEST = 1e4  # Stands in for an unlimited horizon, as a multiple of the windo
 class Generative:
     """Turns cascades into fitted processes, and those into inputs, columns and intensities."""
 
-    fitter: Fitter
+    fitter: Annotated[Fitter, INLINE]
 
     @classmethod
     def choose(cls, config: Config, dataset: Dataset, *, finite: bool) -> Self:
@@ -87,18 +88,6 @@ class Generative:
         processes = self.fit(seen, window)[1].processes
         histories = Histories.of(events, window, self.fitter.blank)
         return intensity.rates(processes, histories, latest, age, least_spare=1.0)
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return dataclasses.asdict(self.fitter)
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        marks = tree["family"]["marks"]
-        family = Family(**tree["family"] | {"marks": marks and Marks(**marks)})
-        prior, reference = Prior(*tree["prior"]), tree["reference"]
-        return cls(Fitter(family=family, prior=prior, reference=reference, tick=tree["tick"]))
 
 
 def _whole_cascades(dataset: Dataset, blank: float | None, seed: int) -> Histories:

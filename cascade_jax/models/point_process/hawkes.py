@@ -1,7 +1,7 @@
 """The marked Hawkes process as a model: a fit to each cascade, then the prediction layer."""
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -58,17 +58,6 @@ class HawkesModel(Model):
     ) -> Rates:
         """See `PointProcess.rates`."""
         return self.generative.rates(events, window, latest, age)
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        parts = {"generative": self.generative.to_tree(), "layer": self.layer.to_tree()}
-        return parts | {"oldest_age": self.oldest_age}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        generative = Generative.from_tree(tree["generative"])
-        return cls(generative, Layer.from_tree(tree["layer"]), tree["oldest_age"])
 
 
 class HawkesNModel(HawkesModel):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -74,17 +74,6 @@ class Layer:
             mean = mean + self.correction.predict(inputs.matrix)
         spread = self.spread.predict(inputs.matrix) / max(self.spread.mean, 1e-6)
         return Estimate(np.maximum(mean, 0.0), np.clip(spread, 0.1, 10))
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        correction = self.correction and self.correction.to_tree()
-        return {"slope": self.slope, "correction": correction, "spread": self.spread.to_tree()}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        correction = tree["correction"] and Forest.from_tree(tree["correction"])
-        return cls(tree["slope"], correction, Forest.from_tree(tree["spread"]))
 
 
 def fit(

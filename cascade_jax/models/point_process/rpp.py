@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import math
-from typing import Any, Self
 
 import numpy as np
 lazy import pandas as pd
@@ -172,14 +171,3 @@ class RppModel(Model):
             )
         columns = {"cascade": whole.stream, "time": whole.time, "followers": whole.followers}
         return pd.DataFrame(columns | {"capped": capped[whole.stream]})
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        stored = {"largest": self.largest, "oldest_age": self.oldest_age, "tick": self.tick}
-        return stored | {"process": self.process.to_tree()}
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        process = Rpp.from_tree(tree["process"])
-        return cls(config, process, tree["largest"], tree["oldest_age"], tree["tick"])

@@ -49,6 +49,14 @@ class Prior(NamedTuple):
             hessian[:, used[:, None], used] + np.diag(precision[0])[None],
         )
 
+    def to_tree(self) -> list[np.ndarray]:
+        """Workdirs keep it as a pair."""
+        return [self.mean, self.deviation]
+
+    @classmethod
+    def from_tree(cls, tree: list[np.ndarray]) -> Self:
+        return cls(*tree)
+
 
 WEAK = Prior(np.array([0.5, 0.0, np.log(0.1), 0.0, 1.0]), np.array([1.25, 2.0, 4.0, 1.5, 2.0]))
 FLAT = Prior(WEAK.mean, np.full(5, np.inf))

@@ -1,7 +1,7 @@
 """HIP as a forecaster: fitted to each item's own days, or shared by a group of items."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -64,8 +64,7 @@ class Hip(DailyModel):
     """
 
     section = HipConfig
-    loss: str
-    conditioned: bool
+    config: Config
     half_life: float
     groups: Groups | None = None
     shared: dict[Known, Parameters] = dataclasses.field(default_factory=dict)
@@ -75,11 +74,7 @@ class Hip(DailyModel):
     def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
         """Chooses the half-life on the training windows, and fits what groups share."""
         fields, train = config.model, dataset.train
-        model = cls(
-            loss=fields.hip_loss,
-            conditioned=fields.hip_forecast == "conditioned",
-            half_life=fields.half_life or _USUAL_HALF_LIFE,
-        )
+        model = cls(config=config, half_life=fields.half_life or _USUAL_HALF_LIFE)
         sharing = sharing_of(config, train.window, "item")
         if sharing != "item":
             return daily_fit(
@@ -97,7 +92,7 @@ class Hip(DailyModel):
 
     def _weights(self, views: np.ndarray) -> np.ndarray:
         """[rows, days] of the squared errors. A count's variance grows with its size."""
-        if self.loss == "published":
+        if self.config.model.hip_loss == "published":
             return np.ones_like(views)
         floor = 1 + 0.3 * np.median(views[:, -_RECENT_DAYS:], axis=1, keepdims=True)
         return fitting.recency_weights(views.shape[1], self.half_life)[None] / (views + floor)
@@ -131,7 +126,7 @@ class Hip(DailyModel):
     def parameters(self, windows: Windows, *, refine: bool = True) -> Parameters:
         """[rows] in views, from the days of the window alone."""
         if self.groups is None:
-            steps, cap = _SEARCH[self.loss]
+            steps, cap = _SEARCH[self.config.model.hip_loss]
             own = windows.views, _past(windows), self._weights(windows.views)
             return fitting.fit_each(*own, steps=steps * refine, max_branching=cap)
         found = self.shared[self._streams(windows)].take(self.groups.of(windows.items))
@@ -155,7 +150,8 @@ class Hip(DailyModel):
         else:
             recent = _past(windows)[..., -_RECENT_DAYS:].mean(axis=-1, keepdims=True)
             promotion = np.where(np.isnan(promotion), recent, promotion)
-        views = curves.run(parameters, promotion, windows.views if self.conditioned else None)
+        observed = windows.views if self.config.model.hip_forecast == "conditioned" else None
+        views = curves.run(parameters, promotion, observed)
         return estimate_of(views[:, windows.window :].sum(axis=1))
 
     def predict(self, windows: Windows) -> Estimate:
@@ -170,24 +166,3 @@ class Hip(DailyModel):
     def response(self, windows: Windows) -> _Response:
         """The free run of each item's parameters."""
         return _Response(self.parameters(windows), self._streams(windows))
-
-    def to_tree(self) -> dict[str, Any]:
-        """The half-life, and what groups share."""
-        return {
-            "half_life": self.half_life,
-            "groups": self.groups and self.groups.to_tree(),
-            "shared": [[*known, x._asdict()] for known, x in self.shared.items()],
-            "usual": self.usual,
-        }
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(
-            loss=config.model.hip_loss,
-            conditioned=config.model.hip_forecast == "conditioned",
-            half_life=tree["half_life"],
-            groups=tree["groups"] and Groups(**tree["groups"]),
-            shared={Known(*known): Parameters(**x) for *known, x in tree["shared"]},
-            usual=tree["usual"],
-        )

@@ -158,23 +158,3 @@ class RnnMas(DailyModel):
         """The network alone answers what-if questions."""
         kind = FreshState if self.joint.scales is None else SpreadingState
         return kind.of(self.joint, windows, self.own(windows))
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return vars(self) | {
-            "joint": self.joint.to_tree(),
-            "groups": self.groups.to_tree(),
-            "trees": self.trees and self.trees.to_tree(),
-            "blends": [[*known, weights] for known, weights in self.blends.items()],
-        }
-
-    @classmethod
-    def from_tree(cls, config: Config, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        fields: dict[str, Any] = tree | {
-            "joint": Joint.from_tree(tree["joint"]),
-            "groups": Groups(**tree["groups"]),
-            "trees": tree["trees"] and RatioTrees.from_tree(tree["trees"]),
-            "blends": {Known(*known): weights for *known, weights in tree["blends"]},
-        }
-        return cls(**fields)
