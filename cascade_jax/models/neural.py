@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import flax.linen as nn
 import jax
@@ -23,7 +23,7 @@ from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.stored import INLINE
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.batching import EMPTY
-from cascade_jax.training.initial import Draw, initial_params
+from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import Weights
 
 
@@ -50,13 +50,11 @@ class NeuralModel(Model):
         config: The run's config.
         users: [users] user i has embedding row i + 1, and row 0 serves all others.
         weights: The embedding may have spare rows at its end.
-        draws: How the parameters start, as in `initial_params`.
     """
 
     config: Config
     users: Names
     weights: Annotated[Weights, INLINE]
-    draws: ClassVar[dict[str, Draw]] = {}
 
     @property
     @abc.abstractmethod
@@ -91,7 +89,7 @@ class NeuralModel(Model):
         one = observe(train.events, train.window[0], np.inf, np.array([0]))
         inputs = blank.encode(one).collate(np.array([EMPTY]), 2).inputs
         embedded = None if embedding is None else embedding[:2]
-        params = initial_params(blank.network, random, embedded, inputs, draws=cls.draws)
+        params = initial_params(blank.network, random, embedded, inputs)
         return cls(config, users, Weights(params, embedding))
 
     def task(self, dataset: Dataset, train: Any = None) -> loop.Task:

@@ -1,38 +1,30 @@
-"""A network's first weights."""
+"""A network's first weights, from the initialisers that its modules declare."""
 
-from collections.abc import Callable, Mapping
+import functools
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-type Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
+# The program runs once, so only its time to compile matters. These options and this generator
+# together take about a third of what JAX's defaults do.
+_QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
+_GENERATOR = "philox2x32"
 
 
-def initial_params(
-    module: nn.Module,
-    random: np.random.Generator,
-    *inputs: Any,
-    draws: Mapping[str, Draw] | None = None,
-) -> Any:
-    """Zero biases, and all else from N(0, 1 / fan in), for a module that takes these inputs.
+@functools.partial(jax.jit, static_argnames="module", compiler_options=_QUICK)
+def _init(module: nn.Module, seed: jax.Array, inputs: Any) -> Any:
+    """The forward pass is dead code here, so it is never compiled."""
+    return module.init(jax.random.key(seed, impl=_GENERATOR), *inputs)["params"]
 
-    They are drawn on the host: compiling Flax's initialisers takes as long as ten HEP-PH epochs.
 
-    Args:
-        draws: Other distributions, by the name of a parameter or of a module around it.
+def initial_params(module: nn.Module, random: np.random.Generator, *inputs: Any) -> Any:
+    """The parameters of a module that takes these inputs, as writable NumPy arrays.
+
+    They are drawn on the CPU, unless JAX_PLATFORMS leaves it out, so that a seed gives the same
+    ones whatever the accelerators.
     """
-    own = draws or {}
-
-    def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
-        if named := [part.key for part in path if part.key in own]:
-            return own[named[-1]](random, leaf.shape).astype(np.float32)
-        if path[-1].key == "bias":
-            return np.zeros(leaf.shape, np.float32)
-        return random.standard_normal(leaf.shape, np.float32) / np.float32(
-            np.sqrt(leaf.shape[-2:][0])
-        )
-
-    shapes = jax.eval_shape(lambda *inputs: module.init(jax.random.key(0), *inputs), *inputs)
-    return jax.tree.map_with_path(draw, shapes["params"])
+    has_cpu = "cpu" in (jax.config.jax_platforms or "cpu")
+    with jax.default_device("cpu" if has_cpu else None):
+        return jax.tree.map(np.array, _init(module, random.integers(2**31, dtype=np.int32), inputs))

@@ -6,8 +6,9 @@ Laplacian is one block-diagonal matrix and whose loop ends with its longest memb
 """
 
 import dataclasses
+import functools
 import logging
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -18,10 +19,9 @@ from cascade_jax.config import Config
 from cascade_jax.config.models import CasCnConfig
 from cascade_jax.data.events import Cascades, ranges
 from cascade_jax.models.baselines.laplacian import Rows, laplacian_rows
-from cascade_jax.models.baselines.layers import DRAWS, Head, age_bins
+from cascade_jax.models.baselines.layers import SMALL, Head, age_bins
 from cascade_jax.models.neural import NeuralModel, Regressor
 from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.initial import Draw
 from cascade_jax.training.interface import Batch
 
 _STRETCH = 10  # Steps that are skipped together, or recomputed together for the gradient.
@@ -96,15 +96,15 @@ class CasCn(Regressor):
     @nn.compact
     def __call__(self, embedded: None, inputs: Inputs) -> dict[str, jax.Array]:
         """Returns the cascades' "vector" [slots, lstm_width] and "output" [slots]."""
-        width, init = self.lstm_width, nn.initializers.lecun_normal()
-        slots, steps = inputs.event_bin.shape
+        width, (slots, steps) = self.lstm_width, inputs.event_bin.shape
+        init = functools.partial(jax.random.uniform, minval=-0.1, maxval=0.1)
         for_snapshots = self.param("snapshots", init, (self.max_nodes, 2, 4 * width))
         weights = (
             jnp.pad(for_snapshots, [(0, steps - self.max_nodes), (0, 0), (0, 0)]),
             self.param("states", init, (2, width, 4 * width)),
             self.param("bias", nn.initializers.zeros, (4 * width,)),
         )
-        decay = self.param("decay", nn.initializers.normal(0.01), (self.time_bins,))
+        decay = self.param("decay", SMALL, (self.time_bins,))
         decays = jax.nn.one_hot(inputs.event_bin, self.time_bins) @ decay
 
         def read(rows: Rows) -> jax.Array:
@@ -184,9 +184,6 @@ class CasCnModel(NeuralModel):
     """`cascn`."""
 
     section = CasCnConfig
-    draws: ClassVar[dict[str, Draw]] = DRAWS | dict.fromkeys(
-        ("snapshots", "states"), lambda random, shape: random.uniform(-0.1, 0.1, shape)
-    )
 
     @property
     def network(self) -> CasCn:

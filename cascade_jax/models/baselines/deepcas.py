@@ -1,21 +1,21 @@
 """DeepCas (Li et al., 2017): a bidirectional GRU reads random walks, and attention sums them."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pyarrow as pa
 
 from cascade_jax.config import Config
 from cascade_jax.config.models import DeepCasConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, offsets_of, ranges
-from cascade_jax.data.tabular import arrow
 from cascade_jax.models import vocabulary
 from cascade_jax.models.baselines import skipgram
-from cascade_jax.models.baselines.layers import DRAWS, Gru, Head
+from cascade_jax.models.baselines.layers import SMALL, Gru, Head
 from cascade_jax.models.baselines.walks import (
     BLOCKS,
     PAD,
@@ -27,7 +27,6 @@ from cascade_jax.models.baselines.walks import (
 from cascade_jax.models.neural import NeuralModel, Regressor
 from cascade_jax.training import loop
 from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.initial import Draw
 from cascade_jax.training.interface import NO_ROW, Batch
 
 _VISITS_AT_ONCE = 4_000_000  # Bounds the memory that walks take before their repeats are merged.
@@ -58,9 +57,10 @@ class DeepCas(Regressor):
     @nn.compact
     def __call__(self, embedded: jax.Array, inputs: Inputs) -> dict[str, jax.Array]:
         """Returns the cascades' "vector" [slots, 2 gru_width] and "output" [slots]."""
-        normal, (walks, length) = nn.initializers.normal(), inputs.nodes.shape
-        symbols = jnp.concatenate([embedded, self.param("pad", normal, (1, embedded.shape[1]))])
-        by_position = nn.softmax(self.param("positions", normal, (length,)))
+        walks, length = inputs.nodes.shape
+        pad = self.param("pad", nn.initializers.normal(1.0), (1, embedded.shape[1]))
+        symbols = jnp.concatenate([embedded, pad])
+        by_position = nn.softmax(self.param("positions", SMALL, (length,)))
         by_walk = []
         for name in ("forward", "backward"):
             cell, projected = Gru(self.gru_width, name=name)(symbols)  # PAD reads the last row.
@@ -73,7 +73,7 @@ class DeepCas(Regressor):
             by_walk.append(jnp.tensordot(by_position, states, 1))
 
         power = (1 + jnp.log(inputs.observed)) / jnp.log(2)
-        share = jnp.exp(nn.log_sigmoid(self.param("theta", normal, (1,))) * power)
+        share = jnp.exp(nn.log_sigmoid(self.param("theta", SMALL, (1,))) * power)
         by_block = jnp.stack([share * (1 - share) ** block for block in range(BLOCKS)], axis=1)
         attention = (by_block[inputs.walk_slot] * inputs.counts).sum(axis=1, keepdims=True)
         weighted = attention * jnp.concatenate(by_walk, axis=1)
@@ -132,12 +132,8 @@ class DeepCasModel(NeuralModel):
 
     section = DeepCasConfig
     graph: UserGraph = dataclasses.field(
-        default_factory=lambda: UserGraph(arrow.from_texts([]), np.zeros(0, int), np.zeros(0))
+        default_factory=lambda: UserGraph(pa.array([], pa.string()), np.zeros(0, int), np.zeros(0))
     )
-    draws: ClassVar[dict[str, Draw]] = DRAWS | {
-        "pad": lambda random, shape: random.normal(0, 1, shape),
-        **dict.fromkeys(("positions", "theta"), DRAWS["decay"]),
-    }
 
     @property
     def network(self) -> DeepCas:

@@ -1,7 +1,7 @@
 """DeepHawkes (Cao et al., 2017): a GRU reads each event's path, and a learned decay sums them."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,11 +11,10 @@ import numpy as np
 from cascade_jax.config.models import DeepHawkesConfig
 from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.models import vocabulary
-from cascade_jax.models.baselines.layers import DRAWS, Gru, GruCell, Head, age_bins
+from cascade_jax.models.baselines.layers import SMALL, Gru, GruCell, Head, age_bins
 from cascade_jax.models.features.prefixes import Prefixes
 from cascade_jax.models.neural import NeuralModel, Regressor
 from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.initial import Draw
 from cascade_jax.training.interface import NO_ROW, Batch
 
 _BLOCK = 64  # Nodes that take their step together.
@@ -123,7 +122,7 @@ class DeepHawkes(Regressor):
         if inputs.kept is not None:
             embedded = jnp.where(inputs.kept, embedded / (1 - self.dropout), 0.0)
         states = path_states(*Gru(self.gru_width, name="gru")(embedded), inputs.forest)
-        decay = self.param("decay", nn.initializers.normal(0.01), (self.time_bins,))
+        decay = self.param("decay", SMALL, (self.time_bins,))
         weighted = jnp.take(decay, inputs.age_bin)[:, None] * states
         vector = jax.ops.segment_sum(weighted, inputs.node_slot, len(inputs.sizes))
         return {"vector": vector, "output": Head(self.mlp_width, name="head")(vector)}
@@ -179,7 +178,6 @@ class DeepHawkesModel(NeuralModel):
     """`deephawkes`."""
 
     section = DeepHawkesConfig
-    draws: ClassVar[dict[str, Draw]] = DRAWS
 
     @property
     def network(self) -> DeepHawkes:

@@ -1,5 +1,6 @@
 """What DeepCas, DeepHawkes and CasCN have in common: the head, the GRU and the bins of age."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -8,14 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from cascade_jax.data.events import Cascades
-from cascade_jax.training.initial import Draw
 
-DRAWS: dict[str, Draw] = {
-    "head": lambda random, shape: random.normal(0, 0.01, shape),
-    "decay": lambda random, shape: random.normal(0, 0.01, shape),
-    # The two gates start open, and the candidate unbiased.
-    "gru_bias": lambda random, shape: np.repeat([1, 1, 0], shape[0] // 3),
-}
+SMALL = nn.initializers.normal(0.01)  # How the authors start most weights outside the cells.
 
 
 class Head(nn.Module):
@@ -26,9 +21,10 @@ class Head(nn.Module):
     @nn.compact
     def __call__(self, vectors: jax.Array) -> jax.Array:
         """[slots, features] to [slots]."""
+        dense = functools.partial(nn.Dense, kernel_init=SMALL, bias_init=SMALL)
         for width in (self.width, max(self.width // 2, 1)):
-            vectors = nn.relu(nn.Dense(width)(vectors))
-        return nn.Dense(1)(vectors)[:, 0]
+            vectors = nn.relu(dense(width)(vectors))
+        return dense(1)(vectors)[:, 0]
 
 
 class GruCell(NamedTuple):
@@ -62,7 +58,8 @@ class Gru(nn.Module):
             self.param("gates", init, (width, 2 * width)),
             self.param("candidate", init, (width, width)),
         )
-        bias = self.param("gru_bias", nn.initializers.zeros, (3 * width,))
+        # The two gates start open, and the candidate unbiased.
+        bias = self.param("gru_bias", lambda _: np.repeat(np.float32([1, 1, 0]), width))
         return cell, nn.Dense(3 * width, use_bias=False, name="inputs")(inputs) + bias[None]
 
 

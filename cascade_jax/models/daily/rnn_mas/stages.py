@@ -90,7 +90,6 @@ class Course:
         random = np.random.default_rng(self.config.seed)
         days = initial_params(self.joint.network.layers, random, inputs, reading)
         days["output"]["kernel"] *= 0.1  # So that it starts near the last week's median.
-        days["power"] *= 0
         if self.start is not None:  # A stream that is new to it begins with no say.
             blank = {n: jax.tree.map(np.zeros_like, x) for n, x in days.items() if n != "reader"}
             known = days | blank | self.start.params["days"]
