@@ -40,7 +40,7 @@ def load(path: epath.PathLike = "") -> Events:
     citing, cited = _read(folder, CITATIONS)
     paper, day = _read(folder, DATES)
 
-    month = day.astype("datetime64[D]").astype("datetime64[M]").astype(np.float64)
+    month = day.astype("datetime64[M]").astype(np.float64)
     plain = np.flatnonzero(paper < 10**_ID_DIGITS)
     plain = plain[np.argsort(day[plain], kind="stable")]
     papers, earliest = np.unique(paper[plain], return_index=True)
@@ -124,7 +124,7 @@ def _read(folder: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _parse(path: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Returns both columns [rows] as integers, dates as days since 1970."""
+    """Returns both columns [rows]: papers as integers, and dates as datetime64."""
     data = sources.read_bytes(path)
     num_comments = sum(line.startswith(b"#") for line in data[:4096].splitlines())
     types = {"left": pa.uint32(), "right": pa.date32() if name == DATES else pa.int32()}
@@ -134,4 +134,4 @@ def _parse(path: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
         csv.ParseOptions(delimiter="\t"),
         csv.ConvertOptions(column_types=types, null_values=[]),
     )
-    return arrow.to_numpy(table["left"]), arrow.to_numpy(table["right"].cast(pa.int32()))
+    return table["left"].to_numpy(), table["right"].to_numpy()

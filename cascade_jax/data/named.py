@@ -42,8 +42,8 @@ def locate(name: str, path: str = "") -> epath.Path:
     """A set's file of raw lines: `path`, or in the folder `path`, or else under the `roots`."""
     wanted, given = SETS[name], epath.Path(path).expanduser()
     folders = [given] if path else [root / x for root in roots() for x in wanted.folders]
-    files = [x / f"{file}{gz}" for x in folders for file in wanted.files for gz in ("", ".gz")]
-    found = given if path and not given.is_dir() else next((x for x in files if x.exists()), None)
+    files = (x / file for x in folders for file in wanted.files)
+    found = given if path and not given.is_dir() else sources.first_existing(files)
     if found is None:
         raise UserError(
             f"The {name} data set is not in {folders[0]}, and it cannot be downloaded for you. "

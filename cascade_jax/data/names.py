@@ -46,5 +46,5 @@ def find(texts: pa.Array, names: Names) -> np.ndarray:
     """[texts] position of each among `names`, or -1."""
     if not isinstance(names, Hashed):
         return arrow.find(texts, names)
-    asked, known = map(arrow.from_numpy, (Hashed.of(texts, names.salt).digests, names.digests))
-    return arrow.to_numpy(pc.index_in(asked, known), -1)
+    asked, known = Hashed.of(texts, names.salt).digests, pa.array(names.digests)
+    return np.asarray(pc.index_in(asked, known).fill_null(-1))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cascade_jax import _threads
 from cascade_jax.data import names
@@ -19,10 +20,10 @@ def build_vocabulary(events: Events, *, min_count: int) -> pa.Array:
     first = np.zeros(len(events.users), np.int64)
     first[named[::-1]] = np.arange(len(named))[::-1]
     if min_count > 1:  # Where paths are counted, a user can be in one cascade several times.
-        cascade = np.repeat(np.arange(len(events)), events.sizes)[events.user != ANONYMOUS]
+        cascade = events.row[events.user != ANONYMOUS]
         named = np.unique(cascade * len(first) + named) % len(first)
     kept = np.flatnonzero(np.bincount(named, minlength=len(events.users)) >= min_count)
-    return arrow.take(events.users, kept[np.argsort(first[kept])])
+    return events.users.take(kept[np.argsort(first[kept])])
 
 
 def table_rows(vocabulary: pa.Array) -> int:
@@ -37,12 +38,12 @@ def embedding_rows(events: Events, vocabulary: Names) -> np.ndarray:
     asked = np.flatnonzero(present[:-1])
     rows = np.full(len(present), UNKNOWN, np.int32)
     if isinstance(vocabulary, Hashed):
-        rows[asked] = names.find(arrow.take(events.users, asked), vocabulary) + 1
+        rows[asked] = names.find(events.users.take(asked), vocabulary) + 1
         return rows[events.user]
 
     def match(users: np.ndarray, entries: np.ndarray) -> None:
         # Hash the users at hand and scan the vocabulary, which may be far larger.
-        position = arrow.find(arrow.take(vocabulary, entries), arrow.take(events.users, users))
+        position = arrow.find(vocabulary.take(entries), events.users.take(users))
         rows[users[position[position >= 0]]] = entries[position >= 0] + 1
 
     # Equal names end in the same byte. Split by it, the hash tables stay in the cache.
@@ -53,8 +54,9 @@ def embedding_rows(events: Events, vocabulary: Names) -> np.ndarray:
 
 
 def _last_bytes(text: pa.Array) -> np.ndarray:
-    offsets, data = arrow.text_buffers(text)
-    return data[offsets[1:] - 1]
+    """[text] the last byte of each name, none of which is empty."""
+    last = pc.binary_slice(text.cast(pa.large_binary()), -1)
+    return np.frombuffer(arrow.joined(last), np.uint8)
 
 
 def drop_users(rows: np.ndarray, *, rate: float, seed: int, epoch: int) -> np.ndarray:

@@ -89,7 +89,8 @@ def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) ->
         table = pa.Table.from_pandas(table, preserve_index=False)
     with path.open("wb") as file:  # A bucket's may have no method but `write`.
         if suffix == ".parquet":
-            file.write(_to_parquet(table))
+            parquet.write_table(table, data := io.BytesIO())
+            file.write(data.getvalue())
         elif suffix == ".xlsx":
             file.write(_to_workbook(table))
         else:
@@ -107,7 +108,7 @@ def _cells(column: pa.ChunkedArray) -> list[Any]:
     if not pa.types.is_floating(column.type):
         return column.to_pylist()
     # Through text, so that a float32 keeps its short form.
-    values = arrow.to_numpy(column.cast(pa.string()).cast(pa.float64()), np.nan).tolist()
+    values = np.asarray(column.cast(pa.string()).cast(pa.float64())).tolist()
     return [None if math.isnan(x) else int(x) if x.is_integer() else x for x in values]
 
 
@@ -118,13 +119,13 @@ def _blocks(table: pa.Table) -> Iterator[Iterable[Iterable[Any]]]:
         yield zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
 
 
-def _inert(table: pa.Table) -> pa.Table:
+def _escape_formulas(table: pa.Table) -> pa.Table:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     count = 0
     for index, column in enumerate(table.columns):
         if arrow.is_text(column) and (live := arrow.matches(column, f"(?s).*{_FORMULA}.*").sum()):
-            inert = pc.replace_substring_regex(column, _FORMULA, r"\1'\2")
-            table, count = table.set_column(index, table.field(index), inert), count + live
+            escaped = pc.replace_substring_regex(column, _FORMULA, r"\1'\2")
+            table, count = table.set_column(index, table.field(index), escaped), count + live
     if count:
         logger.warning(
             f"Cells that a spreadsheet would run as formulas, written after an apostrophe: "
@@ -134,7 +135,7 @@ def _inert(table: pa.Table) -> pa.Table:
 
 
 def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
-    table = _inert(table)
+    table = _escape_formulas(table)
     # The writer quotes a carriage return only if the lines end in one.
     returns = any(arrow.is_text(x) and arrow.matches(x, r"(?s).*\r.*").any() for x in table.columns)
     for rows in _blocks(table):
@@ -142,12 +143,6 @@ def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
         writer = csv.writer(text, delimiter=separator, lineterminator="\r\n" if returns else "\n")
         writer.writerows(rows)
         yield text.getvalue().encode()
-
-
-def _to_parquet(table: pa.Table) -> bytes:
-    data = io.BytesIO()
-    parquet.write_table(table, data)
-    return data.getvalue()
 
 
 def _to_workbook(table: pa.Table) -> bytes:

@@ -18,19 +18,17 @@ def describe(events: Events, window: float, horizon: float) -> pa.Table:
     dataset.check_clock(events, window)
     cascades, rootless = observe(events, window, horizon), events.sizes == 0
     status = np.where(rootless, 2, dataset.is_complete(events, horizon))
-    start = arrow.from_numpy(events.start, missing=np.isnan(events.start))
+    start = pa.array(events.start, mask=np.isnan(events.start))
     if events.dated and events.unit_seconds:
         start = times.to_timestamps(events.start * events.unit_seconds)
-    return pa.Table.from_arrays(
-        [
-            events.ids,
-            arrow.take(arrow.from_texts(_STATUSES), status),
-            start,
-            arrow.from_numpy(cascades.observed, missing=rootless),
-            arrow.from_numpy(cascades.growth, missing=rootless),
-        ],
-        names=["cascade", "status", "start", "observed", "growth"],
-    )
+    columns = {
+        "cascade": events.ids,
+        "status": pa.array(_STATUSES).take(status),
+        "start": start,
+        "observed": pa.array(cascades.observed, mask=rootless),
+        "growth": pa.array(cascades.growth, mask=rootless),
+    }
+    return pa.table(columns)
 
 
 def summarise(events: Events, table: pa.Table, window: float, horizon: float) -> str:
@@ -47,8 +45,8 @@ def summarise(events: Events, table: pa.Table, window: float, horizon: float) ->
         facts["Starts"] = " to ".join(recording.format_moment(x, events) for x in (first, last))
     ages = [units.format_duration(x, events.unit_seconds) for x in (window, horizon)]
     if rooted.any():
-        facts[f"Observed by {ages[0]}"] = spread(arrow.to_numpy(table["observed"])[rooted])
-        growth = arrow.to_numpy(table["growth"])[complete if complete.any() else rooted]
+        facts[f"Observed by {ages[0]}"] = spread(table["observed"].filter(rooted).to_numpy())
+        growth = table["growth"].filter(complete if complete.any() else rooted).to_numpy()
         label = f"Growth to {ages[1]}" if horizon < math.inf else "Growth"
         scope = "complete cascades" if complete.any() else "so far"
         facts[label] = f"{spread(growth)}; {np.mean(growth == 0):.0%} zero ({scope})"

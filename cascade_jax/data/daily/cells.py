@@ -1,15 +1,15 @@
-"""A daily table as people save it, long or with a column for each day, as one list of cells."""
+"""A daily table as one list of cells, each an item's counts on one day.
+
+The table may be long, with a row for each item and day, or wide, with a column for each day.
+"""
 
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from etils import epath
-lazy import pandas as pd
 
 from cascade_jax.data.tabular import arrow, dates, ids, numbers, sources, tables, times, units
 from cascade_jax.data.tabular.sources import Column
@@ -30,7 +30,7 @@ NAMES = {
     "user": (),
     "cohort": (),
 }
-FACTS = ("channel", "category", "start")
+ITEM_COLUMNS = ("channel", "category", "start")
 _ADVICE = {"item": "If all rows are one video, add that column, with the same id in each."}
 _DAY_HEADER = re.compile(
     r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day|x)?[ _.]*(?P<day>\d{1,5}|\d{8}"  # R adds the x.
@@ -50,9 +50,8 @@ class Cells:
         item: [cells] index into `ids`.
         day: [cells] int64 day number as written, or if `dated` the date in days since 1970.
         counts: `views` and `shares`, where the table has them: [cells] float64, NaN where blank.
-        place: [cells] the day as written, for messages.
-        facts: The table's `channel`, `category` and `start` columns [rows].
-        row_item: [rows] index into `ids`.
+        written: [cells] the day as written, for messages.
+        row_item: [rows of `table`] index into `ids`.
         row: [cells] the row of `table` that states each.
     """
 
@@ -61,8 +60,7 @@ class Cells:
     day: np.ndarray
     dated: bool
     counts: dict[str, np.ndarray]
-    place: Column
-    facts: dict[str, Column]
+    written: Column
     row_item: np.ndarray
     row: np.ndarray
     table: tables.Table
@@ -76,7 +74,7 @@ def wanted(
     return tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=main)
 
 
-class _ByDay(tables.Wanted):
+class _Wide(tables.Wanted):
     """Also finds the headers that name a day, as `KIND DAY POSITION`."""
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
@@ -89,7 +87,7 @@ class _ByDay(tables.Wanted):
 
 
 def read_cells(
-    source: epath.Path | pd.DataFrame,
+    source: tables.Source,
     renamed: Mapping[str, str],
     kind: str = "views",
     *,
@@ -98,38 +96,31 @@ def read_cells(
     """Reads a table of `kind`, "views" or "shares". One of views may hold shares too."""
     main = kind == "views"
     kinds = ["views", "shares"] if main else [kind]
-    facts, item = FACTS if main else (), ["item"] if needs_item else []
-    required = [*item, "day", kind, *(x for x in kinds[1:] if x in renamed)]
-    long = wanted(["item", "day", *kinds, *facts], required, renamed, main=main)
+    required = [*["item"] * needs_item, "day", kind, *(x for x in kinds[1:] if x in renamed)]
+    long = wanted(["item", "day", *kinds, *ITEM_COLUMNS * main], required, renamed, main=main)
     try:
         table = tables.read_table(source, long)
-    except tables.MissingColumn as error:
+    except tables.MissingColumn:
         if (wide := _read_wide(source, renamed, main)) is None:
-            raise error from None
+            raise
         table = wide
     else:  # With one row for each item, `date` and `views` may be its upload and its total.
-        if main and _all_differ(table.columns["item"]):
+        if main and len(pc.unique(text := ids.as_text(table.columns["item"]))) == len(text):
             table = _read_wide(source, renamed, main) or table
     table.require_rows()
     columns = table.columns
     if "item" in columns:
         names, row_item = ids.read_ids(columns["item"])
     else:
-        names, row_item = arrow.from_texts([""]), np.zeros(len(columns["day"].values), np.int32)
-    own: dict[str, Any] = {
-        "ids": names,
-        "row_item": row_item,
-        "table": table,
-        "facts": {x: columns[x] for x in facts if x in columns},
-    }
+        names, row_item = pa.array([""]), np.zeros(len(columns["day"]), np.int32)
     if "day" in columns:
-        table.report_unused(long)
+        table.report_unused()
         day, dated = read_days(columns["day"], table.comma_locale)
         counts = read_counts({x: columns[x] for x in kinds if x in columns}, table.comma_locale)
-        own |= {"item": row_item, "row": np.arange(len(day)), "place": columns["day"]}
-        cells = Cells(**own, day=day, dated=dated, counts=counts)
+        row = np.arange(len(day))
+        cells = Cells(names, row_item, day, dated, counts, columns["day"], row_item, row, table)
     else:
-        cells = Cells(**own, **_by_day(table, row_item, kinds))
+        cells = _wide_cells(table, names, row_item, kinds)
     if len(names) > 1:  # Totals may have a row for each day. They hold as much as all the rest.
         sums = np.bincount(cells.item, np.nan_to_num(cells.counts[kind]), len(names))
         if sums.max() > 0.49 * sums.sum() and ids.is_total(names, int(sums.argmax())):
@@ -137,24 +128,20 @@ def read_cells(
     return cells
 
 
-def _all_differ(column: Column) -> bool:
-    return len(pc.unique(ids.as_text(column))) == len(column.values)
-
-
 def _read_wide(
-    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], main: bool
+    source: tables.Source, renamed: Mapping[str, str], main: bool
 ) -> tables.Table | None:
     """The table, if it has `item` and columns for at least two days."""
-    own = wanted(["item", *FACTS * main], ["item"], renamed, main=main)
+    own = wanted(["item", *ITEM_COLUMNS * main], ["item"], renamed, main=main)
     try:
-        table = tables.read_table(source, _ByDay(**vars(own)))
+        table = tables.read_table(source, _Wide(**vars(own)))
     except tables.MissingColumn:
         return None
     return table if sum(name not in NAMES for name in table.columns) >= 2 else None
 
 
-def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str]) -> dict:
-    """The fields of `Cells` from a table with a column for each day. Blank cells are left out."""
+def _wide_cells(table: tables.Table, names: pa.Array, item: np.ndarray, kinds: list[str]) -> Cells:
+    """The cells that are not blank. Each row's `item` [rows] is an index into `names` [items]."""
     headers: dict[str, dict[str, Column]] = {}
     for name, column in table.columns.items():
         kind, _, rest = name.partition(" ")
@@ -165,51 +152,45 @@ def _by_day(table: tables.Table, row_item: np.ndarray, kinds: list[str]) -> dict
     if kinds[0] not in headers:
         raise UserError(f"{table.label} has no columns of {kinds[0]}, such as d1, d2 and so on.")
     texts = list(dict.fromkeys(text for own in headers.values() for text in own))
-    sources.check_num_rows(len(texts) * len(row_item), f"{table.label}, with a row for each day,")
-    order = table.columns["item"].date_order
-    header = Column("day", arrow.from_texts(texts), lambda _: f"{table.label}, header", order)
+    sources.check_num_rows(len(texts) * len(item), f"{table.label}, with a row for each day,")
+    where, order = table.columns["item"].where, table.wanted.date_order
+    header = Column("day", pa.array(texts), lambda _: f"{table.label}, header", order)
     day, dated = read_days(header, comma_locale=False)
     stacked = read_counts({kind: _stack(own) for kind, own in headers.items()}, table.comma_locale)
     grids, index = {}, {text: i for i, text in enumerate(texts)}
     for kind, own in headers.items():
-        grids[kind] = np.full((len(row_item), len(texts)), np.nan)
+        grids[kind] = np.full((len(item), len(texts)), np.nan)
         grids[kind][:, [index[text] for text in own]] = stacked.pop(kind).reshape(len(own), -1).T
     row, position = np.nonzero(~np.isnan(grids[kinds[0]]))
-    where, written = table.columns["item"].where, arrow.from_numpy(position.astype(np.int32))
-    return {
-        "item": row_item[row],
-        "row": row,
-        "day": day[position],
-        "dated": dated,
-        "counts": {kind: grid[row, position] for kind, grid in grids.items()},
-        "place": Column(
-            "day", pa.DictionaryArray.from_arrays(written, header.values), lambda i: where(row[i])
-        ),
-    }
+    counts = {kind: grid[row, position] for kind, grid in grids.items()}
+    days = pa.DictionaryArray.from_arrays(position.astype(np.int32), header.values)
+    written = Column("day", days, lambda cell: where(row[cell]))
+    return Cells(names, item[row], day[position], dated, counts, written, item, row, table)
 
 
 def _stack(by_day: Mapping[str, Column]) -> Column:
     """One day's counts after another [days * rows], so that one style must fit them all."""
     days, first = list(by_day), next(iter(by_day.values()))
-    parts, num_rows = [column.values for column in by_day.values()], len(first.values)
+    parts, num_rows = [column.values for column in by_day.values()], len(first)
     kind = pa.string() if any(map(arrow.is_text, parts)) else pa.float64()
     try:
-        chunks = [arrow.whole(part.cast(kind, safe=False)) for part in parts]
+        chunks = [
+            chunk for x in parts for chunk in pa.chunked_array(x.cast(kind, safe=False)).chunks
+        ]
     except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise UserError("A column for a day holds something other than counts.") from None
 
     def where(cell: int) -> str:
         return f"{first.where(cell % num_rows)}, day {days[cell // num_rows]}"
 
-    return Column("count", pa.concat_arrays(chunks), where)
+    return Column("count", pa.chunked_array(chunks, kind), where)
 
 
 def read_days(column: Column, comma_locale: bool) -> tuple[np.ndarray, bool]:
     """Day numbers or dates [rows] as int64, and whether they are dates. A clock is ignored."""
     if pa.types.is_duration(column.values.type):  # As from a date less the upload's.
         days = times.ticks_to_seconds(column.values) / units.DAY
-        blank = ~arrow.is_filled(column.values)
-        column = dataclasses.replace(column, values=arrow.from_numpy(days, missing=blank))
+        column = dataclasses.replace(column, values=pa.array(days, mask=~column.filled))
     read = times.parse_days(column, comma_locale=comma_locale, local=True)
     if read.dated:
         return (read.values // units.DAY).astype(np.int64), True

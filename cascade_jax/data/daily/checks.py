@@ -21,14 +21,14 @@ _LOG_ODDS = 10.0  # The evidence that it takes to doubt the tweets' unit.
 logger = logging.getLogger("cascade_jax")
 
 
-def refuse_running_totals(series: Series, vouched: Collection[str]) -> None:
+def refuse_running_totals(series: Series, declared: Collection[str]) -> None:
     """Refuses counts that hardly ever fall, and whose gains shrink as often as daily counts do.
 
     Args:
-        vouched: The counts, `views` or `shares`, that the user says are each day's own.
+        declared: The counts, `views` or `shares`, that the user says are each day's own.
     """
     for name, counts in {"views": series.views, "shares": series.shares}.items():
-        if counts is None or name in vouched:
+        if counts is None or name in declared:
             continue
         stated = np.flatnonzero(~np.isnan(counts))
         item = np.searchsorted(series.offsets, stated, side="right") - 1
@@ -57,17 +57,17 @@ def refuse_running_totals(series: Series, vouched: Collection[str]) -> None:
 
 def without_unfinished_days(series: Series) -> Series:
     """Leaves out days from today on, and last days that fall far short of those before."""
-    lengths = series.lengths
-    if series.dated and not _is_invented(series, today := time.time() // units.DAY):
+    lengths = series.sizes
+    if series.dated and not _is_simulated(series, today := time.time() // units.DAY):
         lengths = np.clip(today - series.first_date, 0, lengths).astype(np.int64)
-    uncut = np.flatnonzero((lengths == series.lengths) & (lengths > 0))
+    uncut = np.flatnonzero((lengths == series.sizes) & (lengths > 0))
     end = (series.first_date + lengths)[uncut]
     latest = uncut[end == end.max(initial=0)] if series.dated else uncut[:0]
     for rows in (uncut, latest) if len(latest) >= 3 else (uncut,):
         if len(rows) and _falls_short(series, rows):
             lengths[rows] -= 1
             break
-    if len(cut := np.flatnonzero(lengths < series.lengths)) == 0:
+    if len(cut := np.flatnonzero(lengths < series.sizes)) == 0:
         return series
     logger.warning(
         f"The last day of {name_some(series.items.ids, cut)} seems not to have been over, so it is "
@@ -76,7 +76,7 @@ def without_unfinished_days(series: Series) -> Series:
     return series.take(np.arange(len(series)), lengths)
 
 
-def _is_invented(series: Series, today: float) -> bool:
+def _is_simulated(series: Series, today: float) -> bool:
     """Whether so many views lie in the future that the dates are not real, as in a simulation."""
     viewed = np.flatnonzero(series.views > 0)
     item = np.searchsorted(series.offsets, viewed, side="right") - 1
@@ -86,7 +86,7 @@ def _is_invented(series: Series, today: float) -> bool:
 
 def _falls_short(series: Series, rows: np.ndarray) -> bool:
     """Whether items [rows] typically drop on their last day by far more than on any recent one."""
-    first = series.lengths[rows] - _RECENT_DAYS
+    first = series.sizes[rows] - _RECENT_DAYS
     logs = np.log1p(series.block(series.views, rows, first, _RECENT_DAYS))
     for lag in (1, 7):  # Against the day before, and the same day of the week before.
         change = logs[:, lag:] - logs[:, :-lag]
@@ -106,13 +106,13 @@ def likelier_unit(series: Series, item: np.ndarray, since: np.ndarray) -> float:
         item: [tweets] each one's, or -1.
         since: [tweets] numbers from the beginning of its item's first day.
     """
-    usable = (item >= 0) & (since >= 0) & (series.lengths[item] > 0)
+    usable = (item >= 0) & (since >= 0) & (series.sizes[item] > 0)
     item, since = item[usable], since[usable]
     if len(item) == 0 or since.max() == 0:
         return units.DAY
     rate = np.nan_to_num(series.views) + 1
     before = np.append(0, np.cumsum(rate))
-    first, last_day = series.offsets[item], series.lengths[item] - 1
+    first, last_day = series.offsets[item], series.sizes[item] - 1
 
     def log_likelihood(unit: float) -> float:
         """Of the times, if tweets come in proportion to views until the latest of them."""

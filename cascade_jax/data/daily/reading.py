@@ -20,29 +20,32 @@ _STEMS = {
     "tweets": ("tweets",),
 }
 # Naming a column so says that its counts are each day's own, however much they look like totals.
-_VOUCHED = {"daily_views": "views", "daily_shares": "shares"}
-_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
+_DECLARED_DAILY = {"daily_views": "views", "daily_shares": "shares"}
+_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
     """Reads `item=video,day=when` as our names to the tables'."""
-    known = (*daily_cells.NAMES, *_VOUCHED, dates.DATE_ORDER, event_table.LAST_DAY)
+    known = (*daily_cells.NAMES, *_DECLARED_DAILY, dates.DATE_ORDER, event_table.LAST_DAY)
     return event_table.parse_columns(columns, known, "item=clip,day=when")
 
 
 def by_role(columns: Mapping[str, str]) -> dict[str, str]:
     """What `parse_columns` read, with `daily_views` as `views`."""
-    return {_VOUCHED.get(ours, ours): x for ours, x in columns.items() if _VOUCHED.get(ours) != x}
+    return {
+        _DECLARED_DAILY.get(ours, ours): x
+        for ours, x in columns.items()
+        if _DECLARED_DAILY.get(ours) != x
+    }
 
 
 def tables_in(folder: epath.Path) -> dict[str, epath.Path]:
     """The tables of a folder, by their role."""
-    found = {}
-    for role, stems in _STEMS.items():
-        paths = (folder / f"{stem}{suffix}" for stem in stems for suffix in _SUFFIXES)
-        if path := next((x for x in paths if x.exists()), None):
-            found[role] = path
-    return found
+    paths = {
+        role: sources.first_existing(folder / f"{x}{suffix}" for x in stems for suffix in _SUFFIXES)
+        for role, stems in _STEMS.items()
+    }
+    return {role: path for role, path in paths.items() if path}
 
 
 @sources.within_memory()
@@ -77,31 +80,33 @@ def read_series(
             raise UserError(f"The folder {folder} holds no daily.csv or views.csv. Name a file.")
     try:
         cells = daily_cells.read_cells(found["views"], renamed)
-        facts = table.with_facts(Items.named(cells.ids), cells.facts, cells.row_item)
+        listed = table.with_item_columns(
+            Items.named(cells.ids), cells.table.columns, cells.row_item
+        )
     except tables.MissingColumn:
         if not unstarted:
             raise
-        cells, facts = None, sides.read_items(found["views"], renamed)
+        cells, listed = None, sides.read_items(found["views"], renamed)
     if "items" in found:
-        facts = sides.read_items(found["items"], renamed, facts)
-    stated = {x: arrow.is_filled(getattr(facts, x)) for x in ("channel", "category")}
-    for name, filled in (stated | {"start": ~np.isnan(facts.uploaded)}).items():
+        listed = sides.read_items(found["items"], renamed, listed)
+    stated = {x: arrow.is_filled(getattr(listed, x)) for x in ("channel", "category")}
+    for name, filled in (stated | {"start": ~np.isnan(listed.uploaded)}).items():
         if name in renamed and not filled.any():
             raise tables.MissingColumn(f"No table gives a {name} in a column {renamed[name]!r}.")
     if cells is None or (unstarted and np.isnan(cells.counts["views"]).all()):
-        series = Series.unstarted(facts)
+        series = Series.unstarted(listed)
     else:
-        series = table.to_series(cells, facts)
+        series = table.to_series(cells, listed)
     if "shares" in found:
         shares = daily_cells.read_cells(found["shares"], renamed, "shares")
         series = table.with_shares(series, shares)
-    checks.refuse_running_totals(series, [_VOUCHED.get(x, "") for x in columns])
+    checks.refuse_running_totals(series, [_DECLARED_DAILY.get(x, "") for x in columns])
     if event_table.LAST_DAY not in columns:
         series = checks.without_unfinished_days(series)
     if "tweets" in found:
         read = sides.read_tweets(found["tweets"], renamed, series, time_unit, ahead)
         series = dataclasses.replace(series, tweets=read)
-    if np.any(series.lengths):
+    if np.any(series.sizes):
         table.report(series)
     return series
 

@@ -1,14 +1,12 @@
 """The tables that go with daily series: items, tweets, users, and plans of promotion."""
 
-import dataclasses
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from etils import epath
 lazy import pandas as pd
 
 from cascade_jax.data.daily import Items, Series, Tweets, checks
@@ -36,38 +34,38 @@ class Users(NamedTuple):
 
 
 def _read(
-    source: epath.Path | pd.DataFrame,
+    source: tables.Source,
     kind: str,
     required: list[str],
-    optional: tuple[str, ...],
+    optional: Sequence[str],
     renamed: Mapping[str, str],
 ) -> tables.Table:
     wanted = daily_cells.wanted([*required, *optional], required, renamed)
     table = tables.read_table(source, wanted, f"The table of {kind}")
-    table.report_unused(wanted)
+    table.report_unused()
     return table
 
 
 def read_items(
-    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], items: Items | None = None
+    source: tables.Source, renamed: Mapping[str, str], items: Items | None = None
 ) -> Items:
     """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists."""
-    table = _read(source, "items", ["item"], daily_cells.FACTS, renamed)
+    table = _read(source, "items", ["item"], daily_cells.ITEM_COLUMNS, renamed)
     table.require_rows()
-    column, facts = table.columns.pop("item"), table.columns
+    column = table.columns["item"]
     if items is None:
         names, item = ids.read_ids(column)
-        return daily_table.with_facts(Items.named(names), facts, item)
-    if not facts:
+        return daily_table.with_item_columns(Items.named(names), table.columns, item)
+    if len(table.columns) == 1:
         raise UserError(f"{table.label} has no column channel, category or start.")
     item = arrow.find(ids.as_text(column), items.ids)
     if len(absent := np.setdiff1d(np.arange(len(items)), item)):
         logger.warning(f"{table.label} does not list {daily_table.name_some(items.ids, absent)}.")
-    return daily_table.with_facts(items, facts, item)
+    return daily_table.with_item_columns(items, table.columns, item)
 
 
 def read_tweets(
-    source: epath.Path | pd.DataFrame,
+    source: tables.Source,
     renamed: Mapping[str, str],
     series: Series,
     unit: str,
@@ -81,31 +79,23 @@ def read_tweets(
     """
     required = ["item", "time"] if needs_item else ["time"]
     table = _read(source, "tweets", required, ("item", "followers", "user"), renamed)
-    if "item" in table.columns:
-        item = arrow.find(ids.as_text(table.columns["item"]), series.items.ids)
-    else:
-        row, item = daily_table.for_every_item(np.arange(len(table.columns["time"].values)), series)
-        table = dataclasses.replace(
-            table, columns={k: x.take(row) for k, x in table.columns.items()}
-        )
-        logger.warning(_FOR_ALL)
     columns = table.columns
+    if "item" in columns:
+        item = arrow.find(ids.as_text(columns["item"]), series.items.ids)
+    else:
+        row, item = daily_table.for_every_item(np.arange(len(columns["time"])), series)
+        columns |= {name: x.take(row) for name, x in columns.items()}
+        logger.warning(_FOR_ALL)
     if len(item) == 0:
         return Tweets.none(len(series))
     if (item < 0).all():
         raise UserError(f"{table.label} names none of the daily table's items.")
     time = _days_since_start(table, renamed.get("time", ""), item, series, unit, ahead)
-    followers = None
-    if "followers" in columns:
-        followers = event_table.read_followers(columns["followers"], table.comma_locale)
-    if followers is None:
-        followers = np.full(len(item), np.nan)
-    user_text = ids.as_text(columns["user"]) if "user" in columns else pa.nulls(len(item))
-    users, (user,) = arrow.encode(user_text, sort=True)
+    followers = event_table.read_followers(table)
+    followers = np.full(len(item), np.nan) if followers is None else followers
+    users, (user,) = arrow.encode(_text_or_null(table, "user", len(item)), sort=True)
 
-    order = np.lexsort([user, time, item])
-    repeated = np.zeros(len(item), bool)
-    repeated[order[1:]] = np.all([np.diff(x[order]) == 0 for x in (user, time, item)], axis=0)
+    repeated = pd.DataFrame({"item": item, "user": user, "time": time}).duplicated().to_numpy()
     dropped = {"about other items": item < 0}
     dropped["before their item's first day"] = (item >= 0) & (time < 0)
     dropped["repeated"] = (item >= 0) & (time >= 0) & repeated & (user >= 0)
@@ -115,15 +105,24 @@ def read_tweets(
     return Tweets.of(len(series), item[kept], time[kept], followers[kept], user[kept], users)
 
 
+def _text_or_null(table: tables.Table, name: str, count: int) -> pa.Array:
+    """[count] a column of ids that the table may lack."""
+    text = (
+        ids.as_text(table.columns[name]) if name in table.columns else pa.nulls(count, pa.string())
+    )
+    return pa.chunked_array(text).combine_chunks()
+
+
 def _days_since_start(
     table: tables.Table, header: str, item: np.ndarray, series: Series, unit: str, ahead: int
 ) -> np.ndarray:
+    """[tweets] days since their `item` [tweets] began; `header` is the time column's own name."""
     column = table.columns["time"]
     read = times.parse_times(column, comma_locale=table.comma_locale)
     seconds = 1.0 if read.dated else units.parse_unit(unit or "days")
     days = read.values * seconds / units.DAY
     # Of Unix time, more days have passed than any item has been followed for.
-    if read.dated or (unit and days.min() > max(10_000, series.lengths.max())):
+    if read.dated or (unit and days.min() > max(10_000, series.sizes.max())):
         origin = np.where(item < 0, 0, series.first_date[item])
         column.require(
             ~np.isnan(origin),
@@ -134,7 +133,7 @@ def _days_since_start(
     if not unit:
         if _NOT_DAYS.search(header.lower()):
             raise UserError(f"{table.label}: {header!r} seems not to be in days. {_NAME_UNIT}")
-        reach, own = 1.5 * series.lengths.max() + ahead, np.where(item < 0, 0, days)
+        reach, own = 1.5 * series.sizes.max() + ahead, np.where(item < 0, 0, days)
         if np.count_nonzero(own > reach) > np.count_nonzero(item >= 0) / 100:
             problem = f"is far past the items' last day if it is in days. {_NAME_UNIT}"
             raise column.error(int(own.argmax()), problem)
@@ -150,7 +149,7 @@ def _days_since_start(
     return days
 
 
-def read_users(source: epath.Path | pd.DataFrame, renamed: Mapping[str, str]) -> Users:
+def read_users(source: tables.Source, renamed: Mapping[str, str]) -> Users:
     """Reads `user,followers` and perhaps `cohort`."""
     table = _read(source, "users", ["user", "followers"], ("cohort",), renamed)
     table.require_rows()
@@ -160,17 +159,12 @@ def read_users(source: epath.Path | pd.DataFrame, renamed: Mapping[str, str]) ->
     counts = daily_cells.read_counts({"followers": columns["followers"]}, table.comma_locale)
     followers = counts["followers"]
     columns["followers"].require(~np.isnan(followers), "is unknown. Fill it in or remove the row.")
-    cohort = ids.as_text(columns["cohort"]) if "cohort" in columns else pa.nulls(len(user))
-    return Users(names, followers, arrow.whole(cohort.cast(pa.string())))
+    return Users(names, followers, _text_or_null(table, "cohort", len(user)))
 
 
 @sources.within_memory()
 def read_promotion(
-    source: epath.Path | pd.DataFrame,
-    renamed: Mapping[str, str],
-    series: Series,
-    unit: str,
-    ahead: int,
+    source: tables.Source, renamed: Mapping[str, str], series: Series, unit: str, ahead: int
 ) -> daily_cells.Cells | Tweets:
     """Reads a plan: shares by day or else single tweets, for each item or for all."""
     try:
@@ -182,6 +176,6 @@ def read_promotion(
             raise UserError(
                 f"{error} A plan has the columns item,day,shares or item,time,followers."
             ) from None
-    if not arrow.is_filled(cells.ids).any():
+    if "item" not in cells.table.columns:
         logger.warning(_FOR_ALL)
     return cells

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.daily import Items, Series
-from cascade_jax.data.daily.cells import MAX_DAYS, Cells
-from cascade_jax.data.events import offsets_of
+from cascade_jax.data.daily.cells import ITEM_COLUMNS, MAX_DAYS, Cells
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.data.tabular import arrow, ids, numbers, sources, times, units
 from cascade_jax.data.tabular.sources import Column, quote
 from cascade_jax.errors import UserError
@@ -23,7 +23,7 @@ logger = logging.getLogger("cascade_jax")
 
 def name_some(texts: pa.Array, rows: np.ndarray) -> str:
     """Names the first few of the items [rows] for a message."""
-    names = ", ".join(quote(x) for x in arrow.take(texts, rows[:3]).to_pylist())
+    names = ", ".join(quote(x) for x in texts.take(rows[:3]).to_pylist())
     return f"{names} and {len(rows) - 3:,} more" if len(rows) > 3 else names
 
 
@@ -32,31 +32,25 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def with_facts(items: Items, facts: Mapping[str, Column], row_item: np.ndarray) -> Items:
-    """Fills in items from columns whose rows belong to `row_item` [rows], or to none where -1."""
-    for name, column in facts.items():
-        column = numbers.without_unknown(column) if name == "start" else column
-        rows = np.flatnonzero(arrow.is_filled(column.values) & (row_item >= 0))
-        if len(rows) == 0:
+def with_item_columns(items: Items, columns: Mapping[str, Column], row_item: np.ndarray) -> Items:
+    """Fills in items from a table whose rows belong to `row_item` [rows], or to none where -1."""
+    for name in (x for x in ITEM_COLUMNS if x in columns):
+        column = numbers.without_unknown(columns[name]) if name == "start" else columns[name]
+        if not (stated := column.filled & (row_item >= 0)).any():
             continue
-        column, item = column.take(rows), row_item[rows]
-        if name == "start":
-            read = times.parse_days(column)
-            unit = 1.0 if read.dated else units.of_unix_time(float(np.median(read.values)))
-            if unit is None:
-                logger.info("`start` holds numbers and not dates, so it is not used.")
-                continue
-            value, old = read.values * unit, items.uploaded
+        column, item = column.filter(stated), row_item[stated]
+        if name != "start":
+            texts, (new, old) = arrow.encode(ids.as_text(column), getattr(items, name))
+            index = ids.one_each(column, item, new, np.where(old < 0, np.nan, old), "item")
+            merged = texts.take(pa.array(index, pa.int64(), from_pandas=True)).fill_null("")
+            items = dataclasses.replace(items, **{name: merged})
+            continue
+        read = times.parse_days(column)
+        if unit := 1.0 if read.dated else units.of_unix_time(float(np.median(read.values))):
+            uploaded = ids.one_each(column, item, read.values * unit, items.uploaded, "item")
+            items = dataclasses.replace(items, uploaded=uploaded)
         else:
-            names, (value, codes) = arrow.encode(ids.as_text(column), getattr(items, name))
-            old = np.where(codes < 0, np.nan, codes)
-        new = ids.one_each(column, item, value, old, "item")
-        if name == "start":
-            items = dataclasses.replace(items, uploaded=new)
-        else:
-            padded = pa.concat_arrays([names, arrow.from_texts([""])])
-            texts = arrow.take(padded, np.nan_to_num(new, nan=len(names)))
-            items = dataclasses.replace(items, **{name: texts})
+            logger.info("`start` holds numbers and not dates, so it is not used.")
     return items
 
 
@@ -72,14 +66,15 @@ def distinct(cells: Cells) -> np.ndarray:
         differs = np.nan_to_num(counts[before], nan=-1) != np.nan_to_num(counts[after], nan=-1)
         if differs.any():
             first, second = before[differs][0], after[differs][0]
-            raise cells.place.error(
+            raise cells.written.error(
                 second,
                 f"is repeated with other {kind} ({counts[second]:,.15g}, and {counts[first]:,.15g} "
-                f"at {cells.place.where(first)}). Keep one row for each item and day, or add them.",
+                f"at {cells.written.where(first)}). "
+                "Keep one row for each item and day, or add them.",
             )
     logger.warning(
         f"Repeated days with the same counts, each counted once: {len(again):,} "
-        f"(the first at {cells.place.where(after.min())})."
+        f"(the first at {cells.written.where(after.min())})."
     )
     return np.delete(order, again + 1)
 
@@ -93,7 +88,7 @@ def _refuse_parts(cells: Cells, before: np.ndarray, after: np.ndarray) -> None:
             continue
         differs = value[cells.row[before]] != value[cells.row[after]]
         if differs.any():
-            raise cells.place.error(
+            raise cells.written.error(
                 after[differs][0],
                 f"is repeated with another {quote(column.name)}. If such rows are parts of a day, "
                 "add them up. If they are copies, keep one, or remove that column.",
@@ -121,7 +116,7 @@ def to_series(cells: Cells, items: Items) -> Series:
         origin = np.where(upload < origin - 1, upload, origin)  # A day's slack for time zones.
         day = day - origin[item].astype(np.int64)
         if (late := day >= MAX_DAYS).any():
-            raise cells.place.error(
+            raise cells.written.error(
                 kept[late.argmax()],
                 f"is over {MAX_DAYS:,} days after its item's first. Check both.",
             )
@@ -168,14 +163,14 @@ def place(series: Series, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndar
     """
     kept = distinct(cells)
     kept = kept[~np.isnan(cells.counts["shares"][kept])]
-    if arrow.is_filled(cells.ids).any():
+    if "item" in cells.table.columns:
         item = arrow.find(cells.ids, series.items.ids)[cells.item[kept]]
         kept, item = kept[item >= 0], item[item >= 0]
     else:
         kept, item = for_every_item(kept, series)
     origin = series.first_date[item] if cells.dated else np.full(len(item), series.first_number)
     if np.isnan(origin).any():
-        raise cells.place.error(
+        raise cells.written.error(
             kept[np.isnan(origin).argmax()],
             "is a date, but its item's days are numbered. Number these too, or give each item's "
             "`start`.",
@@ -186,7 +181,7 @@ def place(series: Series, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndar
 def with_shares(series: Series, cells: Cells) -> Series:
     """Takes the shares from a table of their own."""
     item, day, counts = place(series, cells)
-    inside = (day >= 0) & (day < series.lengths[item])
+    inside = (day >= 0) & (day < series.sizes[item])
     shares = np.full(len(series.views), np.nan)
     shares[series.offsets[item[inside]] + day[inside]] = counts[inside]
     return dataclasses.replace(series, shares=shares)
@@ -194,7 +189,7 @@ def with_shares(series: Series, cells: Cells) -> Series:
 
 def report(series: Series) -> None:
     """Says what was read, and what is missing from it."""
-    lengths, offsets = series.lengths, series.offsets
+    lengths = series.sizes
     streams = {"views": series.views, "shares": series.shares, "tweets": series.tweets}
     span = " to ".join(f"{x:,}" for x in np.unique([lengths.min(), lengths.max()]))
     logger.info(
@@ -207,8 +202,8 @@ def report(series: Series) -> None:
     started = np.flatnonzero(lengths)
     for name, missing in gaps.items():
         if missing.any():
-            rows = started[np.logical_or.reduceat(missing, offsets[started])]
-            first = series.day_name(rows[0], missing.argmax() - offsets[rows[0]])
+            rows = started[np.logical_or.reduceat(missing, series.offsets[started])]
+            first = series.day_name(rows[0], missing.argmax() - series.offsets[rows[0]])
             logger.warning(
                 f"{name}: {np.count_nonzero(missing):,}, in {name_some(series.items.ids, rows)} "
                 f"(the first is {first}). None is filled in; write 0 where there were none."

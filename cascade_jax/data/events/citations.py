@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
+from cascade_jax.data.events import lines
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.tabular import arrow, sources, times
@@ -39,11 +40,11 @@ def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None)
         logger.info(f"Citations left out for want of a date: {np.count_nonzero(~usable):,}.")
     papers, first_line = np.unique(dated, return_index=True)
     source, target = (np.searchsorted(papers, x[usable]) for x in (source, target))
-    rows = citation_rows(arrow.take(paper.values, first_line), time[papers], source, target)
+    rows = citation_rows(paper.values.take(first_line), time[papers], source, target)
     order = np.argsort(first_line)
     return Recording(
         rows=dataclasses.replace(
-            rows, ids=arrow.take(rows.ids, order), cascade=np.argsort(order)[rows.cascade]
+            rows, ids=rows.ids.take(order), cascade=np.argsort(order)[rows.cascade]
         ),
         origin=np.zeros(len(papers)),
         unit_seconds=1.0 if moments.dated else unit,
@@ -51,17 +52,13 @@ def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None)
     )
 
 
-def _read_pairs(path: epath.Path, left: str, right: str) -> tuple[Column, Column]:
-    lines = sources.read_lines(path)
-    lines = lines.take(np.flatnonzero(~arrow.to_numpy(pc.starts_with(lines.values, "#"))))
-    sources.check_size(lines, path)
-    sizes, fields = arrow.split(lines.values, None, max_splits=1)
-    lines.require(sizes == 2, f"is not of the form `{left} {right}`.")
-    fields, first = fields.cast(pa.string()), 2 * np.arange(len(sizes))
-    return (
-        Column(left, arrow.take(fields, first), lines.where),
-        Column(right, arrow.take(fields, first + 1), lines.where),
-    )
+def _read_pairs(path: epath.Path, left: str, right: str) -> list[Column]:
+    file = sources.read_lines(path)
+    file = file.filter(~np.asarray(pc.starts_with(file.values, "#")))
+    sources.check_size(file, path)
+    file = dataclasses.replace(file, values=file.values.cast(pa.string()))
+    problem = f"is not of the form `{left} {right}`."
+    return lines.split_pairs(file, (left, right), problem, at_blank=True)
 
 
 def citation_rows(ids: pa.Array, time: np.ndarray, citing: np.ndarray, cited: np.ndarray) -> Rows:

@@ -18,7 +18,6 @@ import pyarrow as pa
 
 from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events
 from cascade_jax.data.ragged import Named, offsets_of, select
-from cascade_jax.data.tabular import arrow
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -105,9 +104,9 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     people = _find_participants(rows, row_age)
     del row_age
     root = _choose_roots(rows, people)
-    order, moment = _order_by_time(people, root)
-    parent, num_reattached = _choose_parents(rows, people, root, moment)
-    _order_ties(order, people, root, moment, parent)
+    order, rank = _order_by_time(people, root)
+    parent, num_reattached = _choose_parents(rows, people, root, rank)
+    _order_ties(order, people, root, rank, parent)
 
     offsets = offsets_of(np.bincount(people.cascade, minlength=len(rows.ids)))
     position = np.empty(len(order), np.int32)
@@ -117,7 +116,7 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     name = people.key[order] % people.num_names
     if repeats:
         name = user_of_name.take(name, mode="clip")
-    users, user = _drop_absent_users(rows.users, name)
+    users, user = drop_absent_users(rows.users, name)
     events = Events(
         ids=rows.ids,
         start=start,
@@ -220,20 +219,20 @@ def _find_participants(rows: Rows, row_age: np.ndarray) -> _Participants:
     )
 
 
-def _best_known_first(people: _Participants, which: np.ndarray) -> list[np.ndarray]:
+def _by_followers(people: _Participants, which: np.ndarray) -> list[np.ndarray]:
     """The sort key, if there is one, that puts participants [which] with more followers first."""
     return [] if people.followers is None else [-people.followers[which]]
 
 
 def _choose_roots(rows: Rows, people: _Participants) -> np.ndarray:
     """[cascades] the participant who started each, or -1."""
-    rivals = people.of_row[rows.is_root]
-    rivals = rivals[rivals >= 0]
-    rivals = rivals[people.age[rivals] == 0]
-    rivals = rivals[
-        np.lexsort([rivals, *_best_known_first(people, rivals), people.cascade[rivals]])
+    candidates = people.of_row[rows.is_root]
+    candidates = candidates[candidates >= 0]
+    candidates = candidates[people.age[candidates] == 0]
+    candidates = candidates[
+        np.lexsort([candidates, *_by_followers(people, candidates), people.cascade[candidates]])
     ]
-    winners = rivals[_is_first(people.cascade[rivals])]
+    winners = candidates[_is_first(people.cascade[candidates])]
     root = np.full(len(rows.ids), -1, np.int32)
     root[people.cascade[winners]] = winners
     return root
@@ -244,7 +243,7 @@ def _order_by_time(people: _Participants, root: np.ndarray) -> tuple[np.ndarray,
 
     Returns:
         order: [participants] indices.
-        moment: [participants] rank of each one's (cascade, age). A root shares it with nobody.
+        rank: [participants] dense rank by (cascade, age). A root shares it with nobody.
     """
     age = people.age.copy()
     age[root[root >= 0]] = -1
@@ -254,18 +253,18 @@ def _order_by_time(people: _Participants, root: np.ndarray) -> tuple[np.ndarray,
     packed |= np.arange(len(age))
     packed.sort()
     order = by_age[packed & 0xFFFFFFFF]
-    moment = np.empty(len(age), np.int32)
-    moment[order] = np.cumsum(_is_first(age[order]) | _is_first(people.cascade), dtype=np.int32)
-    return order, moment
+    rank = np.empty(len(age), np.int32)
+    rank[order] = np.cumsum(_is_first(age[order]) | _is_first(people.cascade), dtype=np.int32)
+    return order, rank
 
 
-def _recency(moment: np.ndarray, which: np.ndarray) -> np.ndarray:
+def _recency(rank: np.ndarray, which: np.ndarray) -> np.ndarray:
     """[which] int64 that orders participants by time, then name; its low half is `which`."""
-    return moment[which].astype(np.int64) << 32 | which
+    return rank[which].astype(np.int64) << 32 | which
 
 
 def _choose_parents(
-    rows: Rows, people: _Participants, root: np.ndarray, moment: np.ndarray
+    rows: Rows, people: _Participants, root: np.ndarray, rank: np.ndarray
 ) -> tuple[np.ndarray, int]:
     """Returns each one's parent [participants], a root being its own, and how many were moved."""
     counts = people.of_row[rows.link_row] >= 0
@@ -273,12 +272,12 @@ def _choose_parents(
     child = people.of_row[link_row]
     wanted = people.cascade[child].astype(np.int64) * people.num_names + link_user
     found = search(people.key, wanted)
-    usable = (people.key[found] == wanted) & (moment[found] <= moment[child]) & (found != child)
+    usable = (people.key[found] == wanted) & (rank[found] <= rank[child]) & (found != child)
     usable &= (link_user >= 0) & (link_user < people.num_names)
     del wanted
 
     nearest = _is_first(link_row[::-1])[::-1]
-    moved = np.zeros(len(moment), bool)
+    moved = np.zeros(len(rank), bool)
     moved[child[nearest]] = True
     moved[child[nearest & usable]] = False
     moved[root[root >= 0]] = False
@@ -286,16 +285,17 @@ def _choose_parents(
     chosen = np.flatnonzero(usable)[::-1]
     chosen = chosen[_is_first(link_row[chosen])]
     # Simultaneous rows of one user may disagree; the latest of their parents wins.
-    latest = _recency(moment, root[people.cascade])
-    np.maximum.at(latest, child[chosen], _recency(moment, found[chosen]))
+    latest = _recency(rank, root[people.cascade])
+    np.maximum.at(latest, child[chosen], _recency(rank, found[chosen]))
     return (latest & 0xFFFFFFFF).astype(np.int32), int(np.count_nonzero(moved))
 
 
-def _climb(parent: np.ndarray, climbs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Follows parents for as long as `climbs` holds, by pointer doubling; both [participants].
+def climb(parent: np.ndarray, climbs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Follows each node's `parent` for as long as `climbs` holds, by pointer doubling.
 
     Returns:
-        The number of steps [participants], and the participants who lie on cycles.
+        The number of steps, and the node reached; like the arguments, [nodes]. Where `climbs`
+        still holds for that node, it lies on a cycle.
     """
     steps = climbs.astype(np.int64)
     top = np.where(climbs, parent, np.arange(len(parent), dtype=np.int32))
@@ -304,36 +304,36 @@ def _climb(parent: np.ndarray, climbs: np.ndarray) -> tuple[np.ndarray, np.ndarr
         active = active[climbs[top[active]]]
         steps[active] += steps[top[active]]
         top[active] = top[top[active]]
-    return steps, top[active]
+    return steps, top
 
 
 def _order_ties(
     order: np.ndarray,
     people: _Participants,
     root: np.ndarray,
-    moment: np.ndarray,
+    rank: np.ndarray,
     parent: np.ndarray,
 ) -> None:
     """Settles `order` among equal times and cuts cycles out of `parent`, both in place."""
-    climbs = (moment[parent] == moment) & (parent != np.arange(len(parent)))
-    depth, cyclic = _climb(parent, climbs)
-    if len(cyclic):
+    climbs = (rank[parent] == rank) & (parent != np.arange(len(parent)))
+    depth, top = climb(parent, climbs)
+    if len(cyclic := top[climbs[top]]):
         parent[cyclic] = root[people.cascade[cyclic]]
         climbs[cyclic] = False
-        depth, _ = _climb(parent, climbs)
-    alone = _is_first(moment[order])
+        depth, _ = climb(parent, climbs)
+    alone = _is_first(rank[order])
     alone[:-1] &= alone[1:]
     tied = order[~alone]
-    generation = moment[tied].astype(np.int64) << 32 | depth[tied]
-    keys = [tied, _recency(moment, parent[tied]), *_best_known_first(people, tied), generation]
+    generation = rank[tied].astype(np.int64) << 32 | depth[tied]
+    keys = [tied, _recency(rank, parent[tied]), *_by_followers(people, tied), generation]
     order[~alone] = tied[np.lexsort(keys)]
 
 
-def _drop_absent_users(users: pa.Array, name: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+def drop_absent_users(users: pa.Array, name: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """Returns the users among names [events], and those names as int32 indices or ANONYMOUS."""
     name = np.minimum(name, len(users))
     present = np.zeros(len(users) + 1, bool)
     present[name] = True
     index = np.cumsum(present, dtype=np.int32) - 1
     index[-1] = ANONYMOUS
-    return arrow.take(users, np.flatnonzero(present[:-1])), index[name]
+    return users.take(np.flatnonzero(present[:-1])), index[name]

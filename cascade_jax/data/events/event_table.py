@@ -8,20 +8,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from etils import epath
-lazy import pandas as pd
 
 from cascade_jax.data.events import links, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
-from cascade_jax.data.tabular import arrow, numbers, tables, times
+from cascade_jax.data.tabular import numbers, tables, times
 from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES
 from cascade_jax.data.tabular.sources import EMPTY, Column, quote
 from cascade_jax.errors import UserError
 
 _ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
-ROOTS = "roots"  # Vouches that each cascade's root is its `first` row, or is `absent`.
-LAST_DAY = "last_day"  # `last_day=whole` vouches that a daily table's last day was over.
+ROOTS = "roots"  # Declares that each cascade's root is its `first` row, or is `absent`.
+LAST_DAY = "last_day"  # `last_day=whole` declares that a daily table's last day was over.
 _CHOICES = {DATE_ORDER: ORDER_NAMES, ROOTS: ("first", "absent"), LAST_DAY: ("whole",)}
 COLUMNS = (*_ROLES, DATE_ORDER, ROOTS)  # What `columns` may name.
 _COUNTER = re.compile(
@@ -48,7 +46,7 @@ def parse_columns(
     for ours, theirs in columns.items():
         if ours not in known or not theirs:
             raise UserError(
-                f"Cannot use {quote(f'{ours}={theirs}')} in --columns (data.columns in a config). "
+                f"Cannot use {quote(f'{ours}={theirs}')} in {tables.IN_COLUMNS}. "
                 f"Write as in {example}, with one of {', '.join(known)} on the left."
             )
         if theirs not in _CHOICES.get(ours, [theirs]):
@@ -62,9 +60,9 @@ def lasting(columns: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_event_table(
-    source: epath.Path | pd.DataFrame,
+    source: tables.Source,
     renamed: Mapping[str, str],
-    items: epath.Path | pd.DataFrame | None,
+    items: tables.Source | None,
     unit: float | None,
     *,
     expect_numbers: bool = False,
@@ -76,9 +74,7 @@ def read_event_table(
     table = _read_table(source, renamed, items is not None)
     columns, comma_locale = table.columns, table.comma_locale
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
-    followers = None
-    if "followers" in columns:
-        followers = read_followers(columns.pop("followers"), comma_locale)
+    followers = read_followers(table)
     has_posts, started = "post" in columns, "start" in columns or items is not None
     rows, cascade = links.read_rows(columns, time.values, followers, started=started)
     if not (has_posts or rows.linked or _users_differ(rows)):
@@ -94,13 +90,11 @@ def read_event_table(
             "hang from it."
         )
     pa.default_memory_pool().release_unused()
-    found = starts.place(rows, time, start, unit, renamed.get(ROOTS, ""))
+    found = starts.to_recording(rows, time, start, unit, renamed.get(ROOTS, ""))
     return dataclasses.replace(found, num_rows=len(cascade))
 
 
-def _read_table(
-    source: epath.Path | pd.DataFrame, renamed: Mapping[str, str], has_items: bool
-) -> tables.Table:
+def _read_table(source: tables.Source, renamed: Mapping[str, str], has_items: bool) -> tables.Table:
     """Without a `cascade` column, links between posts will do."""
     named = [x for x in renamed if x in _ROLES and not (x == "start" and has_items)]
 
@@ -109,7 +103,7 @@ def _read_table(
         wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
         table = tables.read_table(source, wanted)
         table.require_rows("events")
-        table.report_unused(wanted)
+        table.report_unused()
         return table
 
     try:
@@ -150,7 +144,7 @@ def _read_time(
     column: Column, comma_locale: bool, unit: float | None, expect_numbers: bool
 ) -> tuple[times.Times, float | None]:
     if pa.types.is_duration(column.values.type):
-        column.require(arrow.is_filled(column.values), EMPTY)
+        column.require(column.filled, EMPTY)
         return times.Times(times.ticks_to_seconds(column.values), dated=False), 1.0
     time = times.parse_times(column, comma_locale=comma_locale)
     if unit is None and not (time.dated or expect_numbers):
@@ -158,9 +152,11 @@ def _read_time(
     return time, 1.0 if time.dated else unit
 
 
-def read_followers(column: Column, comma_locale: bool) -> np.ndarray | None:
-    """[rows] NaN where unknown. A column with no count at all is as good as none."""
-    (followers,) = numbers.parse_counts([column], comma_locale)
+def read_followers(table: tables.Table) -> np.ndarray | None:
+    """Pops the `followers` [rows], NaN where unknown. A column with no count is as good as none."""
+    if "followers" not in table.columns:
+        return None
+    (followers,) = numbers.parse_counts([table.columns.pop("followers")], table.comma_locale)
     if negative := np.count_nonzero(followers < 0):
         logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
     known = followers >= 0

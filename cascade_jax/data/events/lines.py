@@ -1,4 +1,8 @@
-"""The line formats of DeepHawkes, CasCN and CasFlow: a cascade a line, fields between tabs."""
+"""The line formats of DeepHawkes, CasCN and CasFlow: a cascade a line, fields between tabs.
+
+Raw files list every event as a path from the root, such as `70/71/72:95`. Prepared files list only
+the observed events, and give the growth as a label. docs/formats.md has a line of each.
+"""
 
 import dataclasses
 import logging
@@ -10,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data.events import offsets_of, ranges
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.tabular import arrow, numbers, sources, times, units
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
@@ -36,10 +40,8 @@ def kind_of(head: str) -> str | None:
 
 def read_raw(path: epath.Path, unit: float | None) -> Recording:
     """Reads `id root publish_time count paths`. Ages are seconds, or days beside a date."""
-    lines = sources.read_lines(path)
     names = ["id", "root", "publication time", "count", "paths"]
-    ids, root, published, count, paths = split_fields(lines, names, num_required=4)
-    _refuse_repeats(ids)
+    ids, root, published, count, paths = _read_cascades([path], names, num_required=4)
     sizes, events = split_words(paths, "path")
     # Some sets count the root's own path, some do not.
     if wrong := np.count_nonzero(np.abs(numbers.parse_numbers(count) - sizes) > 1):
@@ -59,20 +61,18 @@ def read_raw(path: epath.Path, unit: float | None) -> Recording:
 
 def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) -> Recording:
     """Pools files that hold only the observed events and a label."""
-    labelled = [_companion(path, "shortestpath", "cascade") for path in paths]
-    timed = [_companion(path, "cascade", "shortestpath") for path in paths]
-    if kind == "edges" and all(timed):
-        return read_prepared([path for path in timed if path], "paths", unit)
     if kind == "edges":
-        return _read_timed_edges(paths, unit)
-
-    ids, rest = split_fields(_pool(paths), ["id", "paths"], num_required=2)
-    _refuse_repeats(ids)
+        timed = [x for path in paths if (x := _companion(path, "cascade", "shortestpath"))]
+        if len(timed) < len(paths):
+            return _read_timed_edges(paths, unit)
+        paths = timed
+    labelled = [_companion(path, "shortestpath", "cascade") for path in paths]
+    ids, rest = _read_cascades(paths, ["id", "paths"], num_required=2)
     sizes, events = split_words(rest, "path")
     last = np.cumsum(sizes) - 1
     label = dataclasses.replace(events.take(last), name="label")
-    if not arrow.matches(label.values, ".*:.*").all():  # CasFlow puts the label last.
-        sizes, events = sizes - 1, events.take(np.delete(np.arange(len(events.values)), last))
+    if not label.matches(".*:.*").all():  # CasFlow puts the label last.
+        sizes, events = sizes - 1, events.take(np.delete(np.arange(len(events)), last))
         rest.require(sizes > 0, "lists no event.")
         growth, origin = _parse_growth(label), np.full(len(sizes), np.nan)
     elif all(labelled):
@@ -84,7 +84,7 @@ def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) ->
         path = paths[labelled.index(None)]
         raise UserError(f"{path} has no labels. Put its cascade_* file in the same folder.")
     root = pc.replace_substring_regex(
-        arrow.take(events.values, offsets_of(sizes)[:-1]), r",.*|:[^:,]*$", ""
+        events.values.take(offsets_of(sizes)[:-1]), r",.*|:[^:,]*$", ""
     )
     rows = _path_rows(ids, root, sizes, events, ",")
     return Recording(rows=rows, origin=origin, unit_seconds=unit, growth=growth)
@@ -103,8 +103,7 @@ class _Summaries:
 
 def _read_summaries(paths: Sequence[epath.Path]) -> _Summaries:
     names = ["id", "root", "publication time", "count", "edges", "label"]
-    ids, root, published, _, edges, labels = split_fields(_pool(paths), names, num_required=6)
-    _refuse_repeats(ids)
+    ids, root, published, _, edges, labels = _read_cascades(paths, names, num_required=6)
     sizes, labels = split_words(labels, "label")
     if (sizes > 1).any():
         logger.info("The lines have labels for several horizons; using the last.")
@@ -116,10 +115,10 @@ def _read_timed_edges(paths: Sequence[epath.Path], unit: float | None) -> Record
     """CasCN writes `source:target:age`, where DeepHawkes and DeepCas have a weight."""
     summary = _read_summaries(paths)
     sizes, edges = split_words(summary.edges, "edge")
-    from_deepcas = arrow.matches(summary.root.values, ".* .*").any() or np.all(
+    from_deepcas = summary.root.matches(".* .*").any() or np.all(
         (summary.start > 1000) & (summary.start < 3000)  # A year.
     )
-    if from_deepcas or arrow.matches(edges.values, ".*:1").all():
+    if from_deepcas or edges.matches(".*:1").all():
         raise UserError(
             f"{paths[0]} has no event times. DeepHawkes keeps them in a shortestpath_* file, which "
             "must be in the same folder. DeepCas files have none and cannot be used."
@@ -134,49 +133,61 @@ def _companion(path: epath.Path, prefix: str, other: str) -> epath.Path | None:
     if not path.name.startswith(prefix):
         return None
     name = other + path.name.removeprefix(prefix).removesuffix(".gz")
-    return next((x for x in (path.parent / name, path.parent / f"{name}.gz") if x.exists()), None)
+    return sources.first_existing([path.parent / name])
 
 
-def _pool(paths: Sequence[epath.Path]) -> Column:
+def _read_cascades(
+    paths: Sequence[epath.Path], names: Sequence[str], *, num_required: int
+) -> list[Column]:
+    """The fields [cascades] of all the files' lines. The first is an id, which may not repeat."""
     files = [sources.read_lines(path) for path in paths]
-    pooled = pa.concat_arrays([file.values for file in files])
-    offsets = offsets_of(np.array([len(file.values) for file in files]))
+    offsets = offsets_of(np.array([len(file) for file in files]))
+    places = [file.where for file in files]
 
     def where(row: int) -> str:
         index = int(np.searchsorted(offsets, row, side="right")) - 1
-        return files[index].where(row - offsets[index])
+        return places[index](row - offsets[index])
 
-    return Column("line", pooled, where)
+    lines = Column("line", pa.concat_arrays([file.values for file in files]), where)
+    del files
+    fields = split_fields(lines, names, num_required=num_required)
+    _, (id_index,) = arrow.encode(fields[0].values)
+    is_new = id_index == np.arange(len(lines))
+    fields[0].require(is_new, "is that of an earlier line too. Keep one of them.")
+    return fields
 
 
 def split_fields(lines: Column, names: Sequence[str], *, num_required: int) -> list[Column]:
     """Splits lines at tabs. The last field takes the rest, and absent ones are null."""
-    sizes, fields = arrow.split(lines.values, "\t", max_splits=len(names) - 1)
+    parts = pc.split_pattern(lines.values, "\t", max_splits=len(names) - 1)
+    sizes = np.asarray(pc.list_value_length(parts))
     lines.require(sizes >= num_required, f"does not have {', '.join(names)} between tabs.")
-    fields = pa.concat_arrays([pc.ascii_trim_whitespace(fields), pa.nulls(1, fields.type)])
+    fields = pc.ascii_trim_whitespace(pc.list_flatten(parts))
     first = offsets_of(sizes)[:-1]
     return [
-        Column(
-            name, arrow.take(fields, np.where(i < sizes, first + i, len(fields) - 1)), lines.where
-        )
+        Column(name, fields.take(pa.array(first + i, mask=sizes <= i)), lines.where)
         for i, name in enumerate(names)
     ]
 
 
+def split_pairs(
+    column: Column, names: tuple[str, str], problem: str, *, at_blank: bool = False
+) -> list[Column]:
+    """Splits each value in two at its last colon, or first blank. Without one it has `problem`."""
+    if at_blank:
+        parts = pc.ascii_split_whitespace(column.values, max_splits=1)
+    else:
+        parts = pc.split_pattern(column.values, ":", max_splits=1, reverse=True)
+    column.require(np.asarray(pc.list_value_length(parts)) == 2, problem)
+    return [Column(x, pc.list_element(parts, i), column.where) for i, x in enumerate(names)]
+
+
 def split_words(field: Column, name: str) -> tuple[np.ndarray, Column]:
     """Splits a field at blanks. Returns the counts [lines] and all the words."""
-    sizes, words = arrow.split(field.values, None)
-    line = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    filled = np.flatnonzero(arrow.is_filled(words))
-    column = Column(name, words, lambda row: field.where(line[row]))
-    if len(filled) == len(words):
-        return sizes, column
-    return np.bincount(line[filled], minlength=len(sizes)), column.take(filled)
-
-
-def _refuse_repeats(ids: Column) -> None:
-    _, (codes,) = arrow.encode(ids.values)
-    ids.require(codes == np.arange(len(codes)), "is that of an earlier line too. Keep one of them.")
+    parts = pc.ascii_split_whitespace(field.values)
+    line = np.asarray(pc.list_parent_indices(parts), np.int32)
+    words = Column(name, parts.flatten(), lambda row: field.where(line[row]))
+    return np.bincount(line[words.filled], minlength=len(field)), words.filter(words.filled)
 
 
 def _refuse_strange_roots(root: Column, paths: Column) -> None:
@@ -184,14 +195,14 @@ def _refuse_strange_roots(root: Column, paths: Column) -> None:
     opening = pc.replace_substring_regex(
         pc.utf8_slice_codeunits(paths.values, 0, 256), r"[/:].*", ""
     )
-    for row in np.flatnonzero(arrow.to_numpy(pc.not_equal(opening, root.values))).tolist():
+    for row in np.flatnonzero(pc.not_equal(opening, root.values).fill_null(False)).tolist():
         name = re.escape(root.values[row].as_py())
         if not re.search(rf"(^|\s){name}[/:]", paths.values[row].as_py()):
             raise root.error(row, "begins none of the line's paths. Spell it as they do.")
 
 
 def _parse_growth(label: Column) -> np.ndarray:
-    label.require(arrow.matches(label.values, r"\d{1,15}(\.0*)?"), "is not a count.")
+    label.require(label.matches(r"\d{1,15}(\.0*)?"), "is not a count.")
     return numbers.parse_numbers(label).astype(np.int64)
 
 
@@ -206,16 +217,15 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
         joint: What stands between a path's users.
     """
     sources.check_size(paths, "The input")
-    counts, halves = arrow.split(paths.values, ":", max_splits=1, reverse=True)
-    paths.require(counts == 2, "does not end in a colon and an age.")
+    problem = "does not end in a colon and an age."
+    route, written = split_pairs(paths, ("path", "age"), problem)
+    age = numbers.parse_numbers(written)
+    paths.require(~np.isnan(age), problem)
+    steps = pc.split_pattern(route.values, joint)
+    lengths = np.asarray(pc.list_value_length(steps))
+    del route, written
     pa.default_memory_pool().release_unused()
-    first = 2 * np.arange(len(counts))
-    age = numbers.parse_numbers(Column("age", arrow.take(halves, first + 1), paths.where))
-    paths.require(~np.isnan(age), "does not end in a colon and an age.")
-    lengths, steps = arrow.split(arrow.take(halves, first), joint)
-    del halves, counts, first
-    pa.default_memory_pool().release_unused()
-    users, (root_user, step_user) = arrow.encode(root, steps, sort=True)
+    users, (root_user, step_user) = arrow.encode(root, steps.flatten(), sort=True)
     del steps
     pa.default_memory_pool().release_unused()
 

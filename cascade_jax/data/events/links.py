@@ -14,14 +14,12 @@ from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.tabular import arrow, ids
 from cascade_jax.data.tabular.sources import EMPTY, Column
+from cascade_jax.data.tabular.tables import IN_COLUMNS
 from cascade_jax.errors import UserError
-
-type Text = pa.Array | pa.ChunkedArray
 
 _REDDIT_KIND = r"t[13]_"  # It begins `parent_id`, and not `id`.
 _SAMPLE_CASCADES, _SAMPLE_LINKS = 1000, 5000
 _LEAST_FOUND = 0.05  # The share of links that ids of the wrong kind may match by chance.
-_IN_COLUMNS = "--columns (data.columns in a config)"
 
 logger = logging.getLogger("cascade_jax")
 
@@ -42,9 +40,9 @@ def read_rows(
     if "cascade" in columns:
         names, cascade = ids.read_ids(columns.pop("cascade"))
     link = _link_column(columns, lone_rows=names is None or len(names) == len(time))
-    post_place = columns["post"].where if "post" in columns else str
+    where = columns["post"].where if "post" in columns else str
     nothing = pa.nulls(len(time), pa.string())
-    texts: dict[str, Text] = {
+    texts: dict[str, arrow.Values] = {
         x: ids.as_text(columns.pop(x)) for x in ("user", "post") if x in columns
     }
     parent_of = {"user": nothing, "post": nothing}
@@ -55,7 +53,7 @@ def read_rows(
     by_post = parent_of["post"] is not nothing
 
     users, (user, parent) = arrow.encode(texts.pop("user", nothing), parent_of["user"], sort=True)
-    is_root, nobody = parent < 0, np.append(ids.is_nobody(users, user, cascade), True)
+    is_root, nobody = parent < 0, ids.is_placeholder(users, user, cascade)
     user, parent = (np.where(nobody[x], np.int32(ANONYMOUS), x) for x in (user, parent))
     kept: np.ndarray | slice = slice(None)
     if "post" in texts:
@@ -63,12 +61,12 @@ def read_rows(
         posts, (post, parent_post) = arrow.encode(
             texts.pop("post"), parent_of.pop("post"), sort=bool(anonymous.any())
         )
-        post = np.where(np.append(ids.is_nobody(posts, post, cascade), True)[post], -1, post)
-        place = Column("post", pa.DictionaryArray.from_arrays(_indices(post), posts), post_place)
+        post = np.where(ids.is_placeholder(posts, post, cascade)[post], -1, post)
+        column = Column("post", pa.DictionaryArray.from_arrays(post, posts, mask=post < 0), where)
         counts = [] if followers is None else [-followers]
-        kept = _first_copies(place, post, cascade, [*counts, parent, parent_post, -user, time])
+        kept = _first_copies(column, post, cascade, [*counts, parent, parent_post, -user, time])
         if names is None:
-            names, cascade = _tops(place, posts, post, parent_post, kept)
+            names, cascade = _cascades_from_links(column, posts, post, parent_post, kept)
         if by_post:
             is_root = parent_post < 0
             # Links can then name an anonymous author.
@@ -92,31 +90,27 @@ def read_rows(
     return rows, cascade
 
 
-def _indices(codes: np.ndarray) -> pa.Array:
-    return arrow.from_numpy(np.maximum(codes, 0), missing=codes < 0)
-
-
 def _link_column(columns: dict[str, Column], *, lone_rows: bool) -> str:
     """`parent_post`, `parent` or "". A blank one is none, unless every row may be a root."""
     if "parent_post" in columns and not {"post", "parent"} & set(columns):
         raise UserError(
             "The table has `parent_post` but no `post` column for it to refer to. "
-            f"Add post=NAME to {_IN_COLUMNS}."
+            f"Add post=NAME to {IN_COLUMNS}."
         )
     for link in ("parent_post", "parent"):
         if link in columns and (link == "parent" or "post" in columns):
             columns |= ids.without_null(columns, link)
-            if lone_rows or arrow.is_filled(columns[link].values).any():
+            if lone_rows or columns[link].filled.any():
                 return link
     return ""
 
 
 def _match(
-    link: Column, texts: dict[str, Text], cascade: np.ndarray, *, started: bool
-) -> tuple[str, Text]:
+    link: Column, texts: dict[str, arrow.Values], cascade: np.ndarray, *, started: bool
+) -> tuple[str, arrow.Values]:
     """Whether the links name a "user" or a "post", and the links as those `texts` spell them."""
     usual = "post" if link.name == "parent_post" else "user"
-    judged, linked = cascade < _SAMPLE_CASCADES, arrow.is_filled(link.values)
+    judged, linked = cascade < _SAMPLE_CASCADES, link.filled
     if not started:  # Without its root, a cascade may well lack all its parents.
         judged &= np.isin(cascade, cascade[judged & ~linked])
     sample = np.flatnonzero(judged & linked)[:_SAMPLE_LINKS]
@@ -128,21 +122,23 @@ def _match(
                 pc.replace_substring_regex(x, f"^{_REDDIT_KIND}", "") for x in (own, parents)
             )
             texts[target] = own
-        lost = _lost(own, cascade, arrow.take(parents, sample), cascade[sample])
+        lost = _unmatched(own, cascade, parents.take(sample), cascade[sample])
         if not lost.any():
             return target, parents
     raise link.error(
         sample[lost.argmax()],
         f"is no {usual} of its cascade, and nor are the others, so the tree would be lost. "
         + (
-            f"If they are posts, add post=NAME,parent_post=NAME to {_IN_COLUMNS}."
+            f"If they are posts, add post=NAME,parent_post=NAME to {IN_COLUMNS}."
             if usual == "user"
-            else f"Name the column that holds those ids with post=NAME in {_IN_COLUMNS}."
+            else f"Name the column that holds those ids with post=NAME in {IN_COLUMNS}."
         ),
     )
 
 
-def _lost(own: Text, cascade: np.ndarray, parents: Text, within: np.ndarray) -> np.ndarray:
+def _unmatched(
+    own: arrow.Values, cascade: np.ndarray, parents: arrow.Values, within: np.ndarray
+) -> np.ndarray:
     """[links] those that match nothing, if hardly any matches and a star would be wrong.
 
     Args:
@@ -160,7 +156,7 @@ def _lost(own: Text, cascade: np.ndarray, parents: Text, within: np.ndarray) -> 
 
 
 def _first_copies(
-    place: Column, post: np.ndarray, cascade: np.ndarray, keys: list[np.ndarray]
+    column: Column, post: np.ndarray, cascade: np.ndarray, keys: list[np.ndarray]
 ) -> np.ndarray | slice:
     """The rows that are left when each post of a cascade keeps its first copy.
 
@@ -174,7 +170,7 @@ def _first_copies(
         return slice(None)
     later = shared[1:][again & (np.diff(keys[-1][shared]) > 0)]
     if len(later) >= len(post) / 2:
-        raise place.error(
+        raise column.error(
             later.min(),
             "is on an earlier row at another time, as most are. A post counts once, so give each "
             "event an id of its own, or remove that column.",
@@ -183,28 +179,24 @@ def _first_copies(
     return np.delete(np.arange(len(post)), shared[1:][again])
 
 
-def _tops(
-    place: Column,
+def _cascades_from_links(
+    column: Column,
     posts: pa.Array,
     post: np.ndarray,
     parent_post: np.ndarray,
     kept: np.ndarray | slice,
 ) -> tuple[pa.Array, np.ndarray]:
     """The posts at the top of chains [cascades] in order of first appearance, and each row's."""
-    place.require((post >= 0) | (parent_post >= 0), EMPTY)
+    column.require((post >= 0) | (parent_post >= 0), EMPTY)
     child, parent = post[kept], parent_post[kept]
     linked = (child >= 0) & (parent >= 0)
-    top = np.arange(len(posts))
-    top[child[linked]] = parent[linked]
-    is_top = top == np.arange(len(posts))
-    for _ in range(len(posts).bit_length()):
-        if is_top[top].all():
-            break
-        top = top[top]
-    top = top[np.where(post < 0, parent_post, post)]
-    place.require(is_top[top], "hangs from a circle of posts. Correct their parent_post.")
+    above = np.arange(len(posts), dtype=np.int32)
+    above[child[linked]] = parent[linked]
+    has_parent = above != np.arange(len(posts))
+    top = counting.climb(above, has_parent)[1][np.where(post < 0, parent_post, post)]
+    column.require(~has_parent[top], "hangs from a circle of posts. Correct their parent_post.")
     logger.info("There is no cascade column, so a cascade is the post at the top of a chain.")
-    names, (cascade,) = arrow.encode(arrow.take(posts, top))
+    names, (cascade,) = arrow.encode(posts.take(top))
     return names, cascade
 
 

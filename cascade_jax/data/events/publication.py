@@ -4,6 +4,7 @@ import datetime
 import re
 
 import numpy as np
+lazy import pandas as pd
 
 from cascade_jax.config import DataConfig
 from cascade_jax.data.events import Events
@@ -45,8 +46,8 @@ def filters(events: Events, data: DataConfig, window: float) -> dict[str, np.nda
         passes[name] = _within(second, first, end)
     if data.skip_dates:
         first, last, yearly = _parse_dates(data.skip_dates)
-        number = _date_numbers(day.astype("datetime64[D]"))
-        skipped = _within(number % 10_000 if yearly else number, first, last + 1)
+        number = _date_number(pd.DatetimeIndex(day.astype("datetime64[D]")), yearly)
+        skipped = _within(np.asarray(number), first, last + 1)
         passes[f"started in {data.skip_dates}"] = ~skipped
     return passes
 
@@ -57,11 +58,9 @@ def _within(values: np.ndarray, first: float, end: float) -> np.ndarray:
     return after & before if first < end else after | before
 
 
-def _date_numbers(days: np.ndarray) -> np.ndarray:
-    """[days] written as the integer YYYYMMDD."""
-    months = days.astype("datetime64[M]")
-    year, month = np.divmod(months.astype(np.int64), 12)
-    return (year + 1970) * 10_000 + (month + 1) * 100 + (days - months).astype(np.int64) + 1
+def _date_number(date: datetime.date | pd.DatetimeIndex, yearly: bool) -> int | pd.Index:
+    """One date or many as the integer YYYYMMDD, or if `yearly` as MMDD."""
+    return (0 if yearly else date.year * 10_000) + date.month * 100 + date.day
 
 
 def _parse_hours(text: str) -> tuple[float, float]:
@@ -83,7 +82,7 @@ def _parse_dates(text: str) -> tuple[float, float, bool]:
 
     def number(day: str) -> int:
         date = datetime.date.fromisoformat(f"{_LEAP_YEAR}-{day}" if yearly else day)
-        return (0 if yearly else date.year * 10_000) + date.month * 100 + date.day
+        return _date_number(date, yearly)
 
     try:
         left, right = text.split("..")

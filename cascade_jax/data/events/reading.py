@@ -1,4 +1,4 @@
-"""The one entry for events from files and DataFrames."""
+"""Reading events from a file, a folder or a DataFrame: tells the format, and runs its reader."""
 
 import dataclasses
 import logging
@@ -68,18 +68,21 @@ def read_events(
     main, side = resolve(source), resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
-    if not isinstance(main, epath.Path):
-        found = _read_table(main, renamed, side, unit, precedent)
-    elif main.is_dir():
+    if isinstance(main, epath.Path) and main.is_dir():
         found = _read_folder(main, unit)
     else:
-        found = _read_file(main, renamed, side, unit, precedent)
+        try:
+            found = _read_table(main, renamed, side, unit, precedent)
+        except tables.MissingColumn:
+            if not (isinstance(main, epath.Path) and (other := _read_lines(main, side, unit))):
+                raise
+            found = other
     if unit is None and precedent.unit_seconds and not found.dated:
         found = _in_usual_unit(found, precedent.unit_seconds)
     return recording.to_events(found, end, repeats=counting == "paths")
 
 
-def resolve(source: Source | None) -> epath.Path | pd.DataFrame | None:
+def resolve(source: Source | None) -> tables.Source | None:
     """A path or a DataFrame; None for an empty name."""
     if isinstance(source, str | os.PathLike):
         return epath.Path(source).expanduser() if source else None
@@ -89,25 +92,23 @@ def resolve(source: Source | None) -> epath.Path | pd.DataFrame | None:
 
 
 def _read_table(
-    source: epath.Path | pd.DataFrame,
-    renamed: Mapping[str, str],
-    items: epath.Path | pd.DataFrame | None,
+    source: tables.Source,
+    renamed: dict[str, str],
+    items: tables.Source | None,
     unit: float | None,
     precedent: Precedent,
 ) -> Recording:
+    """Reads an event table with as many of the precedent's column names as it has."""
     usual = {
         ours: theirs
         for ours, theirs in precedent.columns.items()
         if ours not in renamed and theirs not in renamed.values()
     }
+    unit = unit or precedent.unit_seconds
     while True:
         try:
             return event_table.read_event_table(
-                source,
-                {**usual, **renamed},
-                items,
-                unit or precedent.unit_seconds,
-                expect_numbers=precedent.unitless,
+                source, usual | renamed, items, unit, expect_numbers=precedent.unitless
             )
         except tables.MissingColumn as missing:
             if missing.column not in usual:
@@ -131,44 +132,38 @@ def _in_usual_unit(found: Recording, unit: float) -> Recording:
     return dataclasses.replace(found, unit_seconds=unit)
 
 
-def _read_file(
-    path: epath.Path,
-    renamed: Mapping[str, str],
-    items: epath.Path | pd.DataFrame | None,
-    unit: float | None,
-    precedent: Precedent,
-) -> Recording:
-    try:
-        return _read_table(path, renamed, items, unit, precedent)
-    except tables.MissingColumn:
-        head = sources.read_head(path)
-        if kind := lines.kind_of(head):
-            if kind == "raw":
-                return lines.read_raw(path, unit)
-            return lines.read_prepared([path], kind, unit)
-        if re.search(r"\w:0 \w+/\w+", head):
-            raise UserError(
-                f"{path} holds DeepHawkes paths, but not as `id root time count paths` with a tab "
-                "between fields, no quotes, and a whole number as the count."
-            ) from None
-        first = next((x for x in head.splitlines() if x.strip() and not x.startswith("#")), "")
-        if not re.fullmatch(r"\S*\d\S*\s+\S*\d\S*|[^\s,;|]+\s+[^\s,;|]+", first.strip()):
-            raise
-        dates = items if isinstance(items, epath.Path) else _dates_beside(path)
-        if dates is not None and not {"cascade", "time"} & set(first.lower().split()):
-            return citations.read_citations(path, dates, unit)
-        if head.startswith("#") or first.split()[0].isdigit():
-            raise UserError(
-                f"{path} looks like citations, which need their papers' dates. Name the file of "
-                "`paper date` lines with --items (data.items in a config)."
-            ) from None
-        raise
+def _read_lines(
+    path: epath.Path, items: tables.Source | None, unit: float | None
+) -> Recording | None:
+    """Reads a file of paths or of citations; None if it is neither."""
+    head = sources.read_head(path)
+    if kind := lines.kind_of(head):
+        return (
+            lines.read_raw(path, unit) if kind == "raw" else lines.read_prepared([path], kind, unit)
+        )
+    if re.search(r"\w:0 \w+/\w+", head):
+        raise UserError(
+            f"{path} holds DeepHawkes paths, but not as `id root time count paths` with a tab "
+            "between fields, no quotes, and a whole number as the count."
+        ) from None
+    first = next((x for x in head.splitlines() if x.strip() and not x.startswith("#")), "")
+    if not re.fullmatch(r"\S*\d\S*\s+\S*\d\S*|[^\s,;|]+\s+[^\s,;|]+", first.strip()):
+        return None
+    dates = items if isinstance(items, epath.Path) else _dates_beside(path)
+    if dates is not None and not {"cascade", "time"} & set(first.lower().split()):
+        return citations.read_citations(path, dates, unit)
+    if head.startswith("#") or first.split()[0].isdigit():
+        raise UserError(
+            f"{path} looks like citations, which need their papers' dates. Name the file of "
+            "`paper date` lines with --items (data.items in a config)."
+        ) from None
+    return None
 
 
 def _dates_beside(path: epath.Path) -> epath.Path | None:
     """SNAP keeps the dates of NAME.txt in NAME-dates.txt."""
     name = path.name.removesuffix(".gz").removesuffix(".txt") + "-dates.txt"
-    return next((x for x in (path.parent / name, path.parent / f"{name}.gz") if x.exists()), None)
+    return sources.first_existing([path.parent / name])
 
 
 def _read_folder(folder: epath.Path, unit: float | None) -> Recording:

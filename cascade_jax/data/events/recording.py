@@ -1,4 +1,7 @@
-"""What every reader returns, and how its rows are placed in time."""
+"""What every reader returns, and the clock of the events: their start, their end and their unit.
+
+A *moment* is a point in the source's own time, and an *age* counts from a cascade's start.
+"""
 
 import dataclasses
 import logging
@@ -7,9 +10,10 @@ import re
 import time
 
 import numpy as np
+import pyarrow as pa
 
 from cascade_jax.data.events import Events, counting, fragments
-from cascade_jax.data.tabular import arrow, times, units
+from cascade_jax.data.tabular import times, units
 from cascade_jax.data.tabular.sources import Column, quote
 from cascade_jax.errors import UserError
 
@@ -70,23 +74,20 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
     _report(events, recording.num_rows or len(rows.time), repairs)
 
     if recording.growth is not None:
-        listed = _listed_age(events) if end == "" else _stated_age(events, end)
-        followed = np.full(len(events), listed)
-        logger.info(
-            f"These prepared files list events up to age {units.format_duration(listed, unit)}, "
-            "and their labels give the growth to the horizon they were prepared for."
-        )
-        events = dataclasses.replace(events, final_size=events.sizes + recording.growth)
-        return dataclasses.replace(events, followed=followed)
+        followed = np.full(len(events), _prepared_window(events, end))
+        final_size = events.sizes + recording.growth
+        return dataclasses.replace(events, followed=followed, final_size=final_size)
     if end != "":
         events = dataclasses.replace(events, followed=ages_at(end, events))
     if np.isnan(start).all() or (end != "" and not recording.guessed_roots):
         return events
-    last, num_stray = find_end(rows.time + recording.origin[rows.cascade], events)
+    last, num_outliers = _find_end(rows.time + recording.origin[rows.cascade], events)
     if end == "":
         events = dataclasses.replace(events, followed=counting.elapsed(last, start))
-        strays = f", not counting {num_stray:,} far later than the rest" if num_stray else ""
-        logger.info(f"The events stop at {format_moment(last, events)}{strays}.")
+        outliers = (
+            f", not counting {num_outliers:,} far later than the rest" if num_outliers else ""
+        )
+        logger.info(f"The events stop at {format_moment(last, events)}{outliers}.")
     return _without_fragments(events, last) if recording.guessed_roots else events
 
 
@@ -144,7 +145,7 @@ def _report(events: Events, num_rows: int, repairs: counting.Repairs) -> None:
         if count:
             logger.info(f"{label}: {count:,}.")
     if len(rootless := np.flatnonzero(events.sizes == 0)):
-        names = ", ".join(map(quote, arrow.take(events.ids, rootless[:5]).to_pylist()))
+        names = ", ".join(map(quote, events.ids.take(rootless[:5]).to_pylist()))
         logger.warning(
             f"Cascades without a root, that is, a row whose parent is empty: {len(rootless):,} "
             f"({names}{', ...' if len(rootless) > 5 else ''}). They get the status no_root."
@@ -177,7 +178,8 @@ def parse_moment(text: str | float, events: Events, what: str = "moment") -> flo
             "Times count from each cascade's own start, so they cannot be compared with the "
             f"{what} {quote(str(text))}. Give an age, or add a `start` column."
         )
-    column = Column(what, arrow.from_texts([str(text).strip()]), lambda _: "In the settings")
+    written = str(text).strip().encode(errors="replace")  # An argument need not be UTF-8.
+    column = Column(what, pa.array([written], pa.string()), lambda _: "In the settings")
     moment = times.parse_times(column)
     if not moment.dated:
         if events.unix_clock and moment.values[0] * (events.unit_seconds or 0) > FAR_FUTURE:
@@ -243,10 +245,10 @@ def unix_unit(events: Events) -> float | None:
     return units.of_unix_time(float(np.nanmedian(events.start)))
 
 
-def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
-    """Returns the last of the `moments` [rows] that is no stray, and the number of strays.
+def _find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
+    """Returns the last of the `moments` [rows] that is no outlier, and the number of outliers.
 
-    Rows dated after today are strays, unless every cascade starts then. So are the latest ten,
+    Rows dated after today are outliers, unless every cascade starts then. So are the latest ten,
     or the latest tenth, when a silence sets them apart that is
     - over 10 times all that went before; in small files far more, since gaps there say little; or
     - in a file of many cascades, 3 times any recent silence, longer than the last 1% of the rows
@@ -262,7 +264,7 @@ def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
     count = len(moments)
     last = np.arange(count - 1 - min(max(10, count // 10), count // 4), count - 1)
     silence, span = moments[last + 1] - moments[last], moments[last] - moments[0]
-    stray = silence > max(10, 10_000 / count) * span
+    outlier = silence > max(10, 10_000 / count) * span
     if count >= 100 and len(events) >= 10:
         longest = np.maximum.accumulate(np.diff(moments[count // 2 :]))[last - 1 - count // 2]
         recent = moments[last] - moments[last - max(50, count // 100)]
@@ -270,30 +272,33 @@ def find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:
         few = (new <= 3) & (count - 1 - last <= max(10, count // 100))
         long = silence > (units.DAY / unit if unit else span / 2)
         few |= long & (new <= max(3, len(starts) / 10))
-        stray |= (silence > np.maximum(3 * longest, recent)) & few
-    stray &= span > 0
-    index = int(last[stray][0]) if stray.any() else count - 1
+        outlier |= (silence > np.maximum(3 * longest, recent)) & few
+    outlier &= span > 0
+    index = int(last[outlier][0]) if outlier.any() else count - 1
     return float(moments[index]), total - 1 - index
 
 
-def _stated_age(events: Events, end: str | float) -> float:
-    """`end` as the window of prepared files. Their horizon in its place would hide all growth."""
-    stated, listed = units.parse_duration(end, events.unit_seconds, "end"), _listed_age(events)
-    if stated > 2 * listed and len(events.age) - len(events) >= 100:
+def _prepared_window(events: Events, end: str | float) -> float:
+    """The window of prepared files, which they do not state.
+
+    It is `end`, or else a round age just past their latest event.
+    """
+    latest, unit = float(events.age.max(initial=0)), events.unit_seconds
+    limit = latest * (1 + max(0.05, 10 / max(len(events.age), 1)))
+    steps = [10.0**power for power in range(9, -1, -1)]
+    if unit:
+        steps = [x / unit for x in (units.YEAR, units.DAY, units.HOUR, units.MINUTE)]
+    rounded = (math.floor(latest / step + 1) * step for step in steps)
+    listed = next((age for age in rounded if age <= limit), latest + 1)
+    window = listed if end == "" else units.parse_duration(end, unit, "end")
+    if window > 2 * listed and len(events.age) - len(events) >= 100:  # It would hide all growth.
         raise UserError(
             f"For prepared files --end (data.end in a config) is the window they were prepared "
             f"with. It is {end}, but their events stop by age "
-            f"{units.format_duration(listed, events.unit_seconds)}. Leave it out."
+            f"{units.format_duration(listed, unit)}. Leave it out."
         )
-    return stated
-
-
-def _listed_age(events: Events) -> float:
-    """The window of prepared files, which they do not state: a round age just past their latest."""
-    latest = float(events.age.max(initial=0))
-    limit = latest * (1 + max(0.05, 10 / max(len(events.age), 1)))
-    steps = [10.0**power for power in range(9, -1, -1)]
-    if events.unit_seconds:
-        steps = [x / events.unit_seconds for x in (units.YEAR, units.DAY, units.HOUR, units.MINUTE)]
-    rounded = (math.floor(latest / step + 1) * step for step in steps)
-    return next((age for age in rounded if age <= limit), latest + 1)
+    logger.info(
+        f"These prepared files list events up to age {units.format_duration(window, unit)}, "
+        "and their labels give the growth to the horizon they were prepared for."
+    )
+    return window

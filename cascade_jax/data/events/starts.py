@@ -7,8 +7,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-from etils import epath
-lazy import pandas as pd
 
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
@@ -20,7 +18,7 @@ from cascade_jax.data.tabular.times import Times
 from cascade_jax.errors import UserError
 
 _STEPS = {"day": units.DAY, "hour": units.HOUR, "minute": units.MINUTE, "second": 1.0}
-_FEWEST_CUT = 5
+_FEWEST_CUT = 5  # Cascades that must begin before the first row for an export to count as cut.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -28,8 +26,8 @@ logger = logging.getLogger("cascade_jax")
 def from_column(column: Column, cascade: np.ndarray, names: pa.Array, comma_locale: bool) -> Times:
     """[cascades] from a column whose rows belong to `cascade` [rows], or to none where -1."""
     column = numbers.without_unknown(column)
-    rows = np.flatnonzero(arrow.is_filled(column.values) & (cascade >= 0))
-    column, unknown = column.take(rows), np.full(len(names), np.nan)
+    rows = column.filled & (cascade >= 0)
+    column, unknown = column.filter(rows), np.full(len(names), np.nan)
     given = times.parse_days(column, comma_locale=comma_locale)
     start = ids.one_each(column, cascade[rows], given.values, unknown, "cascade")
     if len(missing := np.flatnonzero(np.isnan(start))):
@@ -40,9 +38,7 @@ def from_column(column: Column, cascade: np.ndarray, names: pa.Array, comma_loca
     return dataclasses.replace(given, values=start)
 
 
-def from_items(
-    items: epath.Path | pd.DataFrame, renamed: Mapping[str, str], names: pa.Array
-) -> Times:
+def from_items(items: tables.Source, renamed: Mapping[str, str], names: pa.Array) -> Times:
     """[cascades] from a table of `cascade,start`."""
     headers = {
         "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
@@ -54,7 +50,7 @@ def from_items(
     return from_column(table.columns["start"], cascade, names, table.comma_locale)
 
 
-def place(
+def to_recording(
     rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str
 ) -> Recording:
     """Decides whether times are moments or count from each cascade's start, and adds lost roots.
@@ -92,7 +88,7 @@ def place(
         rooted = _with_roots(rows, np.zeros(len(first)), marked)
         return dataclasses.replace(found, rows=rooted, origin=moment)
     if not (marked or roots == "absent"):
-        is_first = ~np.isnan(first) if roots == "first" else _cut_short(moment, first, unit)
+        is_first = ~np.isnan(first) if roots == "first" else _is_truncated(moment, first, unit)
         moment = np.where(is_first, first, moment)
     rooted = _with_roots(rows, np.where(_before_the_export(rows, moment), np.nan, moment), marked)
     # From a day alone, the age of a later moment is known only to the day.
@@ -100,7 +96,7 @@ def place(
     return dataclasses.replace(found, rows=rooted, timeless=time.timeless or vague)
 
 
-def _cut_short(start: np.ndarray, first: np.ndarray, unit: float | None) -> np.ndarray:
+def _is_truncated(start: np.ndarray, first: np.ndarray, unit: float | None) -> np.ndarray:
     """[cascades] whose `start` is the time of their `first` row, less its last digits."""
     scale = unit or units.of_unix_time(float(np.median(start))) or math.nan
     seconds, lag = np.round(start * scale, 3), (first - start) * scale

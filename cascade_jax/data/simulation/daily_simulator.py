@@ -28,7 +28,7 @@ def followers_of_users() -> np.ndarray:
 
 
 def pull(followers: np.ndarray) -> np.ndarray:
-    """The planted loudness: viewers that one tweet sends directly, up to the item's factor."""
+    """[tweets] the viewers that each sends directly, up to the item's factor."""
     return (followers / 1000) ** 0.6
 
 
@@ -37,27 +37,29 @@ def simulate(*, items: int = 400, channels: int = 12, days: int = 120, seed: int
     if min(items, channels, days) < 1 or seed < 0:
         raise UserError("Simulate at least one video, channel and day, from a seed of 0 or more.")
     world, random = np.random.default_rng([1, channels]), np.random.default_rng([2, seed])
-    standing = world.permutation(np.linspace(0.0, 1.0, channels))
+    popularity = world.permutation(np.linspace(0.0, 1.0, channels))
     channel = random.integers(channels, size=items)
     uploaded = np.sort(_FIRST_DATE + 365 * (seed + random.random(items)))
     first_date = np.floor(uploaded)
 
-    tweets = _tweets(random, standing[channel], uploaded - first_date, days)
+    tweets = _tweets(random, popularity[channel], uploaded - first_date, days)
     day = np.arange(days)
     pushes = (random.random((items, days)) < 0.02) * random.lognormal(2.0, 0.8, (items, days))
     interest = random.lognormal(0.0, 0.5, (items, 1)) * (0.5 + 12 / (1.0 + day))
-    shares = random.poisson(interest + pushes @ _spread(0.6**day)).astype(np.float64)
+    shares = random.poisson(interest + pushes @ _convolution(0.6**day)).astype(np.float64)
 
-    audience = np.exp(2.5 * standing[channel] + random.normal(0, 0.25, items))[:, None]
+    audience = np.exp(2.5 * popularity[channel] + random.normal(0, 0.25, items))[:, None]
     unseen = np.where(day == 0, 60.0, 2.0)
     drive = audience * (unseen + 1.5 * shares + 25 * _exposure(tweets, days))
-    mean = drive @ _spread(_echo(days)) * _WEEKLY[(first_date.astype(int)[:, None] + 3 + day) % 7]
+    mean = (
+        drive @ _convolution(_echo(days)) * _WEEKLY[(first_date.astype(int)[:, None] + 3 + day) % 7]
+    )
     views = random.poisson(mean * random.lognormal(0, 0.08, mean.shape)).astype(np.float64)
     return Series(
         items=Items(
             ids=_names("video", seed * 10**6 + np.arange(items), 4),
             channel=_names("channel", channel, 2),
-            category=arrow.take(arrow.from_texts(CATEGORIES), channel % len(CATEGORIES)),
+            category=pa.array(CATEGORIES, pa.string()).take(channel % len(CATEGORIES)),
             uploaded=np.round(uploaded * units.DAY),
         ),
         offsets=np.arange(items + 1, dtype=np.int64) * days,
@@ -72,24 +74,23 @@ def simulate(*, items: int = 400, channels: int = 12, days: int = 120, seed: int
 def export(series: Series) -> tuple[pa.Table, pa.Table]:
     """The daily table and the table of tweets that would be read as simulated `series`."""
     assert series.shares is not None and series.tweets is not None
-    row = np.repeat(np.arange(len(series)), series.lengths)
-    items, tweets = series.items.take(row), series.tweets
-    date = series.first_date[row] + np.arange(len(row)) - series.offsets[row]
+    items, tweets = series.items.take(series.row), series.tweets
+    date = series.first_date[series.row] + series.position
     daily = {
         "item": items.ids,
-        "day": arrow.from_numpy(date.astype(np.int32)).cast(pa.date32()).cast(pa.string()),
-        "views": arrow.from_numpy(series.views.astype(np.int64)),
-        "shares": arrow.from_numpy(series.shares.astype(np.int64)),
+        "day": pa.array(date.astype(np.int32)).cast(pa.date32()).cast(pa.string()),
+        "views": series.views.astype(np.int64),
+        "shares": series.shares.astype(np.int64),
         "channel": items.channel,
         "category": items.category,
         "start": times.to_timestamps(items.uploaded),
     }
     seconds = np.round((series.first_date[tweets.row] + tweets.time) * units.DAY)
     single = {
-        "item": arrow.take(series.items.ids, tweets.row),
+        "item": series.items.ids.take(tweets.row),
         "time": times.to_timestamps(seconds),
-        "user": arrow.take(tweets.users, tweets.user),
-        "followers": arrow.from_numpy(tweets.followers.astype(np.int64)),
+        "user": tweets.users.take(tweets.user),
+        "followers": tweets.followers.astype(np.int64),
     }
     return pa.table(daily), pa.table(single)
 
@@ -99,12 +100,12 @@ def _names(prefix: str, numbers: np.ndarray, digits: int) -> pa.Array:
 
 
 def _tweets(
-    random: np.random.Generator, standing: np.ndarray, upload: np.ndarray, days: int
+    random: np.random.Generator, popularity: np.ndarray, upload: np.ndarray, days: int
 ) -> Tweets:
     """A first tweet at the time of `upload` [items], others at a falling rate, and retweets."""
-    followers, count = followers_of_users(), len(standing)
-    rank = np.clip(0.45 + 0.5 * standing + random.normal(0, 0.05, count), 0, 0.999)
-    later = np.repeat(np.arange(count), random.poisson((0.2 + 0.3 * standing) * days))
+    followers, count = followers_of_users(), len(popularity)
+    rank = np.clip(0.45 + 0.5 * popularity + random.normal(0, 0.05, count), 0, 0.999)
+    later = np.repeat(np.arange(count), random.poisson((0.2 + 0.3 * popularity) * days))
     row = np.concatenate([np.arange(count), later])
     time = upload[row] + np.append(np.zeros(count), days * random.random(len(later)) ** 1.5)
     user = np.append((rank * _USERS).astype(int), random.integers(_USERS, size=len(later)))
@@ -127,18 +128,20 @@ def _exposure(tweets: Tweets, days: int) -> np.ndarray:
     left = strength * np.exp(-(1 - tweets.time % 1) / _FADE_DAYS)
     kept = np.exp(-1 / _FADE_DAYS)
     afterwards = np.append(0.0, (1 - kept) * kept ** np.arange(days - 1))
-    return tweets.by_day(days, strength - left) + tweets.by_day(days, left) @ _spread(afterwards)
+    return tweets.by_day(days, strength - left) + tweets.by_day(days, left) @ _convolution(
+        afterwards
+    )
 
 
 def _echo(days: int) -> np.ndarray:
-    """[days] views that follow from one, as viewers bring others."""
+    """[days] the impulse response: views that follow from one, as viewers bring others."""
     kernel, echo = 0.9 * (np.arange(1, days) + 1.0) ** -2.0, np.ones(days)
     for day in range(1, days):
         echo[day] = kernel[:day] @ echo[day - 1 :: -1]
     return echo
 
 
-def _spread(response: np.ndarray) -> np.ndarray:
+def _convolution(response: np.ndarray) -> np.ndarray:
     """[days, days] that convolves rows with `response` [days]."""
     lag = np.arange(len(response))[None] - np.arange(len(response))[:, None]
     return np.where(lag >= 0, response[lag], 0.0)

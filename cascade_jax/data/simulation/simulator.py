@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 lazy import pandas as pd
 
-from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events, counting, offsets_of
+from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events, counting
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.data.tabular import arrow, times, units
 from cascade_jax.errors import UserError
 
@@ -58,18 +59,18 @@ def simulate(
         rows = dataclasses.replace(rows, followers=followers[rows.user])
         part, _ = counting.count_events(rows)
         parts.append(part)
-        names.append(arrow.to_numpy(part.users)[part.user])
+        names.append(np.asarray(part.users)[part.user])
     name = np.concatenate(names)
-    present = np.bincount(name, minlength=users) > 0
+    present, user = counting.drop_absent_users(pa.array(np.arange(users)), name)
     return Events(
         ids=arrow.numbered(np.arange(cascades), len(str(cascades))),
         start=start,
         followed=np.full(cascades, FOLLOWED),
         offsets=offsets_of(np.concatenate([part.sizes for part in parts])),
         age=np.concatenate([part.age for part in parts]),
-        user=(np.cumsum(present, dtype=np.int32) - 1)[name],
+        user=user,
         parent=np.concatenate([part.parent for part in parts]),
-        users=arrow.numbered(np.flatnonzero(present), len(str(users))),
+        users=arrow.numbered(present.to_numpy(), len(str(users))),
         followers=followers[name],
         unit_seconds=1.0,
         unix_clock=True,
@@ -115,7 +116,7 @@ def _grow(
     cascade, user, age, parent = map(np.concatenate, zip(*generations, strict=True))
     return counting.Rows(
         ids=pa.nulls(count),
-        users=arrow.from_numpy(np.arange(len(influence), dtype=np.int32)),
+        users=pa.array(np.arange(len(influence), dtype=np.int32)),
         cascade=cascade,
         user=user,
         time=age,
@@ -127,8 +128,7 @@ def _grow(
 
 def to_table(events: Events) -> pd.DataFrame:
     """Lists events as `cascade,user,parent,time`, and `followers` if known; a row for each."""
-    cascade = np.repeat(np.arange(len(events)), events.sizes)
-    parent = events.user[events.parent_indices()]
+    cascade, parent = events.row, events.user[events.parent_indices()]
     parent[events.parent == NO_PARENT] = ANONYMOUS
     columns = {
         "cascade": events.ids.take(cascade),

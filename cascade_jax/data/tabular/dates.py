@@ -1,19 +1,23 @@
-"""Dates in the common spellings. Which number is the day is settled by a column, never guessed."""
+"""Dates in the common spellings, without their time of day.
 
-import datetime
-import functools
+pandas reads each date in every order of day, month and year. Which order is meant is then settled
+by the whole column, and never guessed: if two orders fit and disagree, the column is refused.
+"""
+
 import logging
 import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+lazy import pandas as pd
 
 from cascade_jax.data.tabular import arrow
 from cascade_jax.data.tabular.sources import Column
 
 PROBLEM = "is neither a number nor a date-time such as 2024-03-05T08:00:00Z."
 FIX = "Write dates as YYYY-MM-DD."
-DATE_ORDER = "date_order"  # Among the names of columns, it takes one of the following.
+DATE_ORDER = "date_order"  # The setting in --columns that names one of the following.
 ORDER_NAMES = ("day_first", "month_first", "year_first")
 
 # In English, German, French and Spanish.
@@ -38,7 +42,14 @@ _WEEKDAYS = (
     "lunes martes miércoles jueves viernes sábado domingo",
 )
 _FILLERS = r"(?<=\d)(st|nd|rd|th|er)\b|\b(de|of)\b|[年月日]"
-_ORDERS = ((2, 1, 0), (2, 0, 1), (0, 1, 2))  # Where year, month and day stand.
+_WORD = re.compile(r"[^0-9\s,./-]+")
+# For each of `ORDER_NAMES`, the formats of what `_normalised` leaves. Those that have only one
+# reading are listed with the first.
+_FORMATS = (
+    ("%d %m %Y", "%d %m %y", "%Y %m %d", "month %m %d %Y", "month %m %d %y", "month %m %Y %d"),
+    ("%m %d %Y", "%m %d %y"),
+    ("%y %m %d",),
+)
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = range(3)
 _PLAIN = ""  # The style of dates that can be read in one way only.
 _EITHER_CENTURY = range(2040, 2069)  # Two digits are 1969 to 2039.
@@ -53,17 +64,14 @@ def parse_dates(column: Column, text: pa.Array) -> np.ndarray:
     unless the user has named one that fits.
     """
     column, texts, code = column.distinct(text)
+    dates, styles = zip(*map(_normalised, texts.to_pylist()), strict=True)
+    readings = np.column_stack([_read(list(dates), formats) for formats in _FORMATS])
     column.require(arrow.is_filled(texts), PROBLEM)
-    styles, readings = [], np.zeros((len(texts), len(_ORDERS)))
-    for row, date in enumerate(texts.to_pylist()):  # Distinct dates are few.
-        style, readings[row] = _read_date(date)
-        if np.isnan(readings[row]).all():
-            raise column.error(row, PROBLEM)
-        styles.append(style)
+    column.require(~np.isnan(readings).all(axis=1), PROBLEM)
     days, style_of = np.zeros(len(texts)), np.array(styles)
     for style in dict.fromkeys(styles):
-        rows = np.flatnonzero(style_of == style)
-        days[rows] = _settle(column.take(rows), readings[rows], style)
+        own = style_of == style
+        days[own] = _settle(column.filter(own), readings[own], style)
     _refuse_half_converted(column, days, style_of)
     return days[code]
 
@@ -73,21 +81,47 @@ def from_digits(values: np.ndarray, digits: int) -> np.ndarray | None:
     scale = 10.0 ** (digits - 4)
     if len(values) == 0 or not 1900 * scale < values.min() <= values.max() < 2100 * scale:
         return None
-    whole = values.astype(np.int64) * 10 ** (14 - digits)
-    month, day, hour, minute, second = (whole // 10**power % 100 for power in (8, 6, 4, 2, 0))
-    months = ((whole // 10**10 - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]").astype(np.int64) + day - 1
-    valid = (values % 1 == 0) & (month >= 1) & (month <= 12) & (_parts(days)[1] == day)
-    if not (valid & (hour < 24) & (minute < 60) & (second < 60)).all():
+    text = pa.array(values.astype(np.int64)).cast(pa.string())
+    moments = pc.strptime(text, "%Y%m%d%H%M%S"[: digits - 2], "s", error_is_null=True)
+    if moments.null_count or (values % 1).any():
         return None
-    return ((days * 24.0 + hour) * 60 + minute) * 60 + second
+    return np.asarray(moments).astype(np.float64)
+
+
+def is_month(word: str) -> bool:
+    return bool(_lookup(word.lower(), _MONTHS))
+
+
+def _lookup(word: str, names: tuple[str, ...]) -> int:
+    """The position from 1 of the names that `word` abbreviates, or 0."""
+    hits = (i for i, own in enumerate(names, 1) if f" {word}" in f" {own}")
+    return next(hits, 0) if len(word) >= 3 and word != "jui" else 0  # Juin or juillet.
+
+
+def _normalised(text: str) -> tuple[str, str]:
+    """A date as numbers between blanks, with a named month in front, and the date's style."""
+    text = re.sub(_FILLERS, " ", text)
+    numbers, words = re.findall(r"[0-9]+", text), _WORD.findall(text)
+    if words[:1] == ["mar"] and any(map(is_month, words[1:])):  # A Tuesday.
+        del words[0]
+    words = [x for x in words if is_month(x) or not _lookup(x, _WEEKDAYS)]
+    date = " ".join([*(f"month {_lookup(x, _MONTHS)}" for x in words), *numbers])
+    if len(numbers) < 2 or len(numbers[0]) == 4 or (words and len(numbers[-1]) == 4):
+        return date, _PLAIN
+    mark = "month " if words else re.split(r"[0-9]+", text)[1].strip()
+    return date, mark + ("yy" if len(numbers[-1]) <= 2 else "Y")
+
+
+def _read(dates: list[str], formats: tuple[str, ...]) -> np.ndarray:
+    """[dates] days since 1970, by whichever of the formats fits; NaN where none does."""
+    read = [pd.to_datetime(dates, format=x, errors="coerce") for x in formats]
+    return np.fmin.reduce([(x.where(x.year > 0) - pd.Timestamp(0, unit="s")).days for x in read])
 
 
 def _parts(days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The year and the day of the month of days since 1970; all [rows]."""
-    date = days.astype(np.int64).astype("datetime64[D]")
-    year = date.astype("datetime64[Y]").astype(np.int64) + 1970
-    return year, (date - date.astype("datetime64[M]")).astype(np.int64) + 1
+    dates = pd.DatetimeIndex(days.astype("datetime64[D]"))
+    return np.asarray(dates.year), np.asarray(dates.day)
 
 
 def _settle(column: Column, readings: np.ndarray, style: str) -> np.ndarray:
@@ -129,45 +163,3 @@ def _refuse_half_converted(column: Column, days: np.ndarray, style: np.ndarray) 
             "is spelt otherwise than all dates after the 12th of a month, as when a spreadsheet "
             "has swapped its day and month. Export the original again.",
         )
-
-
-def _read_date(text: str) -> tuple[str, list[float]]:
-    """The date's style, and its days since 1970 in each order; NaN where that gives no date."""
-    text = re.sub(_FILLERS, " ", text)
-    digits, words = re.findall(r"[0-9]+", text), re.findall(r"[^0-9\s,./-]+", text)
-    if words[:1] == ["mar"] and any(map(is_month, words[1:])):  # A Tuesday.
-        del words[0]
-    months = [month for word in words if (month := _lookup(word, _MONTHS))]
-    known = all(_lookup(word, _MONTHS) or _lookup(word, _WEEKDAYS) for word in words)
-    if not known or len(months) + len(digits) != 3 or len(months) > 1:
-        return _PLAIN, [np.nan] * len(_ORDERS)
-    if months:
-        day, year = digits[::-1] if len(digits[0]) == 4 else digits
-        style = "month yy" if len(year) == 2 else _PLAIN
-        return style, [_day_number(year, str(months[0]), day), np.nan, np.nan]
-    if len(digits[0]) == 4:
-        return _PLAIN, [_day_number(*digits), np.nan, np.nan]
-    style = re.split(r"[0-9]+", text)[1].strip() + ("yy" if len(digits[2]) <= 2 else "Y")
-    return style, [_day_number(*(digits[place] for place in order)) for order in _ORDERS]
-
-
-def is_month(word: str) -> bool:
-    return bool(_lookup(word.lower(), _MONTHS))
-
-
-@functools.lru_cache(1024)
-def _lookup(word: str, names: tuple[str, ...]) -> int:
-    """The position from 1 of the names that `word` abbreviates, or 0."""
-    hits = [i for i, own in enumerate(names, 1) if any(x.startswith(word) for x in own.split())]
-    return hits[0] if hits and len(word) >= 3 and word != "jui" else 0  # Juin or juillet.
-
-
-def _day_number(year: str, month: str, day: str) -> float:
-    if len(year) not in (2, 4) or max(len(month), len(day)) > 2:
-        return np.nan
-    if len(year) == 2:
-        year = ("19" if year >= "69" else "20") + year
-    try:
-        return (datetime.date(int(year), int(month), int(day)) - datetime.date(1970, 1, 1)).days
-    except ValueError:
-        return np.nan

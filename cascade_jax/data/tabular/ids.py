@@ -1,4 +1,4 @@
-"""Columns of ids. They are text, but exports leave their marks on them."""
+"""Columns of ids as text, and the damage that spreadsheets, pandas and SQL clients do to them."""
 
 import dataclasses
 import logging
@@ -17,7 +17,6 @@ _TOTALS = (
 )
 _FORMULA_ERROR = r"#(NAME\?|NOM\?|REF!|VALUE!|DIV/0!)"
 _ROUNDED = rf"{numbers.ROUNDED}|\d(\.\d+)?[eE]\+(1[5-9]|2\d)|\d\.\d+E1[6-9]"
-_DAMAGED = f"{_FORMULA_ERROR}|{_ROUNDED}"
 _NAMES = "Na|Nan|Nat"  # People's, and no export's spelling of NA, NaN or NaT.
 _NOBODY = "(?i:deleted|removed|unknown|unavailable|anonymous)(?i:[ _](user|account))?"
 _PLACEHOLDER = rf"[\[<(]{_NOBODY}[\])>]"
@@ -29,13 +28,13 @@ _LOST_DIGITS = (
 logger = logging.getLogger("cascade_jax")
 
 
-def as_text(column: Column) -> pa.Array | pa.ChunkedArray:
+def as_text(column: Column) -> arrow.Values:
     """Ids of any type as text. Integers turn into floats where pandas meets a blank."""
     values = column.values
     if arrow.is_text(values):
         _refuse_damaged(column)
     elif pa.types.is_floating(values.type):
-        number = arrow.to_numpy(values.cast(pa.float64()), np.nan)
+        number = np.asarray(values.cast(pa.float64()))
         column.require(numbers.is_exact(number, values.type), _LOST_DIGITS)
         blank = np.isnan(number)
         whole = (number % 1 == 0)[~blank].all()
@@ -48,17 +47,18 @@ def as_text(column: Column) -> pa.Array | pa.ChunkedArray:
 
 def _refuse_damaged(column: Column) -> None:
     """Different ids that were saved as the same would be merged, and links to them lost."""
-    text = column.values
-    if not (arrow.may_hold(text, "#+.") and arrow.matches(text, _DAMAGED).any()):
+    if not arrow.contains_any(column.values, "#+."):
+        return
+    if not column.matches(f"{_FORMULA_ERROR}|{_ROUNDED}").any():
         return
     column.require(
-        ~arrow.matches(text, _FORMULA_ERROR),
+        ~column.matches(_FORMULA_ERROR),
         "is a spreadsheet's error, as when an id that begins with - or = is taken for a formula. "
         "Export the ids again as text.",
     )
-    rounded = arrow.matches(text, _ROUNDED)
-    numeric = arrow.matches(text, f"{numbers.LOOKS_NUMERIC}|{numbers.UNKNOWN}")
-    if (rounded | numeric | ~arrow.is_filled(text)).all():
+    rounded = column.matches(_ROUNDED)
+    numeric = column.matches(f"{numbers.LOOKS_NUMERIC}|{numbers.UNKNOWN}")
+    if (rounded | numeric | ~column.filled).all():
         column.require(~rounded, _LOST_DIGITS)
 
 
@@ -80,13 +80,13 @@ def is_total(ids: pa.Array, index: int) -> bool:
     return bool(arrow.matches(ids[index : index + 1], _TOTALS)[0])
 
 
-def is_nobody(users: pa.Array, user: np.ndarray, cascade: np.ndarray) -> np.ndarray:
-    """[users] True for placeholders such as `[deleted]`, given each row's `user` and `cascade`.
+def is_placeholder(users: pa.Array, user: np.ndarray, cascade: np.ndarray) -> np.ndarray:
+    """[users + 1] True for placeholders such as `[deleted]`, and for the index -1 of an empty cell.
 
     `NA` or `unknown` may be somebody's name, and is a placeholder if it acts twice in a cascade.
-    The same holds for the ids of posts.
+    The same holds for the ids of posts. `user` and `cascade` [rows] are indices.
     """
-    nobody = np.zeros(len(users), bool)
+    nobody = np.append(np.zeros(len(users), bool), True)
     doubtful = f"{numbers.UNKNOWN}|{_PLACEHOLDER}|{_NOBODY}|-1"
     for code in np.flatnonzero(arrow.matches(users, doubtful)):
         name, acts = users[code : code + 1], cascade[user == code]
@@ -100,7 +100,10 @@ def is_nobody(users: pa.Array, user: np.ndarray, cascade: np.ndarray) -> np.ndar
 def one_each(
     column: Column, owner: np.ndarray, values: np.ndarray, known: np.ndarray, noun: str
 ) -> np.ndarray:
-    """Fills the NaN in `known` [ids] from a column's `values` [rows], by their `owner` [rows]."""
+    """Fills the NaN in `known` [ids] from a column's `values` [rows], by their `owner` [rows].
+
+    Values of one owner must agree; `noun` names an owner for the message.
+    """
     found = known.copy()
     found[owner[::-1]] = values[::-1]
     found = np.where(np.isnan(known), found, known)
@@ -110,22 +113,24 @@ def one_each(
 
 def without_null(columns: dict[str, Column], link: str) -> dict[str, Column]:
     """Where no `link` is empty, finds the word that the export has for none, and empties it."""
-    text = columns[link].values
-    if not (arrow.is_text(text) and arrow.is_filled(text).all()):
+    column = columns[link]
+    if not (arrow.is_text(column.values) and column.filled.all()):
         return columns
-    marked = arrow.take(text, np.flatnonzero(arrow.matches(text, numbers.UNKNOWN)))
-    words, (code,) = arrow.encode(arrow.without(marked, arrow.matches(marked, _NAMES)))
+    marked = column.filter(column.matches(numbers.UNKNOWN))
+    words, (code,) = arrow.encode(marked.filter(~marked.matches(_NAMES)).values)
     if len(words) == 0:
         return columns
-    word = words[int(np.bincount(code[code >= 0]).argmax())]
+    word = words[int(np.bincount(code).argmax())]
     logger.info(f"No {link} is empty, so {quote(word.as_py())} is read as an empty cell.")
     return {
-        name: x.without(arrow.to_numpy(pc.equal(x.values, word))) if arrow.is_text(x.values) else x
+        name: x.without(arrow.find(x.values, pa.array([word])) == 0)
+        if arrow.is_text(x.values)
+        else x
         for name, x in columns.items()
     }
 
 
-def undo_floats(links: Column, own: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def undo_floats(links: Column, own: arrow.Values) -> arrow.Values:
     """The `links` to ids like `own` as text. pandas saves 12 as 12.0 in a column with blanks."""
     text = as_text(links)
     for rows in (slice(1000), slice(None)):

@@ -35,17 +35,16 @@ def parse_numbers(
         problem: What to say of a value that is no number.
     """
     problem = problem or "is not a number."
-    numbers = np.full(len(column.values), np.nan)
-    filled = arrow.is_filled(column.values)
+    numbers = np.full(len(column), np.nan)
+    filled = column.filled
     if not filled.any():
         return numbers
-    if not filled.all():
-        column = column.take(np.flatnonzero(filled))
+    column = column.filter(filled)
     try:
         if comma_locale and arrow.is_text(column.values):
             values = _parse_styled(column, whole, problem)
         else:
-            values = arrow.to_numpy(column.values.cast(pa.float64(), safe=False))
+            values = np.asarray(column.values.cast(pa.float64(), safe=False))
     except pa.ArrowInvalid:
         values = _parse_styled(column, whole, problem)
     except pa.ArrowNotImplementedError:
@@ -55,7 +54,7 @@ def parse_numbers(
     return numbers
 
 
-def may_group(text: pa.Array | pa.ChunkedArray) -> bool:
+def may_group(text: arrow.Values) -> bool:
     """Whether points may group thousands, since nothing that writes 35 writes 1.2 as 1.200."""
     plain, grouped = arrow.matches(text, r"\d{1,3}"), arrow.matches(text, _GROUPED)
     return bool((plain | grouped).all() and plain.any() and arrow.matches(text, r".*\..*0").any())
@@ -69,9 +68,7 @@ def _parse_styled(column: Column, whole: bool, problem: str) -> np.ndarray:
     for (point, group), fits in styles.items():
         if fits.all():
             plain = pc.replace_substring_regex(text, f"[{group}{_SPACES}]", "")
-            readings.append(
-                arrow.to_numpy(pc.replace_substring(plain, point, ".").cast(pa.float64()))
-            )
+            readings.append(np.asarray(pc.replace_substring(plain, point, ".").cast(pa.float64())))
     if not readings:
         row = max(int(fits.argmin()) for fits in styles.values())
         raise column.error(row, "has another decimal mark than those above. Use one throughout.")
@@ -93,9 +90,9 @@ def parse_counts(columns: Sequence[Column], comma_locale: bool) -> list[np.ndarr
 
 def without_unknown(column: Column) -> Column:
     """Empties the values that stand for an unknown number or time, such as `NA`."""
-    if not (arrow.is_text(column.values) and arrow.may_hold(column.values, "nN-")):
+    if not (arrow.is_text(column.values) and arrow.contains_any(column.values, "nN-")):
         return column
-    return column.without(arrow.matches(column.values, UNKNOWN))
+    return column.without(column.matches(UNKNOWN))
 
 
 def is_exact(numbers: np.ndarray, kind: pa.DataType) -> np.ndarray:
@@ -106,14 +103,15 @@ def is_exact(numbers: np.ndarray, kind: pa.DataType) -> np.ndarray:
 def _points_group(counts: Sequence[Column]) -> bool:
     """Whether points group thousands in a table's `counts`, whatever separates its fields."""
     texts = [x for x in counts if arrow.is_text(x.values)]
-    pointed = [arrow.to_numpy(pc.match_substring(x.values, "."), False) for x in texts]
-    marked = [x.take(np.flatnonzero(some)) for x, some in zip(texts, pointed, strict=True)]
-    marked = [x for x in marked if len(x.values)]
-    if not marked or not all(arrow.matches(x.values, _GROUPED).all() for x in marked):
+    pointed = (
+        x.filter(np.asarray(pc.match_substring(x.values, ".").fill_null(False))) for x in texts
+    )
+    marked = [x for x in pointed if len(x)]
+    if not marked or not all(x.matches(_GROUPED).all() for x in marked):
         return False
-    if any(arrow.matches(x.values, r"\d{4,}").any() for x in texts):
+    if any(x.matches(r"\d{4,}").any() for x in texts):
         return False
-    if not any(arrow.matches(x.values, r"\d+|\d+\.\d+\..*").any() for x in texts):
+    if not any(x.matches(r"\d+|\d+\.\d+\..*").any() for x in texts):
         raise marked[0].error(
             0, "is ambiguous: its point may be a decimal one. Save the counts as plain digits."
         )

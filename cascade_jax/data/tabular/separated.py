@@ -1,4 +1,8 @@
-"""Text with a separator between fields: finding that and the header, and reading the rows."""
+"""CSV and its relatives: finding the separator and the header, and reading the rows.
+
+Arrow reads the rows. It cannot say on which line one stands, so for a message Python's `csv` reads
+the file again.
+"""
 
 import csv
 import dataclasses
@@ -102,13 +106,14 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
         record = next(itertools.islice(_records(path, layout), row, None), None)
         return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
 
-    columns = {
-        name: Column(name, _trimmed(table[str(position)]), where)
-        for name, position in found.items()
-    }
-    for column in columns.values():
-        if arrow.may_hold(column.values, "\n"):
-            column.require(~arrow.matches(column.values, r"(?s).*\n.*"), _STRAY_QUOTE)
+    columns = {}
+    for name, position in found.items():
+        text = table[str(position)]
+        if quoted and arrow.contains_any(text, '"'):  # Arrow keeps quotes that follow a blank.
+            text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
+        column = columns[name] = Column(name, pc.utf8_trim_whitespace(text), where)
+        if quoted and arrow.contains_any(column.values, "\n"):
+            column.require(~column.matches(r"(?s).*\n.*"), _STRAY_QUOTE)
     return _without_headers(columns, [layout.header[position] for position in found.values()])
 
 
@@ -124,13 +129,6 @@ def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
     return len(rows) > len(table) and all(
         more or not own for more, own in zip(*digits, strict=True)
     )
-
-
-def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Also drops the quotes that follow a blank, which Arrow takes as part of the value."""
-    if arrow.may_hold(text, '"'):
-        text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
-    return pc.utf8_trim_whitespace(text)
 
 
 def _last_row(layout: Layout) -> str:
@@ -177,12 +175,10 @@ def _without_headers(columns: dict[str, Column], names: list[str]) -> dict[str, 
     again = np.ones(len(texts[0]), bool)
     for text, name in zip(texts, names, strict=True):
         if again.any():  # A joined file may bring its byte-order mark along.
-            again &= arrow.find(text, arrow.from_texts([name, f"\ufeff{name}"])) >= 0
+            again &= arrow.find(text, pa.array([name, f"\ufeff{name}"], pa.string())) >= 0
     if all(arrow.matches(text[:1], _RULE).all() for text in texts):
         again[:1] = True
-    if not again.any():
-        return columns
-    return {name: column.take(np.flatnonzero(~again)) for name, column in columns.items()}
+    return {name: column.filter(~again) for name, column in columns.items()}
 
 
 def _records(path: epath.Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:

@@ -1,10 +1,10 @@
-"""A file's bytes and lines, within the size limits."""
+"""A file's bytes and lines within the size limits, and columns that know their lines."""
 
 import codecs
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -28,13 +28,26 @@ class Column:
     """Values [rows] that can say where each came from, as in `events.csv, line 4`.
 
     Attributes:
-        date_order: The user's word on dates like `01/02/2024`; None where they can give none.
+        date_order: The order that the user named for dates like `01/02/2024`. Empty if they named
+            none, and None if they have no way to.
     """
 
     name: str
-    values: pa.Array | pa.ChunkedArray
+    values: arrow.Values
     where: Callable[[int], str]
     date_order: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def filled(self) -> np.ndarray:
+        """[rows] False where the value is empty."""
+        return arrow.is_filled(self.values)
+
+    def matches(self, pattern: str) -> np.ndarray:
+        """[rows] True where the regular expression matches the whole value."""
+        return arrow.matches(self.values, pattern)
 
     def error(self, row: int, problem: str) -> UserError:
         """An error that reads `<where>: the <name> <value> <problem>`."""
@@ -50,23 +63,27 @@ class Column:
     def take(self, rows: np.ndarray) -> Column:
         """Selects rows [rows], which still know their places."""
         where = self.where  # So that the values left behind can be freed.
-        values = arrow.take(self.values, rows)
+        values = self.values.take(rows)
         return dataclasses.replace(self, values=values, where=lambda row: where(rows[row]))
+
+    def filter(self, kept: np.ndarray) -> Column:
+        """Selects the rows where `kept` [rows] is True."""
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def without(self, blank: np.ndarray) -> Column:
         """Empties the values where `blank` [rows] is True."""
         if not blank.any():
             return self
-        return dataclasses.replace(self, values=arrow.without(self.values, blank))
+        return dataclasses.replace(self, values=pc.if_else(blank, None, self.values))
 
-    def distinct(self, text: pa.Array | pa.ChunkedArray) -> tuple[Column, pa.Array, np.ndarray]:
+    def distinct(self, text: arrow.Values) -> tuple[Column, pa.Array, np.ndarray]:
         """Selects the first row for each value of `text` [rows], which has no nulls.
 
         Returns:
             Those rows and their texts, both [distinct], and each row's index into them [rows].
         """
-        encoded = arrow.whole(text).dictionary_encode()
-        code = arrow.to_numpy(encoded.indices)
+        encoded = pa.chunked_array(text).dictionary_encode().combine_chunks()
+        code = np.asarray(encoded.indices)
         first = np.flatnonzero(np.diff(np.maximum.accumulate(code), prepend=-1))
         return self.take(first), encoded.dictionary, code
 
@@ -94,7 +111,7 @@ def check_num_rows(num_rows: int, source: object) -> None:
 
 def check_size(column: Column, source: object) -> None:
     """Refuses a column of too many rows or too much text."""
-    check_num_rows(len(column.values), source)
+    check_num_rows(len(column), source)
     text = column.values
     if arrow.is_text(text) and (pc.sum(pc.binary_length(text)).as_py() or 0) > MAX_COLUMN_BYTES:
         raise UserError(
@@ -113,6 +130,12 @@ def within_memory() -> Iterator[None]:
             "There is not enough memory to read this input. Allow about 300 MB for each million "
             "rows, or divide it into parts."
         ) from None
+
+
+def first_existing(paths: Iterable[epath.Path]) -> epath.Path | None:
+    """The first of the paths that exists as it is or with `.gz` added."""
+    spellings = (path.with_name(path.name + suffix) for path in paths for suffix in ("", ".gz"))
+    return next((x for x in spellings if x.exists()), None)
 
 
 def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
@@ -163,18 +186,16 @@ def decode(data: bytes | bytearray, path: epath.Path) -> str:
         ) from None
 
 
-def _as_one_string(data: bytearray) -> pa.Array:
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
-    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
-
-
 def read_text(path: epath.Path, suffix: str = "") -> bytearray:
     """Reads a file that must be UTF-8, leaving it encoded and adding `suffix`."""
     data = read_bytes(path)
     data += suffix.encode()
+    decoder = codecs.getincrementaldecoder("utf-8")()
     try:
-        _as_one_string(data).validate(full=True)
-    except pa.ArrowInvalid:
+        if not data.isascii():
+            for first in range(0, len(data), HEAD_BYTES):  # As one str it may be 4 times as large.
+                decoder.decode(data[first : first + HEAD_BYTES], first + HEAD_BYTES >= len(data))
+    except UnicodeDecodeError:
         decode(data + b"\n", path)
     return data
 
@@ -183,6 +204,8 @@ def read_lines(path: epath.Path) -> Column:
     """Reads the lines that are not blank, without the blanks around them."""
     data = read_text(path)
     line_end = "\n" if b"\n" in data else "\r"
-    lines = pc.ascii_trim_whitespace(pc.split_pattern(_as_one_string(data), line_end).flatten())
-    column = Column("line", lines, lambda row: f"{path}, line {row + 1}")
-    return column.take(np.flatnonzero(arrow.is_filled(lines)))
+    lines = pa.array([data], pa.large_string())
+    del data
+    lines = pc.split_pattern(lines, line_end).flatten()
+    column = Column("line", pc.ascii_trim_whitespace(lines), lambda row: f"{path}, line {row + 1}")
+    return column.filter(column.filled)

@@ -3,25 +3,23 @@
 import collections
 import contextlib
 import dataclasses
-import io
-import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
 lazy import pandas as pd
-lazy from pyarrow import json as arrow_json
 lazy from pyarrow import parquet
 
-from cascade_jax.data.tabular import arrow, dates, separated, sources
+from cascade_jax.data.tabular import arrow, dates, json_lines, separated, sources
 from cascade_jax.data.tabular.sources import Column, quote
 from cascade_jax.errors import UserError
 
-_PERIOD = "pandas.period"
-_CALLED = {"parent": "parent's user"}
+type Source = epath.Path | pd.DataFrame
+
+IN_COLUMNS = "--columns (data.columns in a config)"
 
 logger = logging.getLogger("cascade_jax")
 
@@ -72,8 +70,8 @@ class Wanted:
         for ours in required:
             if not names[ours]:
                 raise MissingColumn(
-                    f"The column {ours!r} has another role in --columns (data.columns in a "
-                    f"config), so add {ours}=NAME there.",
+                    f"The column {ours!r} has another role in {IN_COLUMNS}, "
+                    f"so add {ours}=NAME there.",
                     ours,
                 )
         names = {ours: theirs for ours, theirs in names.items() if theirs}
@@ -118,33 +116,48 @@ class Table:
         label: What to call the table at the start of a message.
         header: The names of all its columns.
         comma_locale: Whether it is separated by semicolons, as where 1.234 is above a thousand.
-        other_columns: Reads those that were not wanted and whose name passes a test, under that
-            name. Each takes another pass over the file, and one that cannot be read is skipped.
+        filled: [rows of the source] False for rows in which every wanted column is empty.
     """
 
     columns: dict[str, Column]
     label: str
     header: Sequence[str]
-    comma_locale: bool = False
-    other_columns: Callable[[Callable[[str], object]], Iterable[Column]] = lambda test: ()
+    comma_locale: bool
+    source: Source
+    wanted: Wanted
+    filled: np.ndarray
 
     def require_rows(self, noun: str = "rows") -> None:
-        if not any(len(column.values) for column in self.columns.values()):
+        if not any(map(len, self.columns.values())):
             raise UserError(f"{self.label} has a header but no {noun}.")
 
-    def report_unused(self, wanted: Wanted) -> None:
+    def other_columns(self, test: Callable[[str], object]) -> Iterator[Column]:
+        """Reads the columns that were not wanted and whose name passes a test, under that name.
+
+        Each takes another pass over the file, and one that cannot be read is skipped.
+        """
+        for name in filter(test, self._unused()):
+            more = dataclasses.replace(self.wanted, names={**self.wanted.names, "other": [name]})
+            with contextlib.suppress(UserError, KeyError):
+                table = read_table(self.source, more, self.label, keep_empty_rows=True)
+                yield dataclasses.replace(table.columns["other"].filter(self.filled), name=name)
+
+    def _unused(self) -> list[str]:
+        used = set(self.wanted.find(self.header).values())
+        return [name for i, name in enumerate(self.header) if i not in used]
+
+    def report_unused(self) -> None:
         """Names the columns, such as `user_id`, that may have been meant as ones that it lacks."""
-        used = set(wanted.find(self.header).values())
-        spare = {_plain(name): name for i, name in enumerate(self.header) if i not in used}
-        for ours in (name for name in wanted.names if name not in self.columns):
+        spare = {_plain(name): name for name in self._unused()}
+        for ours in (name for name in self.wanted.names if name not in self.columns):
             like = rf"{_plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
             if name := next((spare[x] for x in spare if re.fullmatch(like, x)), None):
-                posts = f" If it holds posts, add post=NAME,parent_post={name}."
+                advice = f"add {ours}={name} to {IN_COLUMNS}."
+                if ours == "parent":
+                    ours = "parent's user"
+                    advice += f" If it holds posts, add post=NAME,parent_post={name}."
                 logger.warning(
-                    f"The column {quote(name)} is not used. If it is the {_CALLED.get(ours, ours)}"
-                    f", add {ours}={name} to --columns (data.columns in a config)."
-                    + posts
-                    * (ours == "parent")
+                    f"The column {quote(name)} is not used. If it is the {ours}, {advice}"
                 )
 
 
@@ -153,68 +166,55 @@ def _plain(name: str) -> str:
 
 
 def read_table(
-    source: epath.Path | pd.DataFrame,
+    source: Source,
     wanted: Wanted,
     label: str = "The table",
     *,
     keep_empty_rows: bool = False,
 ) -> Table:
     """Reads a file whose kind is told by its content, or a DataFrame, which `label` names."""
+    comma_locale, label = False, str(source) if isinstance(source, epath.Path) else label
     if not isinstance(source, epath.Path):
-        table = _read_frame(source, wanted, label)
+        header, columns = _read_frame(source, wanted, label)
     elif (head := sources.read_bytes(source, head=True)).startswith(b"PAR1"):
-        table = _read_parquet(source, wanted)
+        header, columns = _read_parquet(source, wanted)
     elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{source} is a workbook or an archive. Save the table as CSV.")
     elif re.match(rb"\s*\[\s*\{", head):
         raise UserError(f"{source} is one JSON array. Save it as JSON Lines, an object a line.")
+    elif not (text := sources.decode(head, source)).strip():
+        raise UserError(f"{source} is empty.")
     elif re.match(rb'\s*(.*\n)?\s*\{\s*"', head[:4096].strip()):
-        table = _read_json_lines(source, sources.decode(head, source), wanted)
+        header, columns = json_lines.read_columns(source, text, wanted.names, wanted.locate)
     else:
-        table = _read_separated(source, sources.decode(head, source), wanted)
-    for column in table.columns.values():
-        sources.check_size(column, table.label)
-    order = wanted.date_order
-    columns = {k: dataclasses.replace(x, date_order=order) for k, x in table.columns.items()}
-    filled = np.logical_or.reduce([arrow.is_filled(x.values) for x in columns.values()])
-    if not (keep_empty_rows or filled.all()):
-        rows = np.flatnonzero(filled)
-        columns = {name: x.take(rows) for name, x in columns.items()}
-    header = table.header
-
-    def other_columns(test: Callable[[str], object]) -> Iterator[Column]:
-        used = set(wanted.find(header).values())
-        for name in (x for i, x in enumerate(header) if i not in used and test(x)):
-            more = dataclasses.replace(wanted, names={**wanted.names, "other": [name]})
-            with contextlib.suppress(UserError, KeyError):
-                other = read_table(source, more, label, keep_empty_rows=True).columns["other"]
-                yield dataclasses.replace(other.take(np.flatnonzero(filled)), name=name)
-
-    return dataclasses.replace(table, columns=columns, other_columns=other_columns)
+        layout = separated.find_layout(text, wanted.find, wanted.required)
+        header, comma_locale = layout.header, layout.separator == ";"
+        columns = separated.read_columns(source, layout, wanted.locate(header, source))
+    filled = np.logical_or.reduce([x.filled for x in columns.values()])
+    for name, column in columns.items():
+        sources.check_size(column, label)
+        column = column if keep_empty_rows else column.filter(filled)
+        columns[name] = dataclasses.replace(column, date_order=wanted.date_order)
+    return Table(columns, label, header, comma_locale, source, wanted, filled)
 
 
-def _read_separated(path: epath.Path, head: str, wanted: Wanted) -> Table:
-    if not head.strip():
-        raise UserError(f"{path} is empty.")
-    layout = separated.find_layout(head, wanted.find, wanted.required)
-    columns = separated.read_columns(path, layout, wanted.locate(layout.header, path))
-    return Table(columns, str(path), layout.header, comma_locale=layout.separator == ";")
-
-
-def _read_frame(frame: pd.DataFrame, wanted: Wanted, label: str) -> Table:
+def _read_frame(
+    frame: pd.DataFrame, wanted: Wanted, label: str
+) -> tuple[list[str], dict[str, Column]]:
     if frame.ndim == 1:  # As from groupby(...).sum().
         frame = frame.to_frame()
     if frame.columns.nlevels > 1:  # As from pivot.
         frame = frame.set_axis([" ".join(str(x) for x in xs) for xs in frame.columns], axis=1)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    header, columns = [str(x) for x in frame.columns], {}
-    for name, position in wanted.locate(header, label).items():
-        columns[name] = Column(name, _to_arrow(frame.iloc[:, position]), lambda r: f"Row {r + 1}")
-    return Table(columns, label, header)
+    header = [str(x) for x in frame.columns]
+    return header, {
+        name: Column(name, _to_arrow(frame.iloc[:, i]), lambda row: f"Row {row + 1}")
+        for name, i in wanted.locate(header, label).items()
+    }
 
 
-def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
+def _to_arrow(series: pd.Series) -> arrow.Values:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     with contextlib.suppress(pa.ArrowException, OverflowError):  # Mixed types.
@@ -226,92 +226,26 @@ def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     return pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
 
 
-def _decoded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _decoded(values: arrow.Values) -> arrow.Values:
     """Undoes the encodings that few of Arrow's functions take. A period is its first moment."""
     if pa.types.is_dictionary(values.type):
-        values = arrow.whole(values).dictionary_decode()
-    if getattr(values.type, "extension_name", "") == _PERIOD:
+        values = pa.chunked_array(values).combine_chunks().dictionary_decode()
+    if getattr(values.type, "extension_name", "") == "pandas.period":
         return pa.array(values.to_pandas().dt.to_timestamp(), from_pandas=True)
     return values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
 
 
-def _read_parquet(path: epath.Path, wanted: Wanted) -> Table:
+def _read_parquet(path: epath.Path, wanted: Wanted) -> tuple[list[str], dict[str, Column]]:
+    pa.array(pd.PeriodIndex([], freq="D"))  # Registers the type, or periods are read as integers.
     try:
-        data = pa.BufferReader(sources.read_bytes(path))
-        if _PERIOD.encode() in _extensions(parquet.read_schema(data)):
-            pa.array(pd.PeriodIndex([], freq="D"))  # Teaches Arrow that these are no integers.
-        file = parquet.ParquetFile(data)
+        file = parquet.ParquetFile(pa.BufferReader(sources.read_bytes(path)))
         sources.check_num_rows(file.metadata.num_rows, path)
         header = file.schema_arrow.names
         found = wanted.locate(header, path)
         table = file.read([header[position] for position in set(found.values())])
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(f"{path} is a damaged Parquet file ({quote(str(error))}).") from None
-    columns = {
+    return header, {
         name: Column(name, _decoded(table[header[i]]), lambda row: f"{path}, row {row + 1}")
         for name, i in found.items()
     }
-    return Table(columns, str(path), header)
-
-
-def _extensions(schema: pa.Schema) -> list[bytes | None]:
-    """The types that Arrow does not know, and so reads as their storage."""
-    return [(field.metadata or {}).get(b"ARROW:extension:name") for field in schema]
-
-
-def _read_json_lines(path: epath.Path, head: str, wanted: Wanted) -> Table:
-    def where(row: int) -> str:
-        return sources.read_lines(path).where(row)
-
-    data = sources.read_text(path)
-    lines = [line for line in io.StringIO(head, newline=None) if line.strip()]
-    sample = list(_objects(lines[:-1] or lines, where, as_text=False))
-    keys = list(dict.fromkeys(key for record in sample for key in record))
-    # An optional key may be left out of all the first lines.
-    names = [name for theirs in wanted.names.values() for name in theirs if name not in keys]
-    keys += [x for x in names if re.search(re.escape(f'"{x}"'.encode()) + rb"\s*:", data)]
-    found = {name: keys[position] for name, position in wanted.locate(keys, path).items()}
-
-    kinds = {frozenset([int]): pa.int64(), frozenset([float]): pa.float64()}
-    kinds[frozenset([int, float])] = pa.float64()
-    seen = {key: {type(x[key]) for x in sample if x.get(key) is not None} for key in found.values()}
-    schema = pa.schema({key: kinds.get(frozenset(seen[key]), pa.string()) for key in seen})
-    options = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    try:
-        table = arrow_json.read_json(pa.BufferReader(data), parse_options=options)
-        table.validate(full=True)
-    except pa.ArrowInvalid:  # A key's type varies, or a line is bad: slower, but it can say which.
-        texts: dict[str, list[str | None]] = {key: [] for key in seen}
-        lines = sources.read_lines(path).values.to_pylist()
-        for row, record in enumerate(_objects(lines, where, as_text=True)):
-            for key, values in texts.items():
-                if isinstance(record.get(key), dict | list):
-                    raise UserError(
-                        f"{where(row)}: {key!r} holds further values. Give one plain value a key."
-                    ) from None
-                values.append(None if record.get(key) is None else str(record[key]))
-        table = pa.table({key: pa.array(values, pa.string()) for key, values in texts.items()})
-    columns = {name: Column(name, table[key], where) for name, key in found.items()}
-    stated = {name: x for name, x in columns.items() if _is_stated(name, x, sample, found)}
-    if absent := [name for name in wanted.required if name not in stated]:
-        wanted.locate([key for key in keys if key != found[absent[0]]], path)
-    return Table(stated, str(path), keys)
-
-
-def _is_stated(name: str, column: Column, sample: list[dict], found: Mapping[str, str]) -> bool:
-    """False for a key that turned out to occur only inside other values."""
-    return column.values.null_count < len(column.values) or any(found[name] in x for x in sample)
-
-
-def _objects(lines: Iterable[str], where: Callable[[int], str], *, as_text: bool) -> Iterator[dict]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str) if as_text else json.JSONDecoder()
-    for row, line in enumerate(lines):
-        try:
-            record = decoder.decode(line)
-        except ValueError, RecursionError:
-            record = None
-        if not isinstance(record, dict):
-            raise UserError(
-                f"{where(row)}: {quote(line.strip())} is not a JSON object on one line."
-            )
-        yield record

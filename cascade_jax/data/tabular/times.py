@@ -1,4 +1,8 @@
-"""Columns of times: numbers, or date-times in the common spellings."""
+"""Columns of times: numbers, or date-times in the common spellings.
+
+Arrow reads ISO 8601. Any other spelling is divided into the time of day, which one regular
+expression reads for the whole column, and the date, which goes to `dates`.
+"""
 
 import dataclasses
 import re
@@ -76,9 +80,9 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
     return Times(found, dated=False)
 
 
-def _dated(seconds: np.ndarray, written: pa.Array | pa.ChunkedArray) -> Times:
+def _dated(seconds: np.ndarray, written: arrow.Values) -> Times:
     """Judges the spelling of date-times [rows] by a sample, whether text or timestamps."""
-    sample = arrow.take(written, np.arange(0, len(written), len(written) // _SAMPLE + 1))
+    sample = written.take(np.arange(0, len(written), len(written) // _SAMPLE + 1))
     sample = sample.cast(pa.string())
     clock = r".*\d:\d\d[^+-]*"
     zone = "utc" if arrow.matches(sample, f"(?i){clock}(z|utc|gmt|[+-]\\d).*").any() else "none"
@@ -118,17 +122,17 @@ def check_plain_numbers(column: Column, values: np.ndarray, *, first_day: int = 
         )
 
 
-def ticks_to_seconds(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Converts Arrow timestamps or durations [rows]."""
+def ticks_to_seconds(values: arrow.Values) -> np.ndarray:
+    """Converts Arrow timestamps or durations [rows]; a null gives 0."""
     per_second = round(1 / units.parse_unit(values.type.unit))
-    seconds, ticks = np.divmod(arrow.to_numpy(values.cast(pa.int64())), per_second)
+    seconds, ticks = np.divmod(np.asarray(values.cast(pa.int64()).fill_null(0)), per_second)
     return seconds + ticks / per_second
 
 
 def to_timestamps(seconds: np.ndarray) -> pa.Array:
     """Turns Unix seconds [rows] into UTC timestamps, NaN into null."""
     ticks = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64)
-    return arrow.from_numpy(ticks, missing=np.isnan(seconds)).cast(pa.timestamp("us", "UTC"))
+    return pa.array(ticks, mask=np.isnan(seconds)).cast(pa.timestamp("us", "UTC"))
 
 
 def format_date_time(seconds: float) -> str:
@@ -146,20 +150,19 @@ def _parse_date_times(column: Column, local: bool) -> np.ndarray:
         except pa.ArrowInvalid:
             pass
     column, text, code = column.distinct(column.values)
-    text = pc.replace_substring_regex(pc.utf8_lower(text), r"[\s\p{Zs}]+", " ")
+    text = pc.replace_substring_regex(pc.utf8_lower(text.cast(pa.string())), r"[\s\p{Zs}]+", " ")
     found = pc.extract_regex(pc.utf8_trim_whitespace(text), _PARTS)
-    column.require(arrow.to_numpy(found.is_valid()), PROBLEM)
+    column.require(np.asarray(found.is_valid()), PROBLEM)
 
     def number(name: str) -> np.ndarray:
         digits = pc.ascii_lpad(pc.replace_substring(found.field(name), ",", "."), 1, "0")
-        return arrow.to_numpy(digits.cast(pa.float64()))
+        return np.asarray(digits.cast(pa.float64()))
 
     hour, minute, second = number("hour"), number("minute"), number("second")
     twelve_hour = arrow.is_filled(found.field("half"))
     column.require((hour <= np.where(twelve_hour, 12, 24)) & (minute < 60) & (second < 61), PROBLEM)
     hour = np.where(twelve_hour, hour % 12 + 12 * arrow.matches(found.field("half"), "p"), hour)
-    blank = arrow.from_texts([" "]).cast(text.type)[0]
-    date = pc.binary_join_element_wise(found.field("date"), found.field("year"), blank)
+    date = pc.binary_join_element_wise(found.field("date"), found.field("year"), " ")
     seconds = dates.parse_dates(column, date) * units.DAY + hour * units.HOUR
     seconds += minute * units.MINUTE
     if not local:

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
@@ -167,7 +168,7 @@ def test_decimal_times_meet_the_window_exactly():
 def test_a_deep_chain_needs_no_recursion(step):
     user = np.arange(100_000)[::-1]
     rows = counting.Rows(
-        ids=arrow.from_texts(["x"]),
+        ids=pa.array(["x"], pa.string()),
         users=arrow.numbered(np.arange(len(user)), 6),
         cascade=np.zeros(len(user), int),
         user=user,

@@ -5,13 +5,14 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cascade_jax.data.events.reading import Precedent, read_events
-from cascade_jax.data.tabular import arrow, tables, times, units
+from cascade_jax.data.tabular import tables, times, units
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.models.point_process.feature_table import fit_features
@@ -160,7 +161,7 @@ def test_dates_are_read_right_or_refused(first, count, hours, spelling, padded):
     if spelling.startswith("%y") and not padded:
         return  # Nothing drops the zero of a year.
     try:
-        found = times.parse_times(Column("time", arrow.from_texts(texts), str))
+        found = times.parse_times(Column("time", pa.array(texts, pa.string()), str))
     except UserError as error:
         assert re.search("ambiguous|century", str(error))
         assert (count, hours) != (70, 24)  # Two months of days settle any of these.
