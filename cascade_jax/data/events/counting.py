@@ -107,13 +107,15 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     order, rank = _order_by_time(people, root)
     parent, num_reattached = _choose_parents(rows, people, root, rank)
     _order_ties(order, people, root, rank, parent)
+    del rank
 
     offsets = offsets_of(np.bincount(people.cascade, minlength=len(rows.ids)))
     position = np.empty(len(order), np.int32)
     position[order] = np.arange(len(order)) - offsets[people.cascade]
     parent = position[parent]
     parent[root[root >= 0]] = NO_PARENT
-    name = people.key[order] % people.num_names
+    name = (people.key[order] % people.num_names).astype(np.int32)
+    del position
     if repeats:
         name = user_of_name.take(name, mode="clip")
     users, user = drop_absent_users(rows.users, name)
@@ -274,7 +276,7 @@ def _choose_parents(
     found = search(people.key, wanted)
     usable = (people.key[found] == wanted) & (rank[found] <= rank[child]) & (found != child)
     usable &= (link_user >= 0) & (link_user < people.num_names)
-    del wanted
+    del wanted, link_user, counts
 
     nearest = _is_first(link_row[::-1])[::-1]
     moved = np.zeros(len(rank), bool)

@@ -52,7 +52,10 @@ def read_rows(
         del parents
     by_post = parent_of["post"] is not nothing
 
-    users, (user, parent) = arrow.encode(texts.pop("user", nothing), parent_of["user"], sort=True)
+    pa.default_memory_pool().release_unused()
+    users, (user, parent) = arrow.encode(
+        texts.pop("user", nothing), parent_of.pop("user"), sort=True
+    )
     is_root, nobody = parent < 0, ids.is_placeholder(users, user, cascade)
     user, parent = (np.where(nobody[x], np.int32(ANONYMOUS), x) for x in (user, parent))
     kept: np.ndarray | slice = slice(None)

@@ -1,5 +1,6 @@
 """Operations on Arrow text that give NumPy arrays, with nulls counted as empty text."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,16 +59,20 @@ def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndar
     Returns:
         The texts, and for each column int32 indices [rows] into them, -1 where it is empty.
     """
-    chunks = [x for column in columns for x in pa.chunked_array(column.cast(pa.string())).chunks]
-    encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode().combine_chunks()
-    texts = encoded.dictionary
-    kept = np.flatnonzero(is_filled(texts))
-    if sort:
-        kept = kept[pc.sort_indices(texts.take(kept))]
+    ends = np.cumsum([len(x) for x in columns])
+    parts = (pa.chunked_array(x.cast(pa.string())).chunks for x in columns)
+    text = pa.chunked_array(itertools.chain.from_iterable(parts), pa.string())
+    if len(text) == 0:
+        return text.combine_chunks(), [np.zeros(0, np.int32) for _ in ends]
+    encoded = text.dictionary_encode().chunks
+    del columns, text  # Reading needs most memory here.
+    texts = encoded[-1].dictionary
+    kept = np.asarray(pc.sort_indices(texts)) if sort else np.arange(len(texts))
+    kept = kept[is_filled(texts)[kept]]
     index = np.full(len(texts) + 1, -1, np.int32)
     index[kept] = np.arange(len(kept))
-    codes = index[encoded.indices.fill_null(-1)]
-    return texts.take(kept), np.split(codes, np.cumsum([len(x) for x in columns[:-1]], dtype=int))
+    codes = np.concatenate([index[chunk.indices.fill_null(-1)] for chunk in encoded])
+    return texts.take(kept), np.split(codes, ends[:-1])
 
 
 def numbered(numbers: np.ndarray, digits: int) -> pa.Array:

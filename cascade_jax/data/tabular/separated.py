@@ -87,6 +87,27 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
             f"The header of {path} is longer than the limit of {sources.HEAD_BYTES // 2**20} MiB. "
             "Leave out unused columns, or give a row for each day."
         )
+    texts, layout, quoted = _read_texts(path, layout, found)
+
+    def where(row: int) -> str:
+        record = next(itertools.islice(_records(path, layout), row, None), None)
+        return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
+
+    columns = {}
+    for name in found:
+        text = texts.pop(name)  # Freed once it is trimmed.
+        if quoted and arrow.contains_any(text, '"'):  # Arrow keeps quotes that follow a blank.
+            text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
+        column = columns[name] = Column(name, pc.utf8_trim_whitespace(text), where)
+        if quoted and arrow.contains_any(column.values, "\n"):
+            column.require(~column.matches(r"(?s).*\n.*"), _STRAY_QUOTE)
+    return _without_headers(columns, [layout.header[position] for position in found.values()])
+
+
+def _read_texts(
+    path: epath.Path, layout: Layout, found: Mapping[str, int]
+) -> tuple[dict[str, pa.ChunkedArray], Layout, bool]:
+    """The columns as written, the layout that they proved to have, and whether any has quotes."""
     data = sources.read_text(path, suffix=f"\n{_last_row(layout)}\n")
     table = _parse(data, layout, found.values())
     quoted = data.find(b'"', layout.num_bytes) >= 0
@@ -100,21 +121,7 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
             table, layout = rows, bare  # Dumps between tabs quote nothing.
     if table is None:
         raise _malformed(path, layout)
-    del data
-
-    def where(row: int) -> str:
-        record = next(itertools.islice(_records(path, layout), row, None), None)
-        return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
-
-    columns = {}
-    for name, position in found.items():
-        text = table[str(position)]
-        if quoted and arrow.contains_any(text, '"'):  # Arrow keeps quotes that follow a blank.
-            text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
-        column = columns[name] = Column(name, pc.utf8_trim_whitespace(text), where)
-        if quoted and arrow.contains_any(column.values, "\n"):
-            column.require(~column.matches(r"(?s).*\n.*"), _STRAY_QUOTE)
-    return _without_headers(columns, [layout.header[position] for position in found.values()])
+    return {name: table[str(i)] for name, i in found.items()}, layout, quoted
 
 
 def _num_lines(data: bytearray, layout: Layout) -> int:
@@ -172,10 +179,10 @@ def _without_headers(columns: dict[str, Column], names: list[str]) -> dict[str, 
     if len(columns) < 2:
         return columns
     texts = [column.values for column in columns.values()]
-    again = np.ones(len(texts[0]), bool)
+    again = np.array(pc.ends_with(texts[0], names[0]))  # A quick first look.
     for text, name in zip(texts, names, strict=True):
         if again.any():  # A joined file may bring its byte-order mark along.
-            again &= arrow.find(text, pa.array([name, f"\ufeff{name}"], pa.string())) >= 0
+            again &= arrow.find(text, pa.array([name, f"\ufeff{name}"])) >= 0
     if all(arrow.matches(text[:1], _RULE).all() for text in texts):
         again[:1] = True
     return {name: column.filter(~again) for name, column in columns.items()}

@@ -82,8 +82,8 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
 
 def _dated(seconds: np.ndarray, written: arrow.Values) -> Times:
     """Judges the spelling of date-times [rows] by a sample, whether text or timestamps."""
-    sample = written.take(np.arange(0, len(written), len(written) // _SAMPLE + 1))
-    sample = sample.cast(pa.string())
+    sampled = np.arange(len(written)) % (len(written) // _SAMPLE + 1) == 0
+    sample = written.filter(sampled).cast(pa.string())
     clock = r".*\d:\d\d[^+-]*"
     zone = "utc" if arrow.matches(sample, f"(?i){clock}(z|utc|gmt|[+-]\\d).*").any() else "none"
     zone = "local" if arrow.matches(sample, f"{clock}[+-][0:]*[1-9].*").any() else zone
