@@ -1,110 +1,58 @@
-"""From a padded batch of nodes to one vector for each graph."""
+"""From the nodes of a `jraph.GraphsTuple` to one vector for each of its graphs.
 
-import functools
-from collections.abc import Iterator
+A padding graph gets a row like any other, which `jraph.get_graph_padding_mask` marks.
+"""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jraph
 
-from cascade_jax.layers.graphsage import take_rows
+from cascade_jax.layers.graphsage import segment_max
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def segment_max(values: jax.Array, segments: jax.Array, count: int) -> jax.Array:
-    """Maximum of `values` [items, width] in each of `count` segments; zeros for an empty one.
-
-    Tied maxima share the gradient equally, as in JAX's own, slower rule.
-    """
-    largest = jraph.segment_max(values, segments, count)
-    return jnp.where(largest == -jnp.inf, 0.0, largest)
-
-
-def _segment_max_forward(
-    values: jax.Array, segments: jax.Array, count: int
-) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    largest = segment_max(values, segments, count)
-    return largest, (values, segments, largest)
-
-
-def _segment_max_backward(
-    count: int, saved: tuple[jax.Array, ...], gradient: jax.Array
-) -> tuple[jax.Array, None]:
-    values, segments, largest = saved
-    won = values == take_rows(largest, segments)
-    winners = jraph.segment_sum(won.astype(values.dtype), segments, count)
-    return jnp.where(won, take_rows(gradient / jnp.maximum(winners, 1), segments), 0.0), None
-
-
-segment_max.defvjp(_segment_max_forward, _segment_max_backward)
-
-
-def top_k_mask(
-    scores: jax.Array, node_graph: jax.Array, n_node: jax.Array, ratio: jax.Array
-) -> jax.Array:
-    """Marks each graph's `ceil(ratio * n)` best nodes; ties go to the earlier node.
-
-    The product is taken in float32, as PyTorch Geometric does: 0.6 of 25 nodes is 16.
-
-    Args:
-        scores: [max_nodes].
-        node_graph: [max_nodes] each node's graph, in ascending order.
-        n_node: [graphs].
-
-    Returns:
-        [max_nodes], True where the node is kept.
-    """
-    kept = jnp.ceil(ratio * n_node.astype(jnp.float32)).astype(jnp.int32)
-    last = jnp.maximum(jnp.cumsum(n_node) - n_node + kept - 1, 0)
-    # XLA sorts one integer column several times faster than it sorts by (graph, score, node). So
-    # find each graph's last kept node digit by digit, with the graph in the key's upper bits.
-    digit_bits = 32 - (len(n_node) - 1).bit_length()
-    largest_digit = jnp.uint32(2**digit_bits - 1)
-    upper = node_graph.astype(jnp.uint32) << digit_bits
-    ahead, tied = jnp.zeros(len(scores), bool), jnp.ones(len(scores), bool)
-    for digit in _rank_digits(scores, digit_bits):
-        key = upper | jnp.where(tied, digit & largest_digit, jnp.where(ahead, 0, largest_digit))
-        threshold = take_rows(take_rows(jax.lax.sort(key, is_stable=False), last), node_graph)
-        ahead, tied = ahead | (tied & (key < threshold)), tied & (key == threshold)
-    return ahead | tied
-
-
-def _rank_digits(scores: jax.Array, digit_bits: int) -> Iterator[jax.Array]:
-    """Cuts a number that orders nodes by falling score, then position, into digits [max_nodes].
-
-    The most significant comes first. Each is in the low `digit_bits` bits of a uint32.
-    """
-    bits = jax.lax.bitcast_convert_type(scores, jnp.uint32)
-    sign = jnp.uint32(2**31)
-    falling = jnp.where(bits >= sign, bits, sign - bits)
-    node, node_bits = jnp.arange(len(scores), dtype=jnp.uint32), len(scores).bit_length()
-    for shift in reversed(range(0, 32 + node_bits, digit_bits)):
-        if shift >= node_bits:
-            yield falling >> (shift - node_bits)
-        else:
-            yield (falling << (node_bits - shift)) | (node >> shift)
+def _node_graph(graphs: jraph.GraphsTuple) -> jax.Array:
+    """[nodes] the graph that each node belongs to."""
+    index = jnp.arange(len(graphs.n_node))
+    return jnp.repeat(index, graphs.n_node, total_repeat_length=len(graphs.nodes))
 
 
 class TopKPool(nn.Module):
-    """`max over kept v of tanh(s_v) h_v`, where the score is `s_v = h_v . p / |p|`."""
+    """`max over kept v of tanh(s_v) h_v`, with scores `s_v = h_v . p / |p|` (Gao and Ji, 2019).
+
+    A graph of n nodes keeps the `ceil(ratio * n)` with the highest scores, and ties go to the
+    earlier node. The product is taken in float32, as in PyTorch Geometric: 0.6 of 25 nodes is 16.
+    """
+
+    ratio: float = 0.9
 
     @nn.compact
     def __call__(
-        self, graphs: jraph.GraphsTuple, node_graph: jax.Array, ratio: jax.Array
+        self, graphs: jraph.GraphsTuple, ratio: float | jax.Array | None = None
     ) -> jax.Array:
-        """Maps `nodes` [max_nodes, width] to [slots, width]; an empty slot gives zeros."""
-        nodes = graphs.nodes
+        """Maps `nodes` [nodes, width] to [graphs, width]; an empty graph gives zeros.
+
+        Args:
+            ratio: Replaces the module's. It may be traced, so that one program serves all ratios.
+        """
+        ratio = self.ratio if ratio is None else ratio
+        if isinstance(ratio, int | float) and not 0 < ratio <= 1:
+            raise ValueError(f"The ratio ({ratio}) is a share of the nodes: above 0, at most 1.")
+        nodes, n_node, graph = jnp.asarray(graphs.nodes), graphs.n_node, _node_graph(graphs)
         width = nodes.shape[1]
         direction = self.param("direction", nn.initializers.normal(width**-0.5), (width,))
         scores = nodes @ (direction / jnp.linalg.norm(direction))
-        kept = top_k_mask(jax.lax.stop_gradient(scores), node_graph, graphs.n_node, ratio)
-        slots = len(graphs.n_node) - 1
-        segments = jnp.where(kept, node_graph, slots)  # Dropped nodes join the padding graph.
-        return segment_max(jnp.tanh(scores)[:, None] * nodes, segments, slots + 1)[:slots]
+
+        # Sorted by graph and then by falling score, each graph's nodes stay in its own stretch.
+        order = jnp.lexsort((-jax.lax.stop_gradient(scores), graph))
+        num_kept = jnp.ceil(jnp.float32(ratio) * jnp.float32(n_node)).astype(jnp.int32)
+        leading = jnp.arange(len(nodes)) < (jnp.cumsum(n_node) - n_node + num_kept)[graph]
+        kept = jnp.zeros_like(leading).at[order].set(leading)
+        segments = jnp.where(kept, graph, len(n_node))
+        return segment_max(jnp.tanh(scores)[:, None] * nodes, segments, len(n_node))
 
 
-def mean_pool(graphs: jraph.GraphsTuple, node_graph: jax.Array) -> jax.Array:
-    """Averages `nodes` [max_nodes, width] to [slots, width]; an empty slot gives zeros."""
-    total = jraph.segment_sum(graphs.nodes, node_graph, len(graphs.n_node))
-    return (total / jnp.maximum(graphs.n_node, 1)[:, None])[:-1]
+def mean_pool(graphs: jraph.GraphsTuple) -> jax.Array:
+    """Averages `nodes` [nodes, width] to [graphs, width]; an empty graph gives zeros."""
+    total = jraph.segment_sum(graphs.nodes, _node_graph(graphs), len(graphs.n_node))
+    return total / jnp.maximum(graphs.n_node, 1)[:, None]

@@ -8,9 +8,9 @@ import torch
 from flax import traverse_util
 
 from cascade_jax.errors import UserError
+from cascade_jax.layers.lanes import GATES
 from cascade_jax.training.interface import Weights
 
-_GATES = "ifgo"  # The order in which torch stacks them.
 # Each torch tensor is the transposed Flax arrays at these paths, one after another.
 _PATHS = {
     **{
@@ -24,9 +24,9 @@ _PATHS = {
         }.items()
     },
     "pool.weight": ["pool/direction"],
-    "lstm.weight_ih_l0": [f"lstm/cell/i{gate}/kernel" for gate in _GATES],
-    "lstm.weight_hh_l0": [f"lstm/cell/h{gate}/kernel" for gate in _GATES],
-    "lstm.bias_hh_l0": [f"lstm/cell/h{gate}/bias" for gate in _GATES],
+    "lstm.weight_ih_l0": [f"lstm/cell/i{gate}/kernel" for gate in GATES],
+    "lstm.weight_hh_l0": [f"lstm/cell/h{gate}/kernel" for gate in GATES],
+    "lstm.bias_hh_l0": [f"lstm/cell/h{gate}/bias" for gate in GATES],
     "alpha": ["lstm/alpha"],
     "hidden.weight": ["hidden/kernel"],
     "hidden.bias": ["hidden/bias"],

@@ -18,7 +18,7 @@ EMPTY = -1
 _BALANCING_ROUNDS = 24
 _CAPACITY_GROWTH = 4
 _SMALL_EPOCH = 2**16  # Nodes, padding included. Many such epochs cost less than one compilation.
-_PROGRAM_COST = 2**17  # Padding an epoch by this many nodes costs a run about one compilation.
+_PROGRAM_COST = 2**16  # Padding an epoch by this many nodes costs a run about one compilation.
 _SPARE_ROOM = 1.15  # For later epochs, whose batches differ.
 
 

@@ -1,4 +1,8 @@
-"""Adam for the network, and row-sparse Adam for the users' embeddings."""
+"""Adam for the network, and row-sparse Adam for the users' embeddings.
+
+The embedding table may have millions of rows, of which a batch reads a few hundred. So it is kept
+apart from the other parameters, and its gradient is one row for each node, never a whole table.
+"""
 
 import dataclasses
 from typing import Any, NamedTuple, Self
@@ -11,7 +15,6 @@ import optax
 from cascade_jax.config import TrainConfig
 from cascade_jax.training.interface import NO_ROW, Weights
 
-_PARTS = 4  # Divides every capacity.
 _EPSILON = 1e-8
 _SECOND_DECAY = 0.999
 
@@ -65,17 +68,9 @@ class Optimizer:
     def start(self, weights: Weights) -> State:
         """The state before the first step, on the host."""
         params, embedding = weights
-        moments = jax.eval_shape(self._adam.init, params)
-        return State(
-            step=np.zeros((), np.int32),
-            params=params,
-            average=params,
-            moments=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments),
-            embedding=embedding,
-            embedding_moments=jax.tree.map(
-                lambda leaf: np.zeros(leaf.shape, leaf.dtype), (embedding, embedding)
-            ),
-        )
+        shapes = (jax.eval_shape(self._adam.init, params), (embedding, embedding))
+        moments, for_rows = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        return State(np.zeros((), np.int32), params, params, moments, embedding, for_rows)
 
     def update_params(self, state: State, gradients: Any) -> State:
         """Takes one step with the network's parameters."""
@@ -104,47 +99,33 @@ class Optimizer:
         Returns:
             The new state, and the scratch space.
         """
-        tables = (state.embedding, state.embedding_moments)
+        table, moments = state.embedding, state.embedding_moments
         if self.embedding_optimizer == "dense":
-            summed = jax.ops.segment_sum(gradients, users, len(state.embedding))
-            summed = self._regularised(summed, state.embedding)
-            tables = self._adam_rows(tables, summed, state.step, _EPSILON)
-            return state._replace(embedding=tables[0], embedding_moments=tables[1]), owners
+            summed = self._regularised(jax.ops.segment_sum(gradients, users, len(table)), table)
+            change, moments = self._adam_rows(moments, summed, state.step, _EPSILON)
+            return state._replace(embedding=table + change, embedding_moments=moments), owners
         # Nodes of one user all write to that user's entry, and whichever remains collects their
         # gradients. This finds the repeats without a sort.
         node = jnp.arange(len(users))
         owners = owners.at[users].set(node, mode="drop")
-        owner = jnp.where(users == NO_ROW, node, owners.at[users].get(mode="clip"))
+        owner = owners.at[users].get(mode="fill", fill_value=len(users))
         summed = jax.ops.segment_sum(gradients, owner, len(users))
+        rows = jnp.where(owner == node, users, NO_ROW)  # Each user's row, once.
+        summed = self._regularised(summed, table.at[rows].get(mode="fill", fill_value=0))
         # SparseAdam adds epsilon before correcting the second moment's bias.
         epsilon = _EPSILON / jnp.sqrt(1 - _SECOND_DECAY ** (state.step + 1))
-        # Rows are far apart in memory, and about half the nodes repeat one. So list the distinct
-        # ones first, and update a part of the list at a time until none is left.
-        distinct = (owner == node) & (users != NO_ROW)
-        if self.l1 or self.l2 or self.clip_norm:
-            values = jnp.where(distinct[:, None], state.embedding.at[users].get(mode="clip"), 0.0)
-            summed = self._regularised(jnp.where(distinct[:, None], summed, 0.0), values)
-        listed = jax.lax.sort(jnp.where(distinct, node, len(users)), is_stable=False)
-        parts = listed.reshape(_PARTS, -1)
+        old = [moment.at[rows].get(mode="clip") for moment in moments]
+        change, new = self._adam_rows(old, summed, state.step, epsilon)
+        moments = jax.tree.map(lambda whole, x: whole.at[rows].set(x, mode="drop"), moments, new)
+        table = table.at[rows].add(change, mode="drop")
+        return state._replace(embedding=table, embedding_moments=moments), owners
 
-        def update_part(index: jax.Array, tables: Any) -> Any:
-            rows = users.at[parts[index]].get(mode="fill", fill_value=NO_ROW)
-            old = jax.tree.map(lambda table: table.at[rows].get(mode="clip"), tables)
-            new = self._adam_rows(
-                old, summed.at[parts[index]].get(mode="clip"), state.step, epsilon
-            )
-            return jax.tree.map(lambda table, x: table.at[rows].set(x, mode="drop"), tables, new)
-
-        tables = jax.lax.fori_loop(0, -(-distinct.sum() // parts.shape[1]), update_part, tables)
-        return state._replace(embedding=tables[0], embedding_moments=tables[1]), owners
-
-    def _adam_rows(self, rows: Any, gradients: jax.Array, step: jax.Array, epsilon: Any) -> Any:
-        values, (first, second) = rows
-        direction, moments = optax.scale_by_adam(b2=_SECOND_DECAY, eps=epsilon).update(
-            gradients, optax.ScaleByAdamState(step, first, second)
+    def _adam_rows(self, moments: Any, gradients: jax.Array, step: jax.Array, epsilon: Any) -> Any:
+        """The change to some rows, and their two new moments; all [rows, embedding_size]."""
+        direction, new = optax.scale_by_adam(b2=_SECOND_DECAY, eps=epsilon).update(
+            gradients, optax.ScaleByAdamState(step, *moments)
         )
-        rate = self.embedding_learning_rate or self.learning_rate
-        return values - rate * direction, (moments.mu, moments.nu)
+        return -(self.embedding_learning_rate or self.learning_rate) * direction, (new.mu, new.nu)
 
     def _regularised(self, gradient: jax.Array, value: jax.Array) -> jax.Array:
         """Adds the gradient of l1 |w| + l2 w² / 2 to one tensor's, and clips it by its own norm."""

@@ -1,18 +1,16 @@
-"""Every derivative that is written by hand, against finite differences in float64.
+"""The recurrent networks' hand-written derivatives, against finite differences in float64.
 
 Those of the point processes are in test_hawkes_fitting.py.
 """
 
-import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from jax.test_util import check_grads
 
 from cascade_jax.data.events import offsets_of
-from cascade_jax.layers import temporal
-from cascade_jax.layers.graphsage import neighbour_max
-from cascade_jax.layers.pooling import segment_max
+from cascade_jax.layers import Lstm, pack_lanes
+from cascade_jax.layers.lanes import run_lanes
 from cascade_jax.models.baselines.deephawkes import Forest, GruCell, path_states
 
 SIZES = np.array([20, 1, 7])
@@ -33,39 +31,16 @@ def check(function, *arguments):
         check_grads(jax.jit(of_one), (argument,), order=1, modes=["rev"], eps=1e-6)
 
 
-@pytest.mark.parametrize("one_lane", [True, False])
-def test_the_lstm_by_its_weights_and_its_inputs(normal, one_lane, monkeypatch):
-    monkeypatch.setattr(temporal, "one_lane", lambda: one_lane)
-    lanes = temporal.pack_lanes(normal((28, 3)), offsets_of(SIZES)[:-1], SIZES, max_nodes=32)
-    module = temporal.SampledLstm(4)
-    shapes = jax.eval_shape(module.init, jax.random.key(0), lanes)
+def test_both_of_the_lstms_states_by_its_weights_and_its_inputs(normal):
+    lanes = pack_lanes(normal((28, 3)), offsets_of(SIZES)[:-1], SIZES, max_total=32, max_length=20)[
+        0
+    ]
+    shapes = jax.eval_shape(Lstm(4).init, jax.random.key(0), lanes)["params"]["cell"]
     check(
-        lambda params, inputs: module.apply(params, lanes._replace(inputs=inputs)),
+        lambda params, values: run_lanes(params, lanes._replace(values=values)),
         jax.tree.map(lambda x: normal(x.shape) / 2, shapes),
-        np.float64(lanes.inputs),
+        np.float64(lanes.values),
     )
-
-
-def test_a_layer_before_the_lstm_learns():
-    class Network(nn.Module):
-        @nn.compact
-        def __call__(self, lanes):
-            inputs = nn.Dense(2, name="before")(lanes.inputs)
-            return temporal.SampledLstm(4)(lanes._replace(inputs=inputs)).sum()
-
-    lanes = temporal.pack_lanes(np.ones((28, 3)), offsets_of(SIZES)[:-1], SIZES, max_nodes=32)
-    params = jax.jit(Network().init)(jax.random.key(0), lanes)
-    assert jax.jit(jax.grad(Network().apply))(params, lanes)["params"]["before"]["kernel"].all()
-
-
-def test_the_largest_neighbour_even_of_padding(normal):
-    parent = jax.numpy.array([6, 0, 0, 2, 6, 6, 6])  # 1 - 0 - 2 - 3, a lone node, and padding.
-    check(lambda messages: neighbour_max(messages, parent), np.abs(normal((7, 5))))
-
-
-def test_the_largest_in_a_segment(normal):
-    segments = jax.numpy.array([0, 0, 0, 2, 3, 3])
-    check(lambda values: segment_max(values, segments, 5), normal((6, 4)))
 
 
 def test_the_gru_along_paths(normal):

@@ -1,19 +1,15 @@
+"""The paper's network, which the layers make up."""
+
 import math
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from builders import random_cascades, tiny_config
-from hypothesis import given
-from hypothesis import strategies as st
 
-from cascade_jax.data.events import offsets_of
-from cascade_jax.layers import temporal
-from cascade_jax.layers.graphsage import neighbour_max
-from cascade_jax.layers.pooling import top_k_mask
+from cascade_jax.layers import GraphSage, Lstm, lanes
 from cascade_jax.models.paper import PaperModel
+from cascade_jax.models.paper.network import SageLstm
 from cascade_jax.training import steps
 from cascade_jax.training.batching import EMPTY
 
@@ -103,7 +99,7 @@ def test_padding_neighbours_and_lanes_change_nothing(monkeypatch):
     order = list(range(len(SIZES)))
     tight, (tight_gradients, _) = outputs_and_gradients(model, examples, order, sum(SIZES) + 1)
     for one_lane in (True, False):
-        monkeypatch.setattr(temporal, "one_lane", lambda one_lane=one_lane: one_lane)
+        monkeypatch.setattr(lanes, "one_lane", lambda one_lane=one_lane: one_lane)
         plan = [EMPTY, *order[::-1], EMPTY, EMPTY]
         loose, (gradients, _) = outputs_and_gradients(model, examples, plan, 1024)
         np.testing.assert_allclose(loose[1:-2][::-1], tight, atol=2e-6)
@@ -127,55 +123,25 @@ def test_awkward_cascades_give_finite_values_and_gradients(case):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found))
 
 
-score_values = st.sampled_from([-1e30, -2.5, -0.0, 0.0, 1e-3, 1.0, 1.0000001, 7.0])
+class TwoLstms(SageLstm):
+    def temporal_encoding(self, sequences):
+        return super().temporal_encoding(Lstm(self.lstm_width, name="first_lstm")(sequences))
 
 
-@given(
-    st.lists(st.lists(score_values, max_size=10), min_size=4, max_size=4),
-    st.sampled_from([0.01, 0.25, 0.5, 0.9, 1.0]),
-)
-def test_top_k_keeps_the_best_and_breaks_ties_by_position(graphs, ratio):
-    graphs = [*graphs, [0.0] * (41 - sum(map(len, graphs)))]
-    n_node = np.array([len(scores) for scores in graphs])
-    expected = []
-    for scores in graphs:
-        kept = np.argsort(-np.float32(scores), kind="stable")[: math.ceil(ratio * len(scores))]
-        expected += [node in kept for node in range(len(scores))]
-    scores, node_graph = np.float32(np.concatenate(graphs)), np.repeat(np.arange(5), n_node)
-    found = jax.jit(top_k_mask)(scores, node_graph, n_node, np.float32(ratio))
-    assert found.tolist() == expected
+class ThreeHops(SageLstm):
+    def graph_layers(self):
+        return [*super().graph_layers(), GraphSage(self.graph_width, name="sage_3")]
 
 
-def test_tied_neighbours_share_the_gradient():
-    parent = jnp.array([5, 0, 0, 2, 5, 5])  # 1 - 0 - 2 - 3, a lone node, and padding.
-    messages = jnp.array([0.5, 0.7, 0.7, 0.5, 0.9, 0.9])[:, None]
-    largest, pull = jax.vjp(lambda messages: neighbour_max(messages, parent), messages)
-    np.testing.assert_allclose(largest[:5, 0], [0.7, 0.5, 0.5, 0.7, 0])
-    (gradient,) = pull(jnp.array([2.0, 10.0, 200.0, 1000.0, 7.0, 0.0])[:, None])
-    assert gradient[:, 0].tolist() == [110, 1, 1001, 100, 0, 0]
+@pytest.mark.parametrize(("subclass", "added"), [(TwoLstms, "first_lstm"), (ThreeHops, "sage_3")])
+def test_a_subclass_adds_a_layer_that_learns(subclass, added):
+    class Model(PaperModel):
+        @property
+        def network(self):
+            return subclass.from_config(self.config.model)
 
-
-@pytest.mark.parametrize("one_lane", [True, False])
-def test_the_lstm_loops_equal_flaxs_rnn_and_its_autodiff(one_lane, monkeypatch):
-    monkeypatch.setattr(temporal, "one_lane", lambda: one_lane)
-    sizes = np.array([20, 1, 7])
-    values = np.random.default_rng(0).normal(size=(sizes.sum(), 3)).astype("f")
-    starts = offsets_of(sizes)[:-1]
-    lanes = temporal.pack_lanes(values, starts, sizes, max_nodes=32)
-    module = temporal.SampledLstm(4)
-    params = jax.jit(module.init)(jax.random.key(0), lanes)["params"]
-
-    def plain(params):
-        rnn, total = nn.RNN(nn.OptimizedLSTMCell(4)), []
-        for sequence in np.split(values, starts[1:]):
-            outputs = rnn.apply({"params": {"cell": params["cell"]}}, sequence[None])[0]
-            read = temporal.POSITIONS[len(sequence) >= temporal.POSITIONS]
-            total.append(params["alpha"][: len(read)] @ outputs[read - 1])
-        return jnp.stack(total)
-
-    found, expected = (
-        jax.jit(jax.value_and_grad(lambda p, f=f: jnp.sin(3 * f(p)).sum()))(params)
-        for f in (lambda params: module.apply({"params": params}, lanes), plain)
-    )
-    for ours, flaxs in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
-        np.testing.assert_allclose(ours, flaxs, atol=1e-5)
+    cascades = random_cascades([1, 12, 30])
+    model = Model.initial(tiny_config(model__name="sage_lstm"), cascades)
+    _, (gradients, _) = outputs_and_gradients(model, model.encode(cascades), [0, 1, 2], 64)
+    assert added in gradients
+    assert all(np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(gradients))

@@ -16,7 +16,7 @@ from cascade_jax.data import dataset
 from cascade_jax.data.events import observe, offsets_of, reading
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.likelihood import HeldOut
-from cascade_jax.layers import temporal
+from cascade_jax.layers import lanes
 from cascade_jax.models.point_process.rpp import RppModel
 from cascade_jax.processes.rpp import network, simulation
 from cascade_jax.processes.rpp.inputs import Runs, memories
@@ -190,7 +190,7 @@ def test_the_training_loss_is_the_likelihood_in_either_layout(one_lane, monkeypa
     # The loss is in the process's unit of time.
     log_rates = clocks.log_intensity(wait) + np.log(process.scales.unit)
     expected = np.bincount(streams.stream, clocks.compensator(wait) - log_rates * streams.has_next)
-    monkeypatch.setattr(temporal, "one_lane", lambda: one_lane)
+    monkeypatch.setattr(lanes, "one_lane", lambda: one_lane)
     batch = Runs.pieces(streams, process.scales).pack(np.array([0, 1, 2, -1]), 16)[0]
     losses = jax.jit(network.Likelihood().outputs)(process.params, None, batch)
     np.testing.assert_allclose(losses, [*expected, 0], rtol=1e-4)

@@ -1,5 +1,4 @@
-import itertools
-
+import jax
 import jraph
 import numpy as np
 from builders import random_cascades, size_lists
@@ -86,16 +85,15 @@ def test_one_huge_cascade_enlarges_only_its_own_batch():
 def test_packed_graphs_are_padded_as_jraph_expects(sizes, spare):
     events = random_cascades(sizes).events
     capacity = sum(sizes) + spare
-    packed = pack_graphs(Packing.of(np.array(sizes), capacity), events.parent)[0]
-    real = jraph.get_node_padding_mask(packed._replace(nodes=np.zeros(capacity)))
-    assert real.tolist() == [True] * sum(sizes) + [False] * spare
-    expected = [
-        (first + parent if parent >= 0 else capacity - 1, first + child)
-        for first, last in itertools.pairwise(events.offsets)
-        for child, parent in enumerate(events.parent[first:last])
-    ]
-    assert list(zip(packed.senders, packed.receivers, strict=True))[: sum(sizes)] == expected
-    assert (packed.senders[sum(sizes) :] == capacity - 1).all()
+    packed = pack_graphs(Packing.of(np.array([*sizes, 0]), capacity), events.parent)
+    trees = []
+    for parent in np.split(events.parent, events.offsets[1:]):
+        edges = [x for v, u in enumerate(parent) if u >= 0 for x in [(u, v), (v, u)]]
+        senders, receivers = np.array(edges, int).reshape(-1, 2).T
+        counts = np.array([len(parent)]), np.array([len(edges)])
+        trees.append(jraph.GraphsTuple(None, None, receivers, senders, None, *counts))
+    expected = jraph.pad_with_graphs(jraph.batch_np(trees), capacity, 2 * capacity, len(trees) + 1)
+    jax.tree.map(np.testing.assert_array_equal, packed, expected)
 
 
 def test_rows_follow_names_and_the_rest_share_one():

@@ -1,7 +1,8 @@
-"""The forecaster's network, which reads a cascade's growing edge and a row of summaries.
+"""The forecaster's network, which reads a cascade's latest events and its summary features.
 
-GraphSAGE runs over what nodes are like rather than who they are, and the LSTM over the latest
-events. Both read a bounded part, so a cascade of a million events costs what a small one does.
+GraphSAGE runs over features of the latest nodes (age, depth, children) rather than over users'
+embeddings, and the LSTM over the latest gaps. Both read a bounded part, so a cascade of a million
+events costs what a small one does. The network predicts the residual of a simple first estimate.
 """
 
 import dataclasses
@@ -15,9 +16,9 @@ import numpy as np
 
 from cascade_jax.config.models import ForecasterConfig
 from cascade_jax.data.events import NO_PARENT, offsets_of, ranges
-from cascade_jax.layers.graphsage import GraphSage, pack_graphs
-from cascade_jax.layers.pooling import mean_pool
-from cascade_jax.layers.temporal import Lanes, SampledLstm, pack_lanes
+from cascade_jax.layers import GraphSage, Lanes, SampledLstm, mean_pool
+from cascade_jax.layers.graphsage import pack_graphs
+from cascade_jax.layers.temporal import pack_sampled
 from cascade_jax.models.features.prefixes import Views, log_share
 from cascade_jax.models.features.summaries import Summary
 from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
@@ -34,17 +35,16 @@ class Inputs(NamedTuple):
 
     summaries: Any
     graphs: jraph.GraphsTuple
-    node_graph: Any
     lanes: Lanes
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FrontierExamples:
-    """Views as the network reads them.
+    """Cascades, each seen up to some age, as the network reads them.
 
     Attributes:
         summaries: [examples, columns].
-        target: [examples] what the first guess misses of log2(growth + 1).
+        target: [examples] log2(growth + 1) minus its first estimate.
         sizes: [examples] room that each needs, for its nodes and for its steps.
         node_offsets: [examples + 1].
         nodes: [nodes, features] of the root, the latest events and their parents.
@@ -82,11 +82,11 @@ class FrontierExamples:
         """Builds the batches of a plan [..., slots]."""
         packing = Packing.of(slot_sizes(plan, np.diff(self.node_offsets)), max_nodes)
         node = packing.gather_index(self.node_offsets[plan])
-        graphs, node_graph = pack_graphs(packing, self.parent[node])
+        graphs = pack_graphs(packing, self.parent[node])
         graphs = graphs._replace(nodes=packing.place(self.nodes[node], 0, np.float32))
         lengths = slot_sizes(plan, np.diff(self.step_offsets))
-        lanes = pack_lanes(self.steps, self.step_offsets[plan], lengths, max_nodes=max_nodes)
-        inputs = Inputs(self.summaries[plan], graphs, node_graph, lanes)
+        lanes = pack_sampled(self.steps, self.step_offsets[plan], lengths, max_total=max_nodes)
+        inputs = Inputs(self.summaries[plan], graphs, lanes)
         return Batch(inputs, None, self.target[plan], plan != EMPTY)
 
 
@@ -165,14 +165,14 @@ class Frontier(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> jax.Array:
-        """Returns [slots, 2, members, 2]: each head's estimate, and the log of its likely error."""
+        """Returns [slots, 2, members, 2]: each head's estimate, and the log of its spread."""
         features = [inputs.summaries]
         if self.encoders:
             graphs = inputs.graphs
             for name in ("sage_1", "sage_2"):
                 graphs = GraphSage(_ENCODER_WIDTH, name=name)(graphs)
                 graphs = graphs._replace(nodes=4 * graphs.nodes - 2)  # Centred, with slope 1.
-            features.append(mean_pool(graphs, inputs.node_graph))
+            features.append(mean_pool(graphs)[:-1])
             features.append(SampledLstm(_ENCODER_WIDTH, name="lstm")(inputs.lanes))
         heads = nn.vmap(
             Head,
@@ -193,9 +193,9 @@ class Frontier(nn.Module):
 
     @nn.nowrap
     def losses(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
-        """[slots] squared error, and a little for misjudging that error's size."""
+        """[slots] squared error, plus a small negative log-likelihood that trains the spread."""
         error, log_spread = outputs[..., 0] - target[:, None, None], outputs[..., 1]
         size = jax.lax.stop_gradient(jnp.abs(error)) + 0.05
-        # The Laplace likelihood, with a floor that keeps a wild first guess from overflowing.
+        # The Laplace likelihood, with a floor that keeps a wild first estimate from overflowing.
         laplace = size * jnp.exp(-jnp.maximum(log_spread, -4.0)) + jnp.abs(log_spread + 4.0) - 4.0
         return (jnp.square(error) + 0.3 * laplace).mean(axis=(1, 2))

@@ -1,4 +1,8 @@
-"""The network of Shang et al. (2021), its three variants, and the batches they read."""
+"""The network of Shang et al. (2021), its three variants, and the batches they read.
+
+GraphSAGE and pooling encode who took part and who passed it to whom. An LSTM encodes the gaps
+between events. To change an encoder, subclass `SageLstm` and override its method.
+"""
 
 import dataclasses
 from typing import Any, NamedTuple, Self
@@ -11,9 +15,9 @@ import numpy as np
 
 from cascade_jax.config.models import PaperConfig
 from cascade_jax.data.events import NO_PARENT, Cascades
-from cascade_jax.layers.graphsage import GraphSage, pack_graphs
-from cascade_jax.layers.pooling import TopKPool, mean_pool
-from cascade_jax.layers.temporal import Lanes, SampledLstm, pack_lanes
+from cascade_jax.layers import GraphSage, Lanes, SampledLstm, TopKPool, mean_pool
+from cascade_jax.layers.graphsage import pack_graphs
+from cascade_jax.layers.temporal import pack_sampled
 from cascade_jax.models.neural import Regressor
 from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.training.interface import NO_ROW, Batch
@@ -23,14 +27,12 @@ class Inputs(NamedTuple):
     """One batch. What a variant does not read is None.
 
     Attributes:
-        graphs: The trees, without features.
-        node_graph: [max_nodes] each node's slot; padding nodes are in the one after the last.
+        graphs: The trees, without features, and then one padding graph.
         pool_ratio: Travels with the data, so that a sweep shares one compiled program.
         lanes: The gaps between events.
     """
 
     graphs: jraph.GraphsTuple | None
-    node_graph: Any
     pool_ratio: Any
     lanes: Lanes | None
 
@@ -55,21 +57,36 @@ class SageLstm(Regressor):
             mlp_width=model.mlp_width,
         )
 
+    def graph_layers(self) -> list[nn.Module]:
+        """The modules that the graphs go through in turn, each from graphs to graphs."""
+        return [GraphSage(self.graph_width, name=name) for name in ("sage_1", "sage_2")]
+
+    def graph_encoding(self, graphs: jraph.GraphsTuple, pool_ratio: jax.Array) -> jax.Array:
+        """Pools the last graph layer's nodes to [graphs, width]."""
+        if self.pooling == "mean":
+            return mean_pool(graphs)
+        return TopKPool(name="pool")(graphs, pool_ratio)
+
+    def temporal_encoding(self, sequences: Lanes) -> jax.Array:
+        """Encodes the gaps between events as [slots, width]."""
+        return SampledLstm(self.lstm_width, name="lstm")(sequences)
+
     @nn.compact
     def __call__(self, embedded: jax.Array | None, inputs: Inputs) -> dict[str, jax.Array]:
-        """Returns every layer's output by name; "output" is [slots], not yet clamped at 0."""
+        """Returns every layer's output by name; "output" is [slots], not yet clamped at 0.
+
+        Args:
+            embedded: [max_nodes, embedding_size], or None without the graph encoder.
+        """
         layers = {}
         if inputs.graphs is not None:
             graphs = inputs.graphs._replace(nodes=embedded)
-            for name in ("sage_1", "sage_2"):
-                graphs = GraphSage(self.graph_width, name=name)(graphs)
-                layers[name] = graphs.nodes
-            if self.pooling == "mean":
-                layers["h_g"] = mean_pool(graphs, inputs.node_graph)
-            else:
-                layers["h_g"] = TopKPool(name="pool")(graphs, inputs.node_graph, inputs.pool_ratio)
+            for layer in self.graph_layers():
+                graphs = layer(graphs)
+                layers[str(layer.name)] = graphs.nodes
+            layers["h_g"] = self.graph_encoding(graphs, inputs.pool_ratio)[:-1]
         if inputs.lanes is not None:
-            layers["h_t"] = SampledLstm(self.lstm_width, name="lstm")(inputs.lanes)
+            layers["h_t"] = self.temporal_encoding(inputs.lanes)
         joined = jnp.concatenate([layers[n] for n in ("h_g", "h_t") if n in layers], axis=1)
         layers["hidden"] = nn.relu(nn.Dense(self.mlp_width, name="hidden")(joined))
         layers["output"] = nn.Dense(1, name="output")(layers["hidden"])[:, 0]
@@ -118,14 +135,14 @@ class SageLstmExamples:
     def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
         """Builds the batches of a plan [..., slots]."""
         sizes, starts = slot_sizes(plan, self.sizes), self.offsets[plan]
-        users = graphs = node_graph = ratio = lanes = None
+        users = graphs = ratio = lanes = None
         if self.rows is not None:
             packing = Packing.of(sizes, max_nodes)
             event = packing.gather_index(starts)
             users = packing.place(self.rows[event], NO_ROW, np.int32)
-            graphs, node_graph = pack_graphs(packing, self.parent[event])
+            graphs = pack_graphs(packing, self.parent[event])
             ratio = np.full(plan.shape[:-1], self.pool_ratio, np.float32)
         if self.gaps is not None:
-            lanes = pack_lanes(self.gaps, starts, sizes, max_nodes=max_nodes)
-        inputs = Inputs(graphs, node_graph, ratio, lanes)
+            lanes = pack_sampled(self.gaps, starts, sizes, max_total=max_nodes)
+        inputs = Inputs(graphs, ratio, lanes)
         return Batch(inputs, users, self.target[plan], plan != EMPTY)

@@ -1,4 +1,8 @@
-"""From event times and follower counts to what the recurrent point process reads."""
+"""From event times and follower counts to what the recurrent point process reads.
+
+Each event's memory depends on no weight, so it is computed once, here. Training then packs runs of
+memories into lanes.
+"""
 
 import dataclasses
 from typing import Any, Self
@@ -7,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cascade_jax.layers import temporal
+from cascade_jax.layers import pack_lanes
 from cascade_jax.processes.rpp.network import CLOCKS, MEMORY, PIECE, EventBatch, remember
 from cascade_jax.processes.rpp.streams import Streams
 from cascade_jax.training import batching
@@ -83,6 +87,13 @@ def memories(streams: Streams, scales: Scales) -> np.ndarray:
     return result.reshape(-1, MEMORY)[:count]
 
 
+def _at(column: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Reads `column` [events], which may be empty, at `event` [...]; -1 gives zero."""
+    found = np.zeros(event.shape, column.dtype)
+    found[event >= 0] = column[event[event >= 0]]
+    return found
+
+
 @dataclasses.dataclass(frozen=True)
 class Runs:
     """Runs of encoded events, each of which begins a piece. They are the shared loop's examples.
@@ -94,7 +105,7 @@ class Runs:
         continues: [events] False where the LSTM starts afresh.
         starts: [runs] first event.
         sizes: [runs] number of events.
-        longest: No run is longer. It bounds the lanes of an accelerator.
+        longest: No run is longer. It bounds the length of a lane.
     """
 
     memory: np.ndarray
@@ -117,7 +128,7 @@ class Runs:
             scales.rates,
             streams.offsets[:-1],
             streams.sizes,
-            2 ** int(streams.sizes.max()).bit_length(),
+            max(2 ** int(streams.sizes.max()).bit_length(), PIECE),
         )
 
     @classmethod
@@ -138,33 +149,18 @@ class Runs:
         Returns:
             The batches, and the event in each place [..., places]; -1 for padding.
         """
-        sizes, slots = batching.slot_sizes(plan, self.sizes), plan.shape[-1]
-        by_lane = sizes[..., None, :] if temporal.one_lane() else sizes[..., None]
-        num_lanes = by_lane.shape[-2]
-        capacity = max_nodes if num_lanes == 1 else min(max_nodes, self.longest)
-        packing = batching.Packing.of(by_lane, capacity)
-        event = packing.gather_index(self.starts[plan])
-
-        def flat(values: np.ndarray, fill: float, dtype: type) -> np.ndarray:
-            placed = packing.place(values, fill, dtype).swapaxes(-1, -2)
-            return placed.reshape(*plan.shape[:-1], -1)
-
-        first = packing.first * num_lanes + np.arange(num_lanes)[:, None]
-        lanes = temporal.Lanes(
-            inputs=packing.place(self.memory[event], 1, np.float32).swapaxes(-2, -3),
-            continues=packing.place(self.continues[event], 0, np.float32).swapaxes(-1, -2),
-            num_steps=by_lane.sum(axis=-1).max(axis=-1).astype(np.int32),
-            first=first.reshape(plan.shape).astype(np.int32),
-            lengths=sizes.astype(np.int32),
+        lanes, event = pack_lanes(
+            self.memory,
+            self.starts[plan],
+            batching.slot_sizes(plan, self.sizes),
+            max_total=max_nodes,
+            max_length=self.longest,
+            fill=1.0,
         )
-        batch = EventBatch(
-            lanes,
-            flat(self.wait[event], 0, np.float32),
-            flat(self.has_next[event], False, bool),
-            flat(packing.repeat(np.arange(slots).reshape(num_lanes, -1)), slots, np.int32),
-            np.tile(self.rates, (*plan.shape[:-1], 1)),
-        )
-        return batch, flat(event, -1, np.int64)
+        lanes = lanes._replace(continues=lanes.continues & _at(self.continues, event))
+        event = event.reshape(*plan.shape[:-1], -1)
+        rates = np.tile(self.rates, (*plan.shape[:-1], 1))
+        return EventBatch(lanes, _at(self.wait, event), _at(self.has_next, event), rates), event
 
     def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
         """Builds training batches."""

@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cascade_jax.layers import temporal
+from cascade_jax.layers.lanes import Lanes, run_lanes
 
 CLOCKS = 8
 PIECE = 128
@@ -124,40 +124,39 @@ class EventBatch(NamedTuple):
     """Runs of events in lanes. The flat axis [places] is [max_steps * lanes].
 
     Attributes:
-        lanes: Its inputs are memories; padding has ones.
+        lanes: Its values are memories; padding has ones.
         wait: [places] time to the next event, or to the end of the record; padding has 0.
         ends_in_event: [places] whether an event ends that wait.
-        slot: [places] the slot that a place belongs to; padding has the number of slots.
         rates: [CLOCKS].
     """
 
-    lanes: temporal.Lanes
+    lanes: Lanes
     wait: Any
     ends_in_event: Any
-    slot: Any
     rates: Any
 
 
 class Reading(NamedTuple):
-    """A batch after the network: `hidden` [places, width], `inputs` [places, MEMORY], `clocks`."""
+    """A batch after the network: the LSTM's states [places, width] and inputs [places, MEMORY]."""
 
+    cell: jax.Array
     hidden: jax.Array
     inputs: jax.Array
     clocks: Clocks
 
     def losses(self, batch: EventBatch) -> jax.Array:
         """[slots] negative log-likelihood."""
-        surprise = jnp.where(batch.ends_in_event, -self.clocks.log_intensity(batch.wait), 0.0)
-        each = self.clocks.compensator(batch.wait) + surprise
-        return jax.ops.segment_sum(each, batch.slot, len(batch.lanes.lengths))
+        log_intensity = jnp.where(batch.ends_in_event, self.clocks.log_intensity(batch.wait), 0.0)
+        each = self.clocks.compensator(batch.wait) - log_intensity
+        return jax.ops.segment_sum(each, batch.lanes.slot.ravel(), len(batch.lanes.lengths))
 
 
 def read(params: Any, batch: EventBatch) -> Reading:
     """Runs the network over a batch."""
-    inputs = lstm_inputs(batch.lanes.inputs)
-    hidden = temporal.run_lanes(params["cell"], batch.lanes._replace(inputs=inputs))
-    hidden, inputs = hidden.reshape(len(batch.wait), -1), inputs.reshape(-1, MEMORY)
-    return Reading(hidden, inputs, clocks_of(params, hidden, inputs, batch.rates))
+    inputs = lstm_inputs(batch.lanes.values)
+    states = run_lanes(params["cell"], batch.lanes._replace(values=inputs))
+    cell, hidden, inputs = (x.reshape(len(batch.wait), -1) for x in (*states, inputs))
+    return Reading(cell, hidden, inputs, clocks_of(params, hidden, inputs, batch.rates))
 
 
 @dataclasses.dataclass(frozen=True)

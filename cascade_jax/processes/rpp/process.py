@@ -13,7 +13,6 @@ import numpy as np
 from cascade_jax import _threads
 from cascade_jax.config import Config
 from cascade_jax.data.events import offsets_of
-from cascade_jax.layers import temporal
 from cascade_jax.processes.rpp import network, simulation
 from cascade_jax.processes.rpp.inputs import Runs, Scales
 from cascade_jax.processes.rpp.network import Clocks, EventBatch
@@ -46,11 +45,8 @@ class Simulated(NamedTuple):
 @in_float32
 def _read(params: Any, batch: EventBatch, clocks: bool) -> tuple[jax.Array, ...]:
     """The clocks, or else the LSTM's cell and hidden state; each [lanes, max_steps, ...]."""
-    if clocks:
-        parts: Any = network.read(params, batch).clocks
-    else:
-        lanes = batch.lanes._replace(inputs=network.lstm_inputs(batch.lanes.inputs))
-        parts = temporal.lane_states(params["cell"], lanes)
+    reading = network.read(params, batch)
+    parts = reading.clocks if clocks else (reading.cell, reading.hidden)
     return tuple(x.reshape(*batch.lanes.continues.shape, -1).swapaxes(0, 1) for x in parts)
 
 
@@ -62,7 +58,7 @@ def _sample(pieces: Runs, seed: list[int]) -> Runs:
 
 @dataclasses.dataclass(frozen=True)
 class Rpp:
-    """The process. `rpp_network` defines it."""
+    """The process. The `network` module defines it."""
 
     scales: Scales
     params: Any

@@ -47,13 +47,12 @@ class TweetDays(NamedTuple):
         times = np.append(self.time, 0.0)  # Padding reads the last.
         day, phase = np.divmod(times[event], 1)
         back = np.where(rows[..., None] == batching.EMPTY, 0, self.so_far[rows]) - 1
-        place = events.lanes.first[..., None] + back * events.lanes.continues.shape[-1]
         latest = np.where(back < 0, -1, self.runs.starts[rows][..., None] + back)
         return TweetBatch(
             events,
             day.astype(np.int32),
             phase.astype(np.float32),
-            np.where(back < 0, -1, place).astype(np.int32),
+            np.where(back < 0, -1, events.lanes.places(back)).astype(np.int32),
             self.scales.duration(1.0 + np.arange(back.shape[-1]) - times[latest]),
             self.scales.duration(np.ones(rows.shape)),
         )
@@ -192,7 +191,7 @@ class Examples:
             own=own if self.own is None else self.own[plan],
         )
         users = None
-        if self.groups is not None:  # The optimiser takes rows in fours.
+        if self.groups is not None:
             both = [np.where(real, level[plan], NO_ROW) for level in self.groups.T]
-            users = np.concatenate([*both, *np.full_like(both, NO_ROW)], axis=-1, dtype=np.int32)
+            users = np.concatenate(both, axis=-1, dtype=np.int32)
         return Batch(inputs, users, self.labels(plan), real)

@@ -1,6 +1,6 @@
 """What RNN-MAS reads of daily views and of a stream of promotion.
 
-Every figure for a day depends on that day and earlier ones alone. Counts become log ratios to the
+Every feature for a day depends on that day and earlier ones alone. Counts become log ratios to the
 item's `anchor`, the median of its last observed week, so that items of any size look alike.
 """
 

@@ -123,21 +123,23 @@ class TweetReader(nn.Module):
         self, reading: network.Reading, batch: TweetBatch, day: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """Returns the pull of tweets [slots, days], and their state [slots, steps, ...]."""
-        fame = reading.inputs[:, WEIGHT, None]
-        seen = jnp.concatenate([reading.hidden, 3 * fame, 4 * batch.phase[:, None] - 2], axis=1)
+        log_weight = reading.inputs[:, WEIGHT, None]
+        seen = jnp.concatenate(
+            [reading.hidden, 3 * log_weight, 4 * batch.phase[:, None] - 2], axis=1
+        )
         outputs = nn.Dense(2, name="output")(nn.tanh(nn.Dense(16, name="hidden")(seen)))
-        pull = jnp.exp(3 * fame[:, 0] + outputs[:, 0])
+        pull = jnp.exp(3 * log_weight[:, 0] + outputs[:, 0])
         late = nn.sigmoid(outputs[:, 1] + 4 * batch.phase - 2)  # What falls on the next day.
         slots, days = batch.latest.shape
-        cell = batch.events.slot * (days + 1) + batch.day
+        cell = batch.events.lanes.slot.ravel() * (days + 1) + batch.day
         pulls = jnp.zeros(slots * (days + 1)).at[cell].add(pull * (1 - late), mode="drop")
         pulls = pulls.at[cell + 1].add(pull * late, mode="drop").reshape(slots, -1)[:, :-1]
 
         latest, silence = at_days(batch.latest, day), at_days(batch.silence, day)
         clocks = Clocks(*(x[latest] for x in reading.clocks)).later(silence)
         expected = clocks.compensator(batch.day_length[:, None] + jnp.zeros_like(silence))
-        figures = [jnp.log1p(expected), jnp.log1p(silence / batch.day_length[:, None])]
-        state = jnp.concatenate([reading.hidden[latest], jnp.stack(figures, axis=2)], axis=2)
+        features = [jnp.log1p(expected), jnp.log1p(silence / batch.day_length[:, None])]
+        state = jnp.concatenate([reading.hidden[latest], jnp.stack(features, axis=2)], axis=2)
         return pulls, jnp.where(latest[..., None] >= 0, state, 0.0)
 
 
@@ -220,16 +222,18 @@ class Network:
         slots = len(inputs.cut)
         if embedded is not None:
             inputs = inputs._replace(own=embedded[:slots] + embedded[slots : 2 * slots])
-        reading, surprise = None, jnp.zeros(slots)
+        reading, nll = None, jnp.zeros(slots)
         if inputs.tweets is not None:
             events = inputs.tweets.events
             reading = network.read(params["rpp"], events)
             level, slope = reading.clocks
-            boost = inputs.own[:, :CLOCKS].at[events.slot].get(mode="fill", fill_value=0)
+            boost = (
+                inputs.own[:, :CLOCKS].at[events.lanes.slot.ravel()].get(mode="fill", fill_value=0)
+            )
             reading = reading._replace(clocks=Clocks(level + boost, slope))
-            surprise = reading.losses(events)
+            nll = reading.losses(events)
         log_views: Any = self.layers.apply({"params": params["days"]}, inputs, reading)
-        return jnp.concatenate([log_views, surprise[:, None]], axis=1)
+        return jnp.concatenate([log_views, nll[:, None]], axis=1)
 
     def losses(self, outputs: jax.Array, target: Any) -> jax.Array:
         """[slots] absolute error in the log views of `Labels`. Like APE, a median minimises it."""
@@ -243,5 +247,5 @@ class Network:
         )
         daily = jnp.where(target.scored, error(views, target.views), 0.0).sum(axis=1)
         daily /= jnp.maximum(target.scored.sum(axis=1), 1)
-        missed = (1 - _DAILY_SHARE) * total + _DAILY_SHARE * daily
-        return target.weights[:, 0] * missed + target.weights[:, 1] * outputs[:, -1]
+        errors = (1 - _DAILY_SHARE) * total + _DAILY_SHARE * daily
+        return target.weights[:, 0] * errors + target.weights[:, 1] * outputs[:, -1]
