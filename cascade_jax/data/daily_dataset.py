@@ -178,7 +178,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     uploaded = series.items.uploaded / units.DAY
     start = np.where(np.isnan(uploaded), series.first_date, uploaded)[item]
     if data.fold < 0 and not np.isnan(start).any():  # The order of the file's rows is forgotten.
-        order = arrow.to_numpy(pc.sort_indices(windows.items.ids)).astype(np.int64)
+        order = np.asarray(pc.sort_indices(windows.ids), np.int64)
         order = order[np.argsort(start[order], kind="stable")]
         windows, start = windows.take(order), start[order]
         item = arrow.encode(windows.items.ids)[1][0]

@@ -223,7 +223,7 @@ def select_cascades(
         removed[name] = int(np.count_nonzero(~passes[rows]))
         rows = rows[passes[rows]]
     if not np.isnan(events.start[rows]).any():
-        rows = rows[arrow.to_numpy(pc.sort_indices(arrow.take(events.ids, rows)))]
+        rows = rows[pc.sort_indices(events.ids.take(rows))]
         rows = rows[np.argsort(events.start[rows], kind="stable")]
     return rows, removed
 

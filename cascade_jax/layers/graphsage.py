@@ -12,7 +12,6 @@ import numpy as np
 from cascade_jax.data.events import NO_PARENT
 from cascade_jax.training.batching import Packing
 
-
 FAN_IN_NORMAL = nn.initializers.variance_scaling(1.0, "fan_in", "normal")  # N(0, 1 / fan in).
 
 
@@ -67,7 +66,7 @@ def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
 
     Args:
         packing: The nodes' layout, with leading axes [...].
-        parent: [nodes] position of each node's parent within its cascade; NO_PARENT for the one root.
+        parent: [nodes] position of each node's parent within its cascade; NO_PARENT for the root.
 
     Returns:
         Graphs without features: `senders` and `receivers` [..., 2 * max_nodes], `n_node` and

@@ -17,7 +17,6 @@ are built, never the tree.
 
 import annotationlib
 import dataclasses
-import functools
 import typing
 from typing import Annotated, Any, get_args, get_origin
 
@@ -36,7 +35,7 @@ INLINE = Key("")  # Stores the field's own fields among its owner's.
 
 def to_tree(value: Any) -> dict[str, Any]:
     """The fields of a dataclass or NamedTuple, by their keys."""
-    tree = {}
+    tree: dict[str, Any] = {}
     for name, key, hint in _fields(type(value)):
         if hint is not Config:
             stored = _write(hint, getattr(value, name))
@@ -95,7 +94,6 @@ def _read(hint: Any, stored: Any, config: Config) -> Any:
     return stored
 
 
-@functools.cache
 def _fields(cls: Any) -> list[tuple[str, str, Any]]:
     """Each field's name, key and type. One that the constructor does not take is left out."""
     if not _has_fields(cls):
@@ -112,7 +110,7 @@ def _fields(cls: Any) -> list[tuple[str, str, Any]]:
 
 def _without_none(hint: Any) -> Any:
     others = [x for x in get_args(hint) if x is not type(None)]
-    return others[0] if isinstance(hint, typing.Union) and len(others) == 1 else hint
+    return others[0] if get_origin(hint) is typing.Union and len(others) == 1 else hint
 
 
 def _has_fields(hint: Any) -> bool:

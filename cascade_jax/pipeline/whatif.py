@@ -18,7 +18,6 @@ from cascade_jax.data.daily import table as daily_table
 from cascade_jax.data.daily.table import counted
 from cascade_jax.data.daily_dataset import MAX_HORIZON
 from cascade_jax.data.events import reading
-from cascade_jax.data.tabular import arrow
 from cascade_jax.data.tabular.sources import printable
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily import effects, voices
@@ -221,8 +220,8 @@ def _by_day(subjects: _Subjects, columns: dict[str, np.ndarray], title: str) -> 
     """`item,day` and some `columns` [items, days], of which `views` is the measure."""
     views, ids = columns["views"], subjects.series.items.ids
     row, day = np.divmod(np.arange(views.size), views.shape[1])
-    table = {"item": arrow.take(ids, row), "day": arrow.from_numpy(day + 1)}
-    table |= {name: arrow.from_numpy(np.round(x, 6).ravel() + 0.0) for name, x in columns.items()}
+    table = {"item": ids.take(row), "day": day + 1}
+    table |= {name: np.round(x, 6).ravel() + 0.0 for name, x in columns.items()}
     totals, names = views.sum(axis=1), ids.to_pylist()
     cells = [[printable(names[i]), f"{totals[i]:,.1f}"] for i in np.argsort(-totals)[:_TOP]]
     summary = (
@@ -257,7 +256,7 @@ def _loudness(
     loud = effects.loudness(response, len(series), found.seeds, days, simulations)
     order, seeds = np.argsort(-loud.views, kind="stable"), found.seeds
     names = [found.names[i] for i in order]
-    figures_by_name = {
+    columns = {
         "members": seeds.sizes,
         "followers": np.bincount(seeds.row, seeds.followers),
         "views": loud.views,
@@ -266,9 +265,9 @@ def _loudness(
     }
     table = pa.table(
         {
-            "user": arrow.from_texts(names),
-            "kind": arrow.take(arrow.from_texts(["user", "cohort"]), found.cohort[order]),
-            **{k: arrow.from_numpy(np.round(x[order], 4)) for k, x in figures_by_name.items()},
+            "user": names,
+            "kind": np.where(found.cohort[order], "cohort", "user"),
+            **{k: np.round(x[order], 4) for k, x in columns.items()},
         }
     )
     cells = [

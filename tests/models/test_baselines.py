@@ -6,6 +6,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pyarrow as pa
 import pytest
 from builders import random_cascades, tiny_config
 from hypothesis import given
@@ -14,7 +15,6 @@ from scipy.special import expit, softmax
 
 from cascade_jax.data.events import observe
 from cascade_jax.data.events.global_graph import GlobalGraph
-from cascade_jax.data.tabular import arrow
 from cascade_jax.models import vocabulary
 from cascade_jax.models.baselines import deephawkes, walks
 from cascade_jax.models.baselines.laplacian import laplacian_rows
@@ -280,7 +280,7 @@ def test_repeated_users_are_weighed_by_the_other_cascades_alone(parent, other, k
 
 def test_a_given_graph_weighs_users_by_name():
     events = dataclasses.replace(with_parents([-1, 0, 1]), user=np.array([7, 8, 9], np.int32))
-    source, target = arrow.from_texts(["7", "8", "9"]), arrow.from_texts(["8", "x", "8"])
+    source, target = pa.array(["7", "8", "9"]), pa.array(["8", "x", "8"])
     graph = walks.UserGraph.given(
         GlobalGraph(source=source, target=target, weight=np.array([2.5, 4.0, 1.0]))
     )

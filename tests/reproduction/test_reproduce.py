@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from builders import TINY, run, tiny_flags, tiny_stated
+from builders import TINY, run, tiny_config, tiny_flags, tiny_stated
 from scipy import stats
 
 from cascade_jax import settings

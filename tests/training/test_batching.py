@@ -1,11 +1,11 @@
 import jax
 import jraph
 import numpy as np
+import pyarrow as pa
 from builders import random_cascades, size_lists
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cascade_jax.data.tabular import arrow
 from cascade_jax.layers.graphsage import pack_graphs
 from cascade_jax.models import vocabulary
 from cascade_jax.training import batching
@@ -98,7 +98,7 @@ def test_packed_graphs_are_padded_as_jraph_expects(sizes, spare):
 
 def test_rows_follow_names_and_the_rest_share_one():
     events = random_cascades([30, 30], num_users=40).events
-    rows = vocabulary.embedding_rows(events, arrow.from_texts(["7", "nobody", "3"]))
+    rows = vocabulary.embedding_rows(events, pa.array(["7", "nobody", "3"]))
     assert rows.tolist() == [{7: 1, 3: 3}.get(user, 0) for user in events.user]
     in_both = set(events.user[:30]) & set(events.user[30:]) - {-1}
     frequent = vocabulary.build_vocabulary(events, min_count=2).to_pylist()

@@ -1,29 +1,12 @@
 """Operations on Arrow text that give NumPy arrays, with nulls counted as empty text."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 type Values = pa.Array | pa.ChunkedArray
-
-
-def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    return pa.array(values, mask=missing)
-
-
-def from_texts(texts: Sequence[str]) -> pa.Array:
-    return pa.array([text.encode(errors="replace") for text in texts], pa.string())
-
-
-def to_numpy(values: Values, missing: float = 0) -> np.ndarray:
-    return np.asarray(values.fill_null(pa.scalar(missing).cast(values.type)))
-
-
-def take(values: pa.Array, rows: np.ndarray) -> pa.Array:
-    return values.take(np.asarray(rows, np.int64))
 
 
 def is_text(values: Values) -> bool:

@@ -9,7 +9,6 @@ import pyarrow as pa
 from cascade_jax.data.events import NO_PARENT, Events, ranges
 from cascade_jax.data.events.global_graph import GlobalGraph
 from cascade_jax.data.names import Names
-from cascade_jax.data.tabular import arrow
 from cascade_jax.models import vocabulary
 
 BLOCKS = 10  # Of walks in the order drawn; the attention falls from each to the next.
@@ -45,7 +44,7 @@ class UserGraph:
     def given(cls, graph: GlobalGraph) -> Self:
         """Numbers the users of a graph that was read."""
         names = pa.concat_arrays([graph.source, graph.target]).dictionary_encode()
-        source, target = np.split(arrow.to_numpy(names.indices) + 1, 2)
+        source, target = np.split(np.asarray(names.indices.fill_null(0)) + 1, 2)
         return cls.of(names.dictionary, source, target, graph.weight)
 
     @classmethod

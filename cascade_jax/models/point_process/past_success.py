@@ -9,7 +9,6 @@ import numpy as np
 from cascade_jax.data import names
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between
-from cascade_jax.data.tabular import arrow
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +44,7 @@ class PastSuccess:
         users, user = np.unique(events.user[events.offsets[rows]], return_inverse=True)
         keys = user * (len(rows) + 1) + np.arange(len(rows))
         totals = np.append(0, np.cumsum(sizes[np.argsort(keys)]))
-        return cls(arrow.take(events.users, users), events.start[rows] + age, np.sort(keys), totals)
+        return cls(events.users.take(users), events.start[rows] + age, np.sort(keys), totals)
 
     def at_forecast(self, cascades: Cascades) -> np.ndarray:
         """[events] mean size of the cascades that each event's user had started; 0 for none.

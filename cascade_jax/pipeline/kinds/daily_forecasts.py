@@ -120,7 +120,11 @@ def _days_seen(scope: DailyScope, series: Series, question: Question) -> np.ndar
         return np.full(len(series), age)
     if now.lower() == LATEST:
         return series.recorded[1]
-    column = Column("day", pa.array([now]), lambda _: f"--now (a day, or {LATEST})")
+    column = Column(
+        "day",
+        pa.array([now.encode(errors="replace")], pa.string()),
+        lambda _: f"--now (a day, or {LATEST})",
+    )
     (day,), dated = daily_cells.read_days(column, comma_locale=False)
     if not dated:
         return np.full(len(series), day + 1 - series.first_number)

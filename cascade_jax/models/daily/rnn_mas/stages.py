@@ -86,7 +86,7 @@ class Course:
             params["rpp"], places = self.process.params, len(inputs.tweets.day)
             widths = _RPP_WIDTH, rpp_network.MEMORY, rpp_network.CLOCKS
             hidden, memory, clock = (jnp.zeros((places, x)) for x in widths)
-            reading = rpp_network.Reading(hidden, memory, rpp_network.Clocks(clock, clock))
+            reading = rpp_network.Reading(hidden, hidden, memory, rpp_network.Clocks(clock, clock))
         random = np.random.default_rng(self.config.seed)
         days = initial_params(self.joint.network.layers, random, inputs, reading)
         days["output"]["kernel"] *= 0.1  # So that it starts near the last week's median.
