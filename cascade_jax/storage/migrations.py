@@ -6,7 +6,7 @@ only a model's own config fields, and lays out model.npz alike for every kind of
 
 from typing import Any
 
-import numpy as np
+lazy import numpy as np
 
 from cascade_jax.config import Config, flatten
 lazy from cascade_jax.data import daily_dataset, names

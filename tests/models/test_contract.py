@@ -11,6 +11,8 @@ from forecast_builders import NOW, assert_same
 import cascade_jax
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
 
+LEARNING = {"train.max_epochs": 25, "train.validations_per_epoch": 1, "train.refit": False}
+
 
 def planted(seed):
     """Half the cascades are hot, which shows in their timing, shape, users and followers alike."""
@@ -37,9 +39,10 @@ class Cascades:
     """A fitted model with new input: `past` is what is known at the forecast, `whole` has more."""
 
     key, point = "cascade", "growth"
+    unlearnt, most = "constant", 0.5  # A model that learns has at most this share of its MSLE.
 
     def __init__(self, name):
-        config = forecast_builders.quick(name) | {"train.max_epochs": 6, "train.refit": False}
+        config = forecast_builders.quick(name) | LEARNING
         self.model = cascade_jax.fit(planted(0), "1h", "24h", model=name, config=config)
         events = forecast_builders.today()
         lone = events[:1].assign(cascade="lone", user="a stranger", time=NOW - pd.Timedelta("2h"))
@@ -49,7 +52,7 @@ class Cascades:
         echoes = past.assign(time=NOW + pd.Timedelta("1s"), followers=10**7, parent="newcomer")
         newcomers = echoes.assign(user="newcomer", parent=past.user.to_numpy())
         self.whole = pd.concat([started[started.time > NOW], newcomers, echoes, past])
-        self.complete, self.unlearnt = planted(1), "constant"
+        self.complete = planted(1)
 
     def forecast(self, table, model=None):
         found = (model or self.model).predict(table, threshold=20, now=NOW)
@@ -63,6 +66,7 @@ class Daily:
     """Likewise."""
 
     key, point = "item", "views"
+    unlearnt, most = "last_week", 0.95  # Far harder to beat than a constant.
 
     def __init__(self, name, sharing="auto"):
         (daily, tweets), span = fading(0, 60), (daily_builders.WINDOW, daily_builders.HORIZON)
@@ -71,7 +75,7 @@ class Daily:
         self.model = cascade_jax.fit(daily, *span, model=name, tweets=tweets, config=config)
         self.whole, self.tweets = fading(1, 6)
         self.past = self.whole[self.whole.number <= daily_builders.WINDOW]
-        self.complete, self.unlearnt = fading(2, 60)[0], "last_week"
+        self.complete = fading(2, 60)[0]
 
     def forecast(self, table, model=None):
         tweets = self.tweets[self.tweets.number <= table.number.max()]
@@ -117,4 +121,4 @@ def test_a_model_that_learns_finds_the_planted_signal_in_other_data(case):
     assert scores["baselines"].keys() == case.model.metrics["baselines"].keys()
     share = scores["test_msle"] / scores["baselines"][case.unlearnt]
     print(scores["model"], share)
-    assert share == 1 if scores["model"] == case.unlearnt else share < 0.5
+    assert share == 1 if scores["model"] == case.unlearnt else share < case.most

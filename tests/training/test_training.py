@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from builders import run, tiny_config, tiny_flags, tiny_stated
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset
@@ -208,3 +209,13 @@ def test_a_corrupt_data_file_ends_with_a_short_message(tmp_path):
     flags = ["--config=hepph", f"--config.data.path={tmp_path}", f"--workdir={tmp_path / 'run'}"]
     assert "cit-HepPh" in run("train", *flags, status=1)
     assert not (tmp_path / "run").exists()
+
+
+def test_tensorboard_reads_the_curve_of_a_resumed_run_once(tmp_path):
+    experiment.train(tiny_config(train__max_epochs=1), tmp_path)
+    curve = experiment.train(tiny_config(), tmp_path)["curve"]
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    for tag, key in [("train/loss", "train_loss"), ("validation/MSLE", "validation_msle")]:
+        assert [x.step for x in events.Scalars(tag)] == [x["step"] for x in curve]
+        assert [x.value for x in events.Scalars(tag)] == pytest.approx([x[key] for x in curve])
+    assert len(curve) == 4
