@@ -70,7 +70,7 @@ def test_flags_exist(page, flags):
             assert f'"--{flag}"' in source or f'"{flag}"' in source, f"{name} --{flag}"
     scripts = "".join(map(read, [ROOT / "launch/tpu.py", *ROOT.glob("benchmarks/*.py")]))
     known = set(re.findall(r'"--([\w-]+)"', scripts)).union(*flags.values())
-    elsewhere = re.sub(r"(sbatch |pip |pytest |python -m benchmarks)[^`\n]*", "", text)
+    elsewhere = re.sub(r"(sbatch |pip |tensorboard |pytest |python -m benchmarks)[^`\n]*", "", text)
     assert set(FLAG.findall(elsewhere)) <= known
 
 
@@ -81,7 +81,7 @@ def test_configs_and_their_fields_exist(page):
         assert (ROOT / name).is_file() or (settings.CONFIGS / f"{name}.py").is_file(), name
     named = re.findall(r"--(?:config\.|sweep=)([a-z][\w.]*)=", text)
     named += re.findall(r"[`\"]((?:data|model|train)\.[\w.]+)(?=[`\"=])", text)
-    not_fields = re.compile(r".*\.(py|txt|npz)|model\.metrics")
+    not_fields = re.compile(r".*\.(py|txt|npz)|model\.(metrics|lower_width)")
     assert [x for x in named if x not in fields and not not_fields.fullmatch(x)] == []
 
 

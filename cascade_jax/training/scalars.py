@@ -9,6 +9,7 @@ lazy from tensorboard.compat.proto.event_pb2 import Event
 lazy from tensorboard.summary.writer.record_writer import RecordWriter
 
 from cascade_jax import _files
+from cascade_jax.errors import UserError
 from cascade_jax.training.history import History
 
 # TensorBoard's own writer would put the host's name here, and start a file for every sitting.
@@ -35,7 +36,9 @@ def write(folder: epath.Path, history: History, *, latest_only: bool) -> None:
             if value is not None:
                 event.summary.value.add(tag=tag, simple_value=value)
         records.write(event.SerializeToString())
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / _FILE).open("ab" if append else "wb") as file:
-            file.write(data.getvalue())
+    with contextlib.suppress(OSError, UserError):
+        if append:
+            with (folder / _FILE).open("ab") as file:
+                file.write(data.getvalue())
+        else:
+            _files.write_bytes(folder / _FILE, data.getvalue())

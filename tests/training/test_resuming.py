@@ -95,7 +95,9 @@ def test_a_moved_run_survives_a_full_disk_and_a_damaged_checkpoint(tmp_path, und
     workdir = shutil.move(tmp_path / "old", tmp_path / "new [1]")  # A name, not a pattern.
 
     def results():
-        found = (x for x in workdir.rglob("*") if x.name != "config.json")
+        found = (
+            x for x in workdir.rglob("*") if x.name != "config.json" and "tfevents" not in x.name
+        )
         return {x: x.is_file() and x.read_bytes() for x in found}
 
     if hasattr(resource, "prlimit"):  # Linux.
@@ -116,7 +118,7 @@ def test_a_moved_run_survives_a_full_disk_and_a_damaged_checkpoint(tmp_path, und
 def in_a_command(body, **options):
     """Runs some lines as the main function of a command."""
     lines = "".join(f"    {line}\n" for line in body)
-    script = f"from cascade_jax import cli\ndef main(_):\n{lines}cli.Command('').run(main)"
+    script = f"from cascade_jax import _cli\ndef main(_):\n{lines}_cli.Command('').run(main)"
     return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **options)
 
 
@@ -124,9 +126,9 @@ def in_a_command(body, **options):
 def test_a_signal_during_a_write_leaves_the_earlier_file_and_waits_for_no_thread(tmp_path, number):
     (tmp_path / "out").write_text("old")
     body = [
-        "import signal, threading; from cascade_jax import files",
+        "import signal, threading; from cascade_jax import _files",
         "threading.Thread(target=threading.Event().wait).start()",
-        "with files.writing('out') as new:",
+        "with _files.writing('out') as new:",
         f"    new.write_text('half'); signal.raise_signal({number:d})",
     ]
     ended = in_a_command(body, cwd=tmp_path, timeout=300)
