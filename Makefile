@@ -1,7 +1,7 @@
 # Every target makes .venv first. To choose the interpreter: make test PYTHON=/path/to/python
 PYTHON ?= python3.15
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.txt
 
 .PHONY: demo test lint
 

@@ -147,7 +147,7 @@ def ask(
 
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
         own = {
-            name: pa.array(np.round(x, 6), mask=~served | np.isnan(x))
+            name: pa.array(np.round(x + 0.0, 6), mask=~served | np.isnan(x))
             for name, x in columns.items()
         }
         days = {"first_day": seen, "last_day": seen + ahead - 1} if moved else {}
