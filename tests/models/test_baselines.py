@@ -40,9 +40,8 @@ def with_parents(*forest):
 def scrambled(name):
     """A model with no weight at its initial value, so that each one matters, and its cascades."""
     cascades = random_cascades(SIZES)
-    model = model_class(name).initial(
-        tiny_config(model__name=name, model__max_nodes=MAX_NODES), cascades
-    )
+    fields = {"model__max_nodes": MAX_NODES} if name == "cascn" else {}
+    model = model_class(name).initial(tiny_config(model__name=name, **fields), cascades)
     random = np.random.default_rng(0)
     weights = jax.tree.map(lambda w: random.normal(0, 0.2, w.shape).astype("f"), model.weights)
     return dataclasses.replace(model, weights=weights), cascades

@@ -67,13 +67,11 @@ def test_questions_stay_within_the_record_and_have_the_right_answers():
         assert answer == np.log2(1 + ((window <= age) & (age < horizon)).sum())
 
 
-def test_the_paired_interval_matches_the_normal_one():
+def test_the_bootstrap_interval_matches_the_normal_one():
     errors = np.random.default_rng(0).normal(size=2000)
     half = 1.96 * np.std(errors**2) / math.sqrt(2000)
     expected = np.mean(errors**2) + np.array([-half, half])
-    assert metrics.paired_interval(errors, 0 * errors, 0 * errors) == pytest.approx(
-        expected, abs=0.01
-    )
+    assert metrics.bootstrap_interval(errors**2) == pytest.approx(expected, abs=0.01)
 
 
 def test_the_forecaster_learns_covers_and_resumes(tmp_path):

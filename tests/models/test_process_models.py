@@ -20,7 +20,6 @@ from cascade_jax.evaluation.likelihood import HeldOut, Rates
 from cascade_jax.models.features.prefixes import five_points
 from cascade_jax.models.point_process.feature_table import fit_features
 from cascade_jax.models.point_process.past_success import PastSuccess
-from cascade_jax.models.registry import model_class
 from cascade_jax.processes import clock
 from cascade_jax.processes.hawkes.single import Hawkes
 
@@ -111,7 +110,7 @@ def test_the_report_shows_the_process(tmp_path):
 
 def test_a_daily_models_name_points_to_its_config():
     with pytest.raises(UserError, match="--config=views"):
-        model_class("hip")
+        cascade_jax.fit(export(0), "1h", "24h", model="hip")
 
 
 @dataclasses.dataclass
