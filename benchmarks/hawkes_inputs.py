@@ -11,10 +11,10 @@ from benchmarks import honest
 from cascade_jax import runtime
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.evaluation.metrics import msle
-from cascade_jax.models.baselines import trees
+from cascade_jax.models.ensembles import Rows, boost
 from cascade_jax.models.features import questions
-from cascade_jax.models.forecaster import model, training
-from cascade_jax.models.point_process.generative import Generative
+from cascade_jax.models.forecaster import model
+from cascade_jax.models.point_process.hawkes import HawkesModel, choose_fitter
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.interface import Weights
 
@@ -23,25 +23,23 @@ def compare(name: str) -> np.ndarray:
     """[2, 2] MSLE at the window and at all ages, each without and with the estimates."""
     config = honest.config_for(name)
     dataset = load_dataset(config)
-    own, generative = (
-        training.Course(config, dataset),
-        Generative.choose(config, dataset, finite=False),
-    )
+    own, fitter = model.Trainer(config, dataset), choose_fitter(config, dataset, finite=False)
+    hawkes = HawkesModel(fitter=fitter, oldest_age=dataset.horizon)
     weights = Weights(own.train(loop.Run(), dataset.train_rows)[0], None)
     outputs = dispatch.predict(own.network, weights, own.validation_examples)
 
-    def both_ways(asked: questions.Questions) -> list[trees.Rows]:
-        summary = own.summary(asked)
-        fitted = np.vstack([generative.read(x)[0].matrix for x in asked.cascades(dataset)])
-        joined = np.column_stack([summary.matrix, fitted, fitted[:, 0] - summary.guess])
-        return [trees.Rows(x, asked.log2_growth - summary.guess) for x in (summary.matrix, joined)]
+    def both_ways(sample: questions.Sample) -> list[Rows]:
+        summary = own.summary(sample)
+        fitted = np.vstack([hawkes.read(x)[0].matrix for x in sample.cascades(dataset)])
+        joined = np.column_stack([summary.matrix, fitted, fitted[:, 0] - summary.base])
+        return [Rows(x, sample.log2_growth - summary.base) for x in (summary.matrix, joined)]
 
     train = both_ways(own.draw(dataset.train_rows, stream=2, times=2))
     truth, count, scores = own.held_out.log2_growth, len(dataset.validation_rows), []
     for ours, theirs in zip(train, both_ways(own.held_out), strict=True):
-        booster = trees.boost(ours, theirs, theirs, [training.TREES], config.seed).trial
-        blend = model.blend(own.validation._replace(matrix=theirs.features), outputs, booster)
-        mean = min((blend(x).mean for x in model.SHARES), key=lambda x: msle(x, truth))
+        booster = boost(ours, theirs, [model.TREES], config.seed)[0]
+        blend = model.blender(own.validation._replace(matrix=theirs.features), outputs, booster)
+        mean = min((blend(x).mean for x in model.BLENDS), key=lambda x: msle(x, truth))
         scores.append([msle(mean[:count], truth[:count]), msle(mean, truth)])
     return np.transpose(scores)
 

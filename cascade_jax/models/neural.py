@@ -1,4 +1,8 @@
-"""What the networks that are tied to one window share, from cascades to forecasts."""
+"""What the networks of cascades have in common.
+
+A network is three classes. Its `NodeExamples` hold encoded cascades on the host and build batches,
+its `Regressor` is the Flax module, and its `NeuralModel` ties both to the training loop.
+"""
 
 import abc
 import dataclasses
@@ -22,9 +26,51 @@ from cascade_jax.models import vocabulary
 from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.stored import INLINE
 from cascade_jax.training import dispatch, loop
-from cascade_jax.training.batching import EMPTY
+from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
 from cascade_jax.training.initial import initial_params
-from cascade_jax.training.interface import Weights
+from cascade_jax.training.interface import NO_ROW, Batch, Weights
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodeExamples(abc.ABC):
+    """Examples that each own a run of nodes. A subclass adds the columns that its network reads.
+
+    Attributes:
+        offsets: [examples + 1] into the nodes.
+        target: [examples] the label.
+        rows: [nodes] embedding rows, or None without embeddings.
+    """
+
+    offsets: np.ndarray
+    target: np.ndarray
+    rows: np.ndarray | None = None
+
+    @functools.cached_property
+    def num_nodes(self) -> np.ndarray:
+        """[examples]."""
+        return np.diff(self.offsets)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """[examples] room that each needs in a batch."""
+        return self.num_nodes
+
+    def layout(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Packing:
+        """Where the nodes go. `packing` has them end to end, and `node` [items] says which."""
+        return packing
+
+    @abc.abstractmethod
+    def inputs(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Any:
+        """What the network reads, with the nodes where `layout` has put them."""
+
+    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
+        """Builds the batches of a plan [..., slots]."""
+        packing = Packing.of(slot_sizes(plan, self.num_nodes), max_nodes)
+        node = packing.gather_index(self.offsets[plan])
+        packing = self.layout(plan, packing, node)
+        users = None if self.rows is None else packing.place(self.rows[node], NO_ROW, np.int32)
+        target = self.target[plan].astype(np.float32)
+        return Batch(self.inputs(plan, packing, node), users, target, plan != EMPTY)
 
 
 class Regressor(nn.Module):
@@ -42,9 +88,17 @@ class Regressor(nn.Module):
         return jnp.square(outputs - target)
 
 
+def train_for(
+    epochs: int, task: loop.Task, weights: Weights, config: Config, run: loop.Run
+) -> Weights:
+    """Trains without validation, for a number of epochs that an earlier stage has chosen."""
+    task = dataclasses.replace(task, validation=None)
+    return loop.Trainer(task, weights, resolve(config, {"train.max_epochs": epochs}), run).fit()[0]
+
+
 @dataclasses.dataclass(frozen=True)
 class NeuralModel(Model):
-    """A `Regressor` with its weights.
+    """A `Regressor` with its weights. It forecasts from the window that it was trained on.
 
     Attributes:
         config: The run's config.
@@ -63,7 +117,7 @@ class NeuralModel(Model):
 
     @abc.abstractmethod
     def encode(self, cascades: Cascades) -> Any:
-        """Prepares `Examples`: a dataclass whose `rows`, if it has any, are embedding rows."""
+        """Prepares `Examples`: a dataclass, such as `NodeExamples`, with any embedding `rows`."""
 
     def first_embedding(self, random: np.random.Generator, shape: tuple[int, int]) -> Any:
         """The embedding before training, or None for a network without one."""
@@ -118,20 +172,13 @@ class NeuralModel(Model):
         def refit(run: loop.Run) -> NeuralModel:
             model, task = cls.prepare(config, dataset.unsplit())
             epochs = math.ceil(history.best["epoch"])
-            trainer = loop.Trainer(
-                dataclasses.replace(task, validation=None),
-                model.weights,
-                resolve(config, {"train.max_epochs": epochs}),
-                run.stage(f"refit_{epochs}"),
-            )
-            return dataclasses.replace(model, weights=trainer.fit()[0])
+            weights = train_for(epochs, task, model.weights, config, run.stage(f"refit_{epochs}"))
+            return dataclasses.replace(model, weights=weights)
 
-        return Fit.of(
-            model, dataset, model._estimate(task.validation), history=history, refit=refit
-        )
+        estimate = model._estimate(task.validation)
+        return Fit.of(model, dataset, estimate, history=history, refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
-        """Estimates growth from the trained window."""
         return self._estimate(self.encode(cascades))
 
     @functools.cached_property

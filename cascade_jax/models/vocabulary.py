@@ -35,10 +35,10 @@ def embedding_rows(events: Events, vocabulary: Names) -> np.ndarray:
     """[events] int32 row of each participant; anonymous and unseen ones get UNKNOWN."""
     present = np.zeros(len(events.users) + 1, bool)  # The last entry serves ANONYMOUS.
     present[events.user] = True
-    asked = np.flatnonzero(present[:-1])
+    sample = np.flatnonzero(present[:-1])
     rows = np.full(len(present), UNKNOWN, np.int32)
     if isinstance(vocabulary, Hashed):
-        rows[asked] = names.find(events.users.take(asked), vocabulary) + 1
+        rows[sample] = names.find(events.users.take(sample), vocabulary) + 1
         return rows[events.user]
 
     def match(users: np.ndarray, entries: np.ndarray) -> None:
@@ -47,9 +47,9 @@ def embedding_rows(events: Events, vocabulary: Names) -> np.ndarray:
         rows[users[position[position >= 0]]] = entries[position >= 0] + 1
 
     # Equal names end in the same byte. Split by it, the hash tables stay in the cache.
-    parts = 1 + min(len(asked) // 50_000, 15)
-    ours, theirs = _last_bytes(events.users)[asked] % parts, _last_bytes(vocabulary) % parts
-    _threads.each(lambda k: match(asked[ours == k], np.flatnonzero(theirs == k)), range(parts))
+    parts = 1 + min(len(sample) // 50_000, 15)
+    ours, theirs = _last_bytes(events.users)[sample] % parts, _last_bytes(vocabulary) % parts
+    _threads.each(lambda k: match(sample[ours == k], np.flatnonzero(theirs == k)), range(parts))
     return rows[events.user]
 
 

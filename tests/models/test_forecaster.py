@@ -11,18 +11,18 @@ from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.events import observe
 from cascade_jax.evaluation import metrics
 from cascade_jax.models.features import questions
-from cascade_jax.models.features.prefixes import Prefixes, Views
+from cascade_jax.models.features.prefixes import Prefixes, RunningTotals
 from cascade_jax.models.features.summaries import Summaries
 from cascade_jax.models.forecaster.network import FrontierExamples
 from cascade_jax.pipeline import experiment
 
 
 @given(size_lists, st.floats(0.01, 10))
-def test_figures_equal_a_count_by_hand(sizes, window):
+def test_features_equal_a_count_by_hand(sizes, window):
     events = random_cascades(sizes[:6]).events
     rows = np.arange(len(events))
-    views = Views(Prefixes(events), rows, np.full(len(rows), window))
-    found = views.timing() | views.shape()
+    prefixes = Prefixes(RunningTotals(events), rows, np.full(len(rows), window))
+    found = prefixes.timing() | prefixes.shape()
     for row in rows:
         part = slice(*events.offsets[row : row + 2])
         age = events.age[part][events.age[part] < window]
@@ -33,7 +33,7 @@ def test_figures_equal_a_count_by_hand(sizes, window):
         expected = {
             "size": math.log(len(age)),
             "count in last 0.5": math.log1p((age >= window / 2).sum()),
-            "since latest 1": math.log(1 - age[-1] / window + 1e-3),
+            "since last 1": math.log(1 - age[-1] / window + 1e-3),
             "deepest": math.log1p(max(depth)),
             "direct": math.log1p(children[0]),
             "most children": math.log1p(children[1:].max()),
@@ -50,19 +50,21 @@ def test_training_reads_what_a_forecast_would_have_seen(sizes, window):
     encoded = []
     for source in (events, observe(events, window, 100.0).events):
         summaries = Summaries(window=5.0, tick=0.0, extras=["links"])
-        summary = summaries.of(Prefixes(source), rows, windows, 10 * windows)
+        summary = summaries.of(RunningTotals(source), rows, windows, 10 * windows)
         encoded.append(FrontierExamples.of(summary, windows))
     for name, value in vars(encoded[0]).items():
         np.testing.assert_array_equal(value, getattr(encoded[1], name))
 
 
-def test_questions_stay_within_the_record_and_have_the_right_answers():
+def test_examples_stay_within_the_record_and_have_the_right_labels():
     dataset = load_dataset(tiny_config())
     random = np.random.default_rng(0)
-    asked = questions.draw(dataset, dataset.train_rows, 2000, random, recency=4.0)
-    assert set(asked.rows) & set(dataset.rows) == set(dataset.train_rows)
-    assert ((asked.window > 0) & (asked.window < asked.horizon) & (asked.horizon <= 86400)).all()
-    for row, window, horizon, answer in zip(*asked, strict=True):
+    sample = questions.draw(dataset, dataset.train_rows, 2000, random, recency=4.0)
+    assert set(sample.rows) & set(dataset.rows) == set(dataset.train_rows)
+    assert (
+        (sample.window > 0) & (sample.window < sample.horizon) & (sample.horizon <= 86400)
+    ).all()
+    for row, window, horizon, answer in zip(*sample, strict=True):
         age = dataset.events.age[slice(*dataset.events.offsets[row : row + 2])]
         assert answer == np.log2(1 + ((window <= age) & (age < horizon)).sum())
 
@@ -88,9 +90,9 @@ def test_on_a_coarse_clock_an_age_counts_whole_ticks():
     dataset = load_dataset(tiny_config())
     events = dataclasses.replace(dataset.events, age=dataset.events.age // 600 * 600)
     summaries = Summaries.choose(dataclasses.replace(dataset, events=events), context=True)
-    prefixes, rows = summaries.prefixes(events), np.arange(20)
+    totals, rows = summaries.totals(events), np.arange(20)
     early, late = (
-        summaries.of(prefixes, rows, np.full(20, age), np.full(20, 86400.0)).matrix
+        summaries.of(totals, rows, np.full(20, age), np.full(20, 86400.0)).matrix
         for age in (np.nextafter(1200, 1201), 1800.0)
     )
     assert summaries.tick == 600

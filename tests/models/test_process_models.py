@@ -18,9 +18,10 @@ from cascade_jax.data.events import observe, offsets_of, reading
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut, Rates
 from cascade_jax.models.features.prefixes import five_points
+from cascade_jax.models.point_process.feature_driven import PastSuccess
 from cascade_jax.models.point_process.feature_table import fit_features
-from cascade_jax.models.point_process.past_success import PastSuccess
 from cascade_jax.processes import clock
+from cascade_jax.processes.hawkes.histories import Histories
 from cascade_jax.processes.hawkes.single import Hawkes
 
 PARAMETERS = ["kappa", "beta", "c", "theta"]
@@ -62,7 +63,8 @@ def test_they_beat_the_constant_and_serve_bare_input(name):
 
 def test_a_post_with_no_follower_count_is_as_fertile_as_the_average():
     roots = observe(reading.read_events(today()[["cascade", "time"]]), 1e-6, 86400.0)
-    histories, fits = fitted("hawkesn").trained.model.generative.fit(roots.events, roots.window)
+    fitter = fitted("hawkesn").trained.model.fitter
+    fits = fitter.fit(histories := Histories.of(roots.events, roots.window, fitter.blank))
     children = fits.processes.weights(histories)[histories.offsets[:-1]]
     lone = histories.sizes == 1
     assert lone.any() and fits.processes.beta.min() > 0.1

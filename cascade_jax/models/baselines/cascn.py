@@ -20,9 +20,8 @@ from cascade_jax.config.models import CasCnConfig
 from cascade_jax.data.events import Cascades, ranges
 from cascade_jax.models.baselines.laplacian import Rows, laplacian_rows
 from cascade_jax.models.baselines.layers import SMALL, Head, age_bins
-from cascade_jax.models.neural import NeuralModel, Regressor
-from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.interface import Batch
+from cascade_jax.models.neural import NeuralModel, NodeExamples, Regressor
+from cascade_jax.training.batching import Packing, slot_sizes
 
 _STRETCH = 10  # Steps that are skipped together, or recomputed together for the gradient.
 _NO_EVENT = -1
@@ -118,12 +117,11 @@ class CasCn(Regressor):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CasCnExamples:
-    """Cascades as the network reads them.
+class CasCnExamples(NodeExamples):
+    """Cascades whose nodes are the rows of their Laplacians.
 
     Attributes:
-        laplacians: Their rows, end to end.
-        offsets: [cascades + 1] into those.
+        laplacians: Those rows, end to end.
         lengths: [cascades] events that are read.
         event_parent: [cascades, steps], as in `Inputs`.
         event_bin: Likewise.
@@ -131,42 +129,29 @@ class CasCnExamples:
     """
 
     laplacians: Rows
-    offsets: np.ndarray
     lengths: np.ndarray
     event_parent: np.ndarray
     event_bin: np.ndarray
-    target: np.ndarray
     tile_rows: int
 
-    @property
-    def sizes(self) -> np.ndarray:
-        """[cascades] rows."""
-        return np.diff(self.offsets)
-
-    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
-        """Builds the batches of a plan [..., slots]."""
-        slots, sizes = plan.shape[-1], slot_sizes(plan, self.sizes)
-        # Any two tiles in a row hold more than one's worth.
-        tiles = min(2 * max_nodes // self.tile_rows + 1, slots)
+    def layout(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Packing:
+        """In tiles, of which any two in a row hold more than one's worth."""
+        slots, sizes = plan.shape[-1], packing.sizes
+        capacity = min(2 * packing.capacity // self.tile_rows + 1, slots) * self.tile_rows
         first = _tile(sizes, slot_sizes(plan, self.lengths), self.tile_rows)
-        capacity, batch = tiles * self.tile_rows, np.arange(plan.size) // slots
-        target = ranges(batch * capacity + first.ravel(), sizes.ravel())
-        packing = Packing(sizes, first, capacity, target)
-        row = packing.gather_index(self.offsets[plan])
-        rows = Rows(*(column[row] for column in self.laplacians))
-        rows = rows._replace(cascade=packing.repeat(np.arange(slots)))
+        target = ranges(np.arange(plan.size) // slots * capacity + first.ravel(), sizes.ravel())
+        return Packing(sizes, first, capacity, target)
 
+    def inputs(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Inputs:
         def place(values: np.ndarray, fill: float) -> np.ndarray:
             placed = packing.place(values, fill, np.int32 if isinstance(fill, int) else np.float32)
-            return placed.reshape(*plan.shape[:-1], tiles, self.tile_rows)
+            return placed.reshape(*plan.shape[:-1], -1, self.tile_rows)
 
+        slots, rows = plan.shape[-1], Rows(*(column[node] for column in self.laplacians))
+        rows = rows._replace(cascade=packing.repeat(np.arange(slots)))
         padding = Rows(slots, 0, 0, count=0.0, link=0.0, spread=0.0, root_phi=1.0, gain=1.0)
-        inputs = Inputs(
-            Rows(*map(place, rows, padding, strict=True)),
-            self.event_parent[plan],
-            self.event_bin[plan],
-        )
-        return Batch(inputs, None, self.target[plan], plan != EMPTY)
+        tiles = Rows(*map(place, rows, padding, strict=True))
+        return Inputs(tiles, self.event_parent[plan], self.event_bin[plan])
 
 
 def _tile(sizes: np.ndarray, lengths: np.ndarray, tile_rows: int) -> np.ndarray:
@@ -187,7 +172,6 @@ class CasCnModel(NeuralModel):
 
     @property
     def network(self) -> CasCn:
-        """The Flax module."""
         model = self.config.model
         return CasCn(model.max_nodes, model.lstm_width, model.mlp_width, model.time_bins)
 
@@ -223,6 +207,6 @@ class CasCnModel(NeuralModel):
             lengths=lengths,
             event_parent=by_step[0].reshape(count, steps),
             event_bin=by_step[1].reshape(count, steps),
-            target=cascades.log2_growth.astype(np.float32),
+            target=cascades.log2_growth,
             tile_rows=model.max_nodes,
         )

@@ -19,11 +19,9 @@ class Constant(Model):
 
     @classmethod
     def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
-        """Takes the mean."""
         model = cls(float(dataset.train.log2_growth.mean()))
         final = cls(float(dataset.unsplit().train.log2_growth.mean()))
         return Fit.of(model, dataset, model.predict(dataset.validation), refit=lambda _: final)
 
     def predict(self, cascades: Cascades) -> Estimate:
-        """The same for all."""
         return Estimate.of(np.full(len(cascades), self.log2_growth))

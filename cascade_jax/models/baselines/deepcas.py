@@ -16,18 +16,10 @@ from cascade_jax.data.events import Cascades, offsets_of, ranges
 from cascade_jax.models import vocabulary
 from cascade_jax.models.baselines import skipgram
 from cascade_jax.models.baselines.layers import SMALL, Gru, Head
-from cascade_jax.models.baselines.walks import (
-    BLOCKS,
-    PAD,
-    UserGraph,
-    Walks,
-    distinct_walks,
-    draw_walks,
-)
-from cascade_jax.models.neural import NeuralModel, Regressor
+from cascade_jax.models.baselines.walks import BLOCKS, PAD, UserGraph, Walks, distinct_walks
+from cascade_jax.models.neural import NeuralModel, NodeExamples, Regressor
 from cascade_jax.training import loop
-from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.interface import NO_ROW, Batch
+from cascade_jax.training.batching import Packing, slot_sizes
 
 _VISITS_AT_ONCE = 4_000_000  # Bounds the memory that walks take before their repeats are merged.
 
@@ -49,7 +41,7 @@ class Inputs(NamedTuple):
 
 
 class DeepCas(Regressor):
-    """The network."""
+    """Attention weighs the positions in a walk by a softmax, and the walks by their block."""
 
     gru_width: int
     mlp_width: int
@@ -73,57 +65,45 @@ class DeepCas(Regressor):
             by_walk.append(jnp.tensordot(by_position, states, 1))
 
         power = (1 + jnp.log(inputs.observed)) / jnp.log(2)
-        share = jnp.exp(nn.log_sigmoid(self.param("theta", SMALL, (1,))) * power)
-        by_block = jnp.stack([share * (1 - share) ** block for block in range(BLOCKS)], axis=1)
+        chance = jnp.exp(nn.log_sigmoid(self.param("theta", SMALL, (1,))) * power)
+        by_block = jnp.stack([chance * (1 - chance) ** block for block in range(BLOCKS)], axis=1)
         attention = (by_block[inputs.walk_slot] * inputs.counts).sum(axis=1, keepdims=True)
         weighted = attention * jnp.concatenate(by_walk, axis=1)
-        vector = jax.ops.segment_sum(weighted, inputs.walk_slot, len(share))
+        vector = jax.ops.segment_sum(weighted, inputs.walk_slot, len(chance))
         return {"vector": vector, "output": Head(self.mlp_width, name="head")(vector)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DeepCasExamples:
-    """Cascades as the network reads them.
+class DeepCasExamples(NodeExamples):
+    """Cascades whose nodes are the events that some walk visits.
 
     Attributes:
-        walks: Their `nodes` are positions among the cascade's visited nodes.
-        visited: [cascades] nodes that a walk visits.
-        rows: [visited nodes] embedding rows.
-        observed: [cascades].
-        target: [cascades] log2(growth + 1).
+        walks: Their `nodes` are positions among the cascade's nodes.
+        observed: [cascades] events.
     """
 
     walks: Walks
-    visited: np.ndarray
-    rows: np.ndarray
     observed: np.ndarray
-    target: np.ndarray
 
     @property
     def sizes(self) -> np.ndarray:
-        """[cascades] room for both the walks and the nodes."""
-        return np.maximum(self.walks.sizes, self.visited)
+        return np.maximum(self.walks.sizes, self.num_nodes)
 
-    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
-        """Builds the batches of a plan [..., slots]."""
-        nodes = Packing.of(slot_sizes(plan, self.visited), max_nodes)
-        walks = Packing.of(slot_sizes(plan, self.walks.sizes), max_nodes)
+    def inputs(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Inputs:
+        walks = Packing.of(slot_sizes(plan, self.walks.sizes), packing.capacity)
         walk = walks.gather_index(offsets_of(self.walks.sizes)[plan])
-        visits = self.walks.nodes[walk]
-        visits = np.where(visits == PAD, PAD, visits + walks.repeat(nodes.first)[:, None])
-        inputs = Inputs(
+        visits = _shifted(self.walks.nodes[walk], walks.repeat(packing.first))
+        return Inputs(
             nodes=walks.place(visits, PAD, np.int32),
             counts=walks.place(self.walks.counts[walk], 0, np.float32),
             walk_slot=walks.place(walks.repeat(np.arange(plan.shape[-1])), 0, np.int32),
             observed=self.observed[plan].astype(np.float32),
         )
-        rows = self.rows[nodes.gather_index(offsets_of(self.visited)[plan])]
-        return Batch(inputs, nodes.place(rows, NO_ROW, np.int32), self.target[plan], plan != EMPTY)
 
-    def visits(self) -> np.ndarray:
-        """[walks, length] each visit's index into `rows`, then PAD."""
-        first = np.repeat(offsets_of(self.visited)[:-1], self.walks.sizes)[:, None]
-        return np.where(self.walks.nodes == PAD, PAD, self.walks.nodes + first)
+
+def _shifted(nodes: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """Adds `by` [walks] to the `nodes` [walks, length] of each walk, and leaves PAD as it is."""
+    return np.where(nodes == PAD, PAD, nodes + by[:, None])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,7 +117,6 @@ class DeepCasModel(NeuralModel):
 
     @property
     def network(self) -> DeepCas:
-        """The Flax module."""
         return DeepCas(self.config.model.gru_width, self.config.model.mlp_width)
 
     def encode(self, cascades: Cascades, *, counted: bool = False) -> DeepCasExamples:
@@ -148,7 +127,7 @@ class DeepCasModel(NeuralModel):
         parts, at_once = [], max(_VISITS_AT_ONCE // (model.walks * model.walk_length), 1)
         for rows in np.array_split(np.arange(len(events)), -(-len(events) // at_once)):
             part, own = events.take(rows), weight[ranges(events.offsets[rows], events.sizes[rows])]
-            parts.append(distinct_walks(part, draw_walks(part, own, **settings)))
+            parts.append(distinct_walks(part, own, **settings))
         walks = Walks(*map(np.concatenate, zip(*parts, strict=True)))
 
         # Number the visited nodes anew, so that a huge cascade costs no more than its walks do.
@@ -159,10 +138,10 @@ class DeepCasModel(NeuralModel):
         nodes = np.where(is_node, before[walks.nodes + first] - before[first], PAD)
         return DeepCasExamples(
             walks=walks._replace(nodes=nodes.astype(np.int32)),
-            visited=np.diff(before[events.offsets]),
+            offsets=before[events.offsets],
             rows=vocabulary.embedding_rows(events, self.users)[is_visited],
             observed=cascades.observed,
-            target=cascades.log2_growth.astype(np.float32),
+            target=cascades.log2_growth,
         )
 
     @classmethod
@@ -172,7 +151,8 @@ class DeepCasModel(NeuralModel):
         graph = UserGraph.given(given) if given else UserGraph.counted(dataset.train.events)
         model = dataclasses.replace(cls.initial(config, dataset.train), graph=graph)
         train = model.encode(dataset.train, counted=not given)
-        walks = np.append(train.rows, np.int32(PAD))[train.visits()]
+        visits = _shifted(train.walks.nodes, np.repeat(train.offsets[:-1], train.walks.sizes))
+        walks = np.append(train.rows, np.int32(PAD))[visits]
         embedding = skipgram.embed_walks(walks, model.weights.embedding, config.seed)
         model = dataclasses.replace(model, weights=model.weights._replace(embedding=embedding))
         return model, model.task(dataset, train)

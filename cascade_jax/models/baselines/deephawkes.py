@@ -12,10 +12,9 @@ from cascade_jax.config.models import DeepHawkesConfig
 from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.models import vocabulary
 from cascade_jax.models.baselines.layers import SMALL, Gru, GruCell, Head, age_bins
-from cascade_jax.models.features.prefixes import Prefixes
-from cascade_jax.models.neural import NeuralModel, Regressor
-from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.interface import NO_ROW, Batch
+from cascade_jax.models.features.prefixes import RunningTotals
+from cascade_jax.models.neural import NeuralModel, NodeExamples, Regressor
+from cascade_jax.training.batching import Packing
 
 _BLOCK = 64  # Nodes that take their step together.
 
@@ -109,7 +108,7 @@ class Inputs(NamedTuple):
 
 
 class DeepHawkes(Regressor):
-    """The network."""
+    """Sums the paths' states, each weighted by a learnt decay for its last event's age."""
 
     gru_width: int
     mlp_width: int
@@ -129,49 +128,42 @@ class DeepHawkes(Regressor):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DeepHawkesExamples:
-    """Cascades as the network reads them: `offsets` [cascades + 1], `sizes` and `target`
-    [cascades], `kept` [events, embedding_size], and all else [events]."""
+class DeepHawkesExamples(NodeExamples):
+    """Cascades with a node for each event.
 
-    offsets: np.ndarray
-    sizes: np.ndarray
-    target: np.ndarray
-    parent: np.ndarray
+    Attributes:
+        back: [events] how many events earlier the parent came; 0 for a root.
+        depth: [events] links up to the root.
+        age_bin: [events].
+        kept: [events, embedding_size], as in `Inputs`.
+    """
+
+    back: np.ndarray
     depth: np.ndarray
     age_bin: np.ndarray
-    rows: np.ndarray
     kept: np.ndarray | None = None
 
-    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
-        """Builds the batches of a plan [..., slots]."""
-        sizes, slots = slot_sizes(plan, self.sizes), plan.shape[-1]
-        packing = Packing.of(sizes, max_nodes)
-        event = packing.gather_index(self.offsets[plan])
-        depth = packing.place(self.depth[event], max_nodes, np.int32)
-        order = np.argsort(depth, axis=-1, kind="stable")
+    def layout(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Packing:
+        """Each batch's nodes in order of depth."""
+        batch, target = packing.target // packing.capacity, np.empty_like(packing.target)
+        target[np.lexsort([self.depth[node], batch])] = packing.target
+        return dataclasses.replace(packing, target=target)
 
-        position = np.argsort(order, axis=-1)
-        batch = packing.target - packing.target % max_nodes
-        by_depth = dataclasses.replace(packing, target=batch + position.ravel()[packing.target])
-
-        def arrange(values: np.ndarray, fill: int) -> np.ndarray:
-            return by_depth.place(values, fill, np.int32)
-
-        depth, node = np.take_along_axis(depth, order, axis=-1), np.arange(max_nodes)
-        parent = arrange(self.parent[event] + packing.repeat(packing.first), 0)
-        parent = np.take_along_axis(position, parent, axis=-1)
-        parent = np.where((depth > 0) & (depth < max_nodes), parent, NO_PARENT)
-        level = np.maximum.accumulate(np.where(np.diff(depth, prepend=-1) > 0, node, 0), axis=-1)
-        count = sizes.sum(axis=-1, keepdims=True)
-        starts = np.sort(np.where((node - level) % _BLOCK == 0, np.minimum(node, count), count))
-        inputs = Inputs(
-            Forest(parent.astype(np.int32), np.append(starts, count, axis=-1).astype(np.int32)),
-            node_slot=arrange(packing.repeat(np.arange(slots)), slots),
-            age_bin=arrange(self.age_bin[event], 0),
-            kept=None if self.kept is None else by_depth.place(self.kept[event], False, bool),
-            sizes=sizes.astype(np.int32),
+    def inputs(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Inputs:
+        slots, capacity, back = plan.shape[-1], packing.capacity, self.back[node]
+        parent = packing.target[np.arange(len(node)) - back] % capacity
+        parent = packing.place(np.where(back > 0, parent, NO_PARENT), NO_PARENT, np.int32)
+        depth, place = packing.place(self.depth[node], capacity, np.int32), np.arange(capacity)
+        level = np.maximum.accumulate(np.where(np.diff(depth, prepend=-1) > 0, place, 0), axis=-1)
+        count = packing.sizes.sum(axis=-1, keepdims=True)
+        starts = np.sort(np.where((place - level) % _BLOCK == 0, np.minimum(place, count), count))
+        return Inputs(
+            Forest(parent, np.append(starts, count, axis=-1).astype(np.int32)),
+            node_slot=packing.place(packing.repeat(np.arange(slots)), slots, np.int32),
+            age_bin=packing.place(self.age_bin[node], 0, np.int32),
+            kept=None if self.kept is None else packing.place(self.kept[node], False, bool),
+            sizes=packing.sizes.astype(np.int32),
         )
-        return Batch(inputs, arrange(self.rows[event], NO_ROW), self.target[plan], plan != EMPTY)
 
 
 class DeepHawkesModel(NeuralModel):
@@ -181,7 +173,6 @@ class DeepHawkesModel(NeuralModel):
 
     @property
     def network(self) -> DeepHawkes:
-        """The Flax module."""
         model = self.config.model
         return DeepHawkes(
             model.gru_width, model.mlp_width, model.time_bins, model.embedding_dropout
@@ -192,14 +183,12 @@ class DeepHawkesModel(NeuralModel):
         return random.random(shape, np.float32)
 
     def encode(self, cascades: Cascades) -> DeepHawkesExamples:
-        """Prepares cascades for the network."""
         events = cascades.events
         return DeepHawkesExamples(
             offsets=events.offsets,
-            sizes=events.sizes,
-            target=cascades.log2_growth.astype(np.float32),
-            parent=events.parent,
-            depth=Prefixes(events).depth,
+            target=cascades.log2_growth,
+            back=np.arange(len(events.age)) - events.parent_indices(),
+            depth=RunningTotals(events).depth,
             age_bin=age_bins(cascades, self.config.model.time_bins),
             rows=vocabulary.embedding_rows(events, self.users),
         )
@@ -208,7 +197,7 @@ class DeepHawkesModel(NeuralModel):
         """Gives each event a dropout mask too, whichever batch or device it lands in."""
         random = np.random.default_rng([self.config.seed, epoch, 2])
         model = self.config.model
-        kept = np.empty((len(train.rows), model.embedding_size), bool)
+        kept = np.empty((len(train.depth), model.embedding_size), bool)
         for part in np.array_split(kept, 1 + len(kept) // 10_000):  # The floats stay in the cache.
             part[:] = random.random(part.shape, np.float32) >= model.embedding_dropout
         return dataclasses.replace(super().perturb(train, epoch), kept=kept)

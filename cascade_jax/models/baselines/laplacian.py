@@ -61,7 +61,7 @@ def laplacian_rows(events: Events) -> tuple[Rows, np.ndarray, np.ndarray]:
         of the parent's row.
     """
     node = np.arange(len(events.parent))
-    cascade = np.repeat(np.arange(len(events)), events.sizes)
+    cascade = events.row
     parent = events.parent_indices()
     children = np.bincount(parent, minlength=len(node))
     link, is_root, is_leaf = _DAMPING / children[parent], parent == node, children == 0

@@ -22,7 +22,7 @@ _MOST_UPDATES = 50  # A row that a batch holds more often takes shorter steps, o
 
 @functools.partial(jax.jit, donate_argnums=0)
 @in_float32
-def _descend(tables: Any, caution: jax.Array, rows: jax.Array, rates: jax.Array) -> Any:
+def _descend(tables: Any, damping: jax.Array, rows: jax.Array, rates: jax.Array) -> Any:
     """Takes steps of SGD on `rows` [steps, 3, batch]: centres, their contexts, and noise."""
 
     def loss(centre: jax.Array, context: jax.Array, noise: jax.Array) -> jax.Array:
@@ -35,7 +35,7 @@ def _descend(tables: Any, caution: jax.Array, rows: jax.Array, rates: jax.Array)
     def step(tables: Any, batch: Any) -> tuple[Any, None]:
         (centres, contexts), (rows, rate) = tables, batch
         vectors = centres[rows[0]], contexts[rows[1]], contexts[rows[2]]
-        moves = -rate * caution[rows][..., None] * jnp.stack(jax.grad(loss, (0, 1, 2))(*vectors))
+        moves = -rate * damping[rows][..., None] * jnp.stack(jax.grad(loss, (0, 1, 2))(*vectors))
         return (centres.at[rows[0]].add(moves[0]), contexts.at[rows[1:]].add(moves[1:])), None
 
     return jax.lax.scan(step, tables, (rows, rates))[0]
@@ -55,8 +55,8 @@ def embed_walks(walks: np.ndarray, embedding: np.ndarray, seed: int) -> np.ndarr
     pairs = np.concatenate(parts, dtype=np.int32)
     visits = np.bincount(walks[walks != PAD], minlength=count)
     noise = visits**0.75 / (visits**0.75).sum()
-    share = np.bincount(pairs[:, 0], minlength=count) / max(len(pairs), 1) + noise * _NEGATIVES
-    caution = jnp.asarray(1 / np.maximum(share * _BATCH / _MOST_UPDATES, 1), jnp.float32)
+    frequency = np.bincount(pairs[:, 0], minlength=count) / max(len(pairs), 1) + noise * _NEGATIVES
+    damping = jnp.asarray(1 / np.maximum(frequency * _BATCH / _MOST_UPDATES, 1), jnp.float32)
 
     start = (random.random((count, size), np.float32) - 0.5) / size
     tables = jnp.asarray(start), jnp.zeros((count, size))
@@ -70,5 +70,5 @@ def embed_walks(walks: np.ndarray, embedding: np.ndarray, seed: int) -> np.ndarr
         step = np.arange(padded).reshape(-1, _STEPS_PER_CALL)
         rates = np.where(step < steps, _RATE * (1 - (epoch + step / steps) / _EPOCHS), 0)
         for call in zip(rows, rates.astype(np.float32), strict=True):
-            tables = _descend(tables, caution, *call)
+            tables = _descend(tables, damping, *call)
     return np.where(visits[:, None] > 0, np.asarray(tables[0]), embedding)

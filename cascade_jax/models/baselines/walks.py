@@ -74,7 +74,7 @@ class UserGraph:
         weight = np.where(found, np.append(self.weight, 0)[at], 0.0)
         degree = np.bincount(self.edges // span, minlength=span)[rows]
         if counted:  # Where paths are counted, a cascade can hold a user or an edge several times.
-            cascade = np.repeat(np.arange(len(events)), events.sizes)
+            cascade = events.row
             own = np.flatnonzero(found)
             _, first, edge, times = np.unique_all(cascade[own] * len(self.edges) + at[own])
             weight[own] -= times[edge]
@@ -117,8 +117,8 @@ def draw_walks(
 
     # Edges by source. Whole numbers keep the running total exact, whatever precedes a cascade.
     edges = np.flatnonzero(is_child)[np.argsort(parent[is_child], kind="stable")]
-    shares = np.ceil(weight[edges] / outflow[parent[edges]] * 2**32).astype(np.int64)
-    total, end = np.append(0, np.cumsum(shares)), np.cumsum(children)
+    chances = np.ceil(weight[edges] / outflow[parent[edges]] * 2**32).astype(np.int64)
+    total, end = np.append(0, np.cumsum(chances)), np.cumsum(children)
     low, high = total[end - children], total[end]
     cascade, walk = np.indices(walks.shape[:2]).reshape(2, -1)
     for position, chance in enumerate(np.random.default_rng([seed, 4]).random((length - 1, count))):
@@ -149,14 +149,15 @@ def _starts(
     return node[order][place < count].reshape(-1, count)
 
 
-def distinct_walks(events: Events, walks: np.ndarray) -> Walks:
-    """Merges the repeats among walks from `draw_walks`. In a tree, its two ends decide a walk."""
-    cascades, count, length = walks.shape
-    walks = walks.reshape(-1, length)
+def distinct_walks(
+    events: Events, weight: np.ndarray, *, count: int, length: int, seed: int
+) -> Walks:
+    """`draw_walks` with its repeats merged. In a tree, a walk's two ends decide it."""
+    walks = draw_walks(events, weight, count=count, length=length, seed=seed).reshape(-1, length)
     ends = walks[:, 0].astype(np.int64) * len(events.parent) + walks.max(axis=1)
     _, first, which = np.unique(ends, return_index=True, return_inverse=True)
-    block = np.tile(np.arange(count) * BLOCKS // count, cascades)
+    block = np.tile(np.arange(count) * BLOCKS // count, len(events))
     counts = np.bincount(which * BLOCKS + block, minlength=len(first) * BLOCKS)
     nodes = np.where(walks[first] == PAD, PAD, walks[first] - events.offsets[first // count, None])
-    sizes = np.bincount(first // count, minlength=cascades)
+    sizes = np.bincount(first // count, minlength=len(events))
     return Walks(sizes, nodes.astype(np.int32), counts.reshape(-1, BLOCKS).astype(np.uint8))

@@ -36,9 +36,12 @@ def summarise(windows: Windows) -> np.ndarray:
         slope = recent @ time / max(time @ time, 1)
         columns += [slope, np.std(recent - np.outer(slope, time), axis=1)]
         columns += [relative(views[:, -days:].max(axis=1))]
-    for promotion in _streams(windows):
-        summaries, guesses = _promotion(views, promotion)
-        columns += [*summaries, *map(relative, guesses)]
+    tweets, days = windows.tweets, windows.tweet_days
+    reach = np.sqrt(np.nan_to_num(tweets.followers.astype(np.float64)) / 1000)
+    for promotion in (windows.shares, tweets.by_day(days), tweets.by_day(days, reach)):
+        if promotion.shape[1]:
+            summaries, estimates = _promotion(views, promotion)
+            columns += [*summaries, *map(relative, estimates)]
     return np.stack(columns, axis=1).astype(np.float32)
 
 
@@ -47,25 +50,17 @@ def _spans(daily: np.ndarray) -> list[np.ndarray]:
     return [backwards[:, min(first, daily.shape[1] - 1) : last] for first, last in _SPANS]
 
 
-def _streams(windows: Windows) -> list[np.ndarray]:
-    """Each kind of promotion that is known, as [rows, known days]."""
-    tweets, days = windows.tweets, windows.tweet_days
-    reach = np.sqrt(np.nan_to_num(tweets.followers.astype(np.float64)) / 1000)
-    streams = [windows.shares, tweets.by_day(days), tweets.by_day(days, reach)]
-    return [x for x in streams if x.shape[1]]
-
-
 def _promotion(
     views: np.ndarray, promotion: np.ndarray
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Summaries [rows] of one stream, and guesses [rows] at the coming daily views from it."""
+    """From one stream [rows, known days]: features [rows], and estimates [rows] of daily views."""
     past, future = np.split(promotion, [views.shape[1]], axis=1)
 
     def level(daily: np.ndarray) -> np.ndarray:
         return np.log(daily.mean(axis=1) + 0.5 / daily.shape[1])
 
     summaries = [level(x) - level(past[:, -28:]) for x in _spans(past)] + [level(past[:, -28:])]
-    guesses = []
+    estimates = []
     if future.shape[1]:
         parts = np.array_split(future, min(_PARTS_AHEAD, future.shape[1]), axis=1)
         summaries += [level(future) - level(x) for x in (*_spans(past), *parts)]
@@ -76,10 +71,10 @@ def _promotion(
     coming = future.mean(axis=1) if future.shape[1] else past[:, -28:].mean(axis=1)
     for days in (7, 14, 28, 56, 1000):
         seen, given = views[:, -days:], past[:, -days:]
-        guesses += [coming * seen.sum(axis=1) / (given.sum(axis=1) + 0.5)]
+        estimates += [coming * seen.sum(axis=1) / (given.sum(axis=1) + 0.5)]
         if days >= 28:  # A straight line through views against promotion.
             centred = given - given.mean(axis=1, keepdims=True)
             slope = (centred * seen).sum(axis=1) / (np.square(centred).sum(axis=1) + 0.5)
             change = coming - past[:, -7:].mean(axis=1)
-            guesses += [views[:, -7:].mean(axis=1) + np.maximum(slope, 0) * change]
-    return summaries, guesses
+            estimates += [views[:, -7:].mean(axis=1) + np.maximum(slope, 0) * change]
+    return summaries, estimates

@@ -4,14 +4,12 @@ import dataclasses
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
+lazy from scipy import ndimage
 
 from cascade_jax.config import Config
 from cascade_jax.data import names
 from cascade_jax.data.daily import Items, blank_texts
 from cascade_jax.data.tabular import arrow
-
-ALL = 0
 
 
 def sharing_of(config: Config, window: int, usual: str) -> str:
@@ -32,21 +30,16 @@ class Groups:
     @classmethod
     def fit(cls, items: Items, sharing: str) -> Self:
         """The groups that training items form. Sharing by channel also forms the categories."""
-
-        def listed(text: pa.Array, wanted: bool) -> pa.Array:
-            return arrow.encode(text, sort=True)[0] if wanted else blank_texts(0)
-
-        return cls(
-            listed(items.category, sharing in ("category", "channel")),
-            listed(items.channel, sharing == "channel"),
-        )
+        categories = items.category if sharing in ("category", "channel") else blank_texts(0)
+        channels = items.channel if sharing == "channel" else blank_texts(0)
+        return cls(*(arrow.encode(text, sort=True)[0] for text in (categories, channels)))
 
     def __len__(self) -> int:
         return 1 + len(self.categories) + len(self.channels)
 
     def memberships(self, items: Items) -> np.ndarray:
         """[3, items] the group of all, of the category and of the channel; -1 for none."""
-        found, first = [np.full(len(items), ALL)], 1
+        found, first = [np.zeros(len(items), np.int64)], 1
         for text, known in ((items.category, self.categories), (items.channel, self.channels)):
             index = names.find(text, known)
             found.append(np.where(index < 0, -1, first + index))
@@ -73,7 +66,4 @@ class Groups:
     def medians(self, items: Items, values: np.ndarray) -> np.ndarray:
         """[groups] the median of `values` [items] in each. No group may be empty."""
         group, row = self.members(items)
-        ordered = values[row][np.lexsort([values[row], group])]
-        sizes = np.bincount(group, minlength=len(self))
-        first = np.cumsum(sizes) - sizes
-        return (ordered[first + (sizes - 1) // 2] + ordered[first + sizes // 2]) / 2
+        return ndimage.median(values[row], group, np.arange(len(self)))

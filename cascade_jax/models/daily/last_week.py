@@ -27,12 +27,10 @@ class LastWeek(DailyModel):
 
     @classmethod
     def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
-        """Notes the overall median."""
         model, trial = (cls(float(np.median(x.growth))) for x in (dataset.both, dataset.train))
         return daily_fit(dataset, model, trial)
 
     def predict(self, windows: Windows) -> Estimate:
-        """Ignores promotion."""
         if windows.window == 0:
             return estimate_of(np.full(len(windows), self.overall))
         return estimate_of(windows.ahead * last_week_median(windows.views))

@@ -40,20 +40,18 @@ class Ridge(DailyModel):
 
     @classmethod
     def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
-        """Nothing is tuned."""
         return daily_fit(dataset, cls._learn(dataset.both), cls._learn(dataset.train))
 
     @classmethod
     def _learn(cls, windows: Windows) -> Self:
         coefficients, cold = {}, windows.window == 0
         for known in windows.settings:
-            asked = windows.question(known)
-            features = TrackRecord.out_of_fold(windows, asked) if cold else _features(asked)
+            seen = windows.limited(known)
+            features = TrackRecord.out_of_fold(windows, known) if cold else _features(seen)
             coefficients[known] = _regress(features, np.log1p(windows.growth))
         return cls(coefficients, TrackRecord.fit(windows) if cold else None)
 
     def predict(self, windows: Windows) -> Estimate:
-        """Applies the coefficients for what is known of promotion."""
         features = _features(windows) if self.record is None else self.record.features(windows)
         own = self.coefficients[windows.known]
         return estimate_of(np.expm1(np.minimum(own[0] + features @ own[1:], 35.0)))

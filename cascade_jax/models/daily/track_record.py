@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from cascade_jax.data.daily.windows import Windows
+from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.events import offsets_of
 from cascade_jax.data.tabular import units
 from cascade_jax.models.daily.groups import Groups
@@ -33,7 +33,7 @@ class TrackRecord:
 
     Attributes:
         median: [groups] of log(1 + total views).
-        means: [groups, summaries] of the two `_promotion` figures, of that logarithm, and of
+        means: [groups, summaries] of the two `_promotion` features, of that logarithm, and of
             five-point summaries of the tweeters' followers and of the gaps between tweets.
     """
 
@@ -63,22 +63,19 @@ class TrackRecord:
         columns = [self.median[group], self.median[np.maximum(category, 0)], channel >= 0]
         columns += [windows.weekday, np.nan_to_num(uploaded % units.DAY / units.HOUR, nan=-1)]
         columns += list(self.means[group].T)
-        for days, own, usual in zip(
-            windows.known, _promotion(windows).T, self.means.T, strict=False
-        ):
+        promotion = zip(windows.known, _promotion(windows).T, self.means.T, strict=False)
+        for days, own, usual in promotion:
             columns += [own, own - usual[group]] if days else []
         return np.stack(columns, axis=1)
 
     @classmethod
-    def out_of_fold(cls, windows: Windows, asked: Windows) -> np.ndarray:
-        """`features` of `asked`, the same rows with less known. None sees its own label."""
+    def out_of_fold(cls, windows: Windows, known: Known) -> np.ndarray:
+        """`features` of labelled windows, given what is `known`. None sees its own label."""
+        inputs, fold = windows.question(known), np.arange(len(windows)) % _FOLDS
         if len(windows) == 1:
-            return cls.fit(windows).features(asked)
-        fold = np.arange(len(windows)) % _FOLDS
-        parts = [
-            cls.fit(windows.take(np.flatnonzero(fold != each))).features(
-                asked.take(np.flatnonzero(fold == each))
-            )
-            for each in np.unique(fold)
-        ]
+            return cls.fit(windows).features(inputs)
+        parts = []
+        for each in np.unique(fold):
+            record = cls.fit(windows.take(np.flatnonzero(fold != each)))
+            parts.append(record.features(inputs.take(np.flatnonzero(fold == each))))
         return np.concatenate(parts)[np.argsort(np.argsort(fold, kind="stable"))]

@@ -1,25 +1,28 @@
-"""Figures that describe a cascade at any age, from nothing later than that age."""
+"""Features of a cascade's prefix: its events before some age.
+
+Training describes each cascade at many ages. `RunningTotals` makes one pass over all events, after
+which `Prefixes` computes a feature with a few look-ups, however large the cascade. No feature
+depends on an event beyond the prefix.
+"""
 
 import numpy as np
 
 from cascade_jax.data.events import Events, offsets_of, ranges
 from cascade_jax.data.tabular import units
 
-_RECENT_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)
+_RECENT_FRACTIONS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _LATEST = (1, 2, 3, 5, 10, 30)
-_FIXED_POINT = (
-    1024  # Running totals are integers, so that other cascades leave no rounding in them.
-)
+_FIXED_POINT = 1024  # Totals are integers, so that other cascades leave no rounding in them.
 
 
-def log_share(share: np.ndarray) -> np.ndarray:
-    """A logarithm for shares of the window, which may be zero."""
-    return np.log(share + 1e-3)
+def log_fraction(fraction: np.ndarray) -> np.ndarray:
+    """A logarithm for fractions of the window, which may be zero."""
+    return np.log(fraction + 1e-3)
 
 
-class Prefixes:
-    """Running totals over events, so that describing a cascade costs no more than a few look-ups.
+class RunningTotals:
+    """Cumulative sums and maxima over the events of all cascades.
 
     Attributes:
         parent: [events] index of each event's parent among all events; a root's is its own.
@@ -30,7 +33,6 @@ class Prefixes:
     def __init__(self, events: Events) -> None:
         self.events = events
         count = len(events.age)
-        cascade = np.repeat(np.arange(len(events)), events.sizes)
         self.parent = events.parent_indices()
         is_child = events.parent >= 0
         self.depth, ancestor = is_child.astype(np.int64), self.parent
@@ -59,13 +61,13 @@ class Prefixes:
             logs = (self.log_followers * _FIXED_POINT).astype(np.int64) * is_child
             added |= {"followers": followers.astype(np.int64) * is_child, "log_followers": logs}
             peaks["log_followers"] = logs
-        self._totals = {name: np.append(0, np.cumsum(x)) for name, x in added.items()}
-        floor = cascade << 32  # Lifts each cascade above the one before, to restart the maximum.
+        self._sums = {name: np.append(0, np.cumsum(x)) for name, x in added.items()}
+        floor = events.row << 32  # Lifts each cascade above the last, to restart the maximum.
         self._peaks = {name: np.maximum.accumulate(x + floor) - floor for name, x in peaks.items()}
 
-    def total(self, name: str, first: np.ndarray, end: np.ndarray) -> np.ndarray:
+    def sum(self, name: str, first: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Sums a quantity over events `first:end`, each [examples]."""
-        return self._totals[name][end] - self._totals[name][first]
+        return self._sums[name][end] - self._sums[name][first]
 
     def peak(self, name: str, end: np.ndarray) -> np.ndarray:
         """The largest value of a quantity among a cascade's events before `end` [examples]."""
@@ -77,7 +79,7 @@ class Prefixes:
         return np.searchsorted(self._links, key + end) - np.searchsorted(self._links, key)
 
 
-class Views:
+class Prefixes:
     """Cascades `rows` [examples], each seen up to its `window` [examples].
 
     Attributes:
@@ -85,45 +87,45 @@ class Views:
         end: [examples] index after the last event seen.
     """
 
-    def __init__(self, prefixes: Prefixes, rows: np.ndarray, window: np.ndarray) -> None:
-        self.prefixes, self.events, self.rows, self.window = prefixes, prefixes.events, rows, window
+    def __init__(self, totals: RunningTotals, rows: np.ndarray, window: np.ndarray) -> None:
+        self.totals, self.events, self.rows, self.window = totals, totals.events, rows, window
         self.first = self.events.offsets[rows]
         self._starts: dict[float, np.ndarray] = {}
         self.end = self.since(0.0)
         self.size = self.end - self.first
 
-    def since(self, share: float) -> np.ndarray:
-        """[examples] index of the first event in the last `share` of the window."""
-        if share not in self._starts:
-            earlier = self.events.count_before(self.window * (1 - share), self.rows)
-            self._starts[share] = self.first + earlier
-        return self._starts[share]
+    def since(self, fraction: float) -> np.ndarray:
+        """[examples] index of the first event in the last `fraction` of the window."""
+        if fraction not in self._starts:
+            earlier = self.events.count_before(self.window * (1 - fraction), self.rows)
+            self._starts[fraction] = self.first + earlier
+        return self._starts[fraction]
 
     def timing(self) -> dict[str, np.ndarray]:
-        """Columns [examples] by name. Times are shares of the window, so no unit shows."""
+        """Columns [examples] by name. Times are fractions of the window, so no unit shows."""
         age = self.events.age
         first, end, size, window = self.first, self.end, self.size, self.window
-        starts = {share: self.since(share) for share in _RECENT_SHARES}
+        starts = {fraction: self.since(fraction) for fraction in _RECENT_FRACTIONS}
         columns = {"size": np.log(size)}
-        for share, start in starts.items():
-            columns[f"count in last {share}"] = np.log1p(end - start)
-        for share in (0.1, 0.5):
-            columns[f"share in last {share}"] = np.log((end - starts[share] + 0.5) / size)
+        for fraction, start in starts.items():
+            columns[f"count in last {fraction}"] = np.log1p(end - start)
+        for fraction in (0.1, 0.5):
+            columns[f"fraction in last {fraction}"] = np.log((end - starts[fraction] + 0.5) / size)
         for quantile in _QUANTILES:
             index = first + np.ceil(quantile * (size - 1)).astype(np.int64)
             columns[f"age quantile {quantile}"] = age[index] / window
         for k in _LATEST:
-            columns[f"since latest {k}"] = log_share(1 - age[np.maximum(end - k, first)] / window)
+            columns[f"since last {k}"] = log_fraction(1 - age[np.maximum(end - k, first)] / window)
         for k in (1, 5):
-            columns[f"until {k}"] = log_share(age[np.minimum(first + k, end - 1)] / window)
+            columns[f"until {k}"] = log_fraction(age[np.minimum(first + k, end - 1)] / window)
         return columns
 
     def gaps(self) -> dict[str, np.ndarray]:
-        """Columns [examples] about the gaps between events, as shares of the window."""
+        """Columns [examples] about the gaps between events, as fractions of the window."""
         age, first, last, window = self.events.age, self.first, self.end - 1, self.window
         later = ranges(first + 1, self.size - 1)
-        shares = (age[later] - age[later - 1]) / np.repeat(window, self.size - 1)
-        columns = five_points("gap", shares, offsets_of(self.size - 1))
+        fractions = (age[later] - age[later - 1]) / np.repeat(window, self.size - 1)
+        columns = five_points("gap", fractions, offsets_of(self.size - 1))
         middle = (first + last) // 2
         for half, (start, end) in {"first": (first, middle), "second": (middle, last)}.items():
             mean = (age[end] - age[start]) / np.maximum(end - start, 1) / window
@@ -132,36 +134,31 @@ class Views:
 
     def shape(self) -> dict[str, np.ndarray]:
         """Columns [examples] about who took it from whom."""
-        prefixes, first, end, size = self.prefixes, self.first, self.end, self.size
-        columns = {"deepest": np.log1p(prefixes.peak("depth", end))}
-        columns["most children"] = np.log1p(prefixes.peak("children", end))
-        columns["most children, share"] = prefixes.peak("children", end) / size
-        columns["siblings"] = np.log1p(prefixes.total("siblings", first, end) / size)
-        columns["direct"] = np.log1p(prefixes.total("direct", first, end))
-        for part, start in {
-            "all": first,
-            "half": self.since(0.5),
-            "fifth": self.since(0.2),
-        }.items():
+        totals, first, end, size = self.totals, self.first, self.end, self.size
+        columns = {"deepest": np.log1p(totals.peak("depth", end))}
+        columns["most children"] = np.log1p(totals.peak("children", end))
+        columns["most children, fraction"] = totals.peak("children", end) / size
+        columns["siblings"] = np.log1p(totals.sum("siblings", first, end) / size)
+        columns["direct"] = np.log1p(totals.sum("direct", first, end))
+        starts = {"all": first, "half": self.since(0.5), "fifth": self.since(0.2)}
+        for part, start in starts.items():
             count = end - start + 1.0
-            columns[f"depth, {part}"] = np.log1p(prefixes.total("depth", start, end) / count)
+            columns[f"depth, {part}"] = np.log1p(totals.sum("depth", start, end) / count)
             for name in ("direct", "deep", "parents"):
-                columns[f"{name}, {part}"] = prefixes.total(name, start, end) / count
+                columns[f"{name}, {part}"] = totals.sum(name, start, end) / count
         return columns
 
     def audience(self) -> dict[str, np.ndarray]:
         """Columns [examples] about follower counts, which the events must have."""
-        prefixes, end = self.prefixes, self.end
+        totals, first, end = self.totals, self.first, self.end
         columns = {
-            "root followers": prefixes.log_followers[self.first],
-            "most followers": prefixes.peak("log_followers", end) / _FIXED_POINT,
-            "usual followers": prefixes.total("log_followers", self.first, end)
-            / self.size
-            / _FIXED_POINT,
+            "root followers": totals.log_followers[first],
+            "most followers": totals.peak("log_followers", end) / _FIXED_POINT,
+            "mean followers": totals.sum("log_followers", first, end) / self.size / _FIXED_POINT,
         }
-        for share in (0.1, 0.5, 1.0):
-            followers = prefixes.total("followers", self.since(share), end)
-            columns[f"followers in last {share}"] = np.log1p(followers)
+        for fraction in (0.1, 0.5, 1.0):
+            followers = totals.sum("followers", self.since(fraction), end)
+            columns[f"followers in last {fraction}"] = np.log1p(followers)
         return columns
 
     def clock(self) -> dict[str, np.ndarray]:

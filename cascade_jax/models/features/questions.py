@@ -1,21 +1,26 @@
-"""Asking of each training cascade many questions: given this age, how big by that one?"""
+"""Training examples for the models that serve any age.
+
+One cascade gives many examples: its prefix at a random age (the example's window), labelled with
+its growth to a random later age (the example's horizon).
+"""
 
 import copy
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between, observe
 
-YOUNGEST = 1e-3  # The least age asked about, as a share of the window.
-_ANY_SIZE_SHARE = 0.1
+YOUNGEST = 1e-3  # The least age of an example, as a fraction of the window.
+LONGEST = 1e4  # Stands in for an unlimited horizon, as a multiple of the window.
+_ANY_SIZE_FRACTION = 0.1
 _EVENTS_AT_ONCE = 2_000_000
 
 
-class Questions(NamedTuple):
-    """Cascades `rows`, each seen to `window`, and its growth to `horizon`; all [examples]."""
+class Sample(NamedTuple):
+    """Cascades `rows` seen to `window`, labelled with growth to `horizon`; all [examples]."""
 
     rows: np.ndarray
     window: np.ndarray
@@ -23,28 +28,21 @@ class Questions(NamedTuple):
     log2_growth: np.ndarray
 
     @classmethod
-    def ask(
-        cls, dataset: Dataset, rows: np.ndarray, window: np.ndarray, horizon: np.ndarray
-    ) -> Self:
-        """Looks up the answers."""
+    def of(cls, dataset: Dataset, rows: np.ndarray, window: Any, horizon: Any) -> Self:
+        """Labels cascades [rows]. The window and the horizon are scalars or [rows]."""
         growth = growth_between(dataset.events, window, horizon, rows)[1]
-        return cls(rows, window, horizon, np.log2(growth + 1.0))
-
-    @classmethod
-    def as_configured(cls, dataset: Dataset, rows: np.ndarray) -> Self:
-        """The data set's own window and horizon, for cascades [rows]."""
-        spans = (np.full(len(rows), age) for age in (dataset.window, dataset.horizon))
-        return cls.ask(dataset, rows, *spans)
+        return cls(rows, *np.broadcast_arrays(window, horizon, np.log2(growth + 1.0)))
 
     def cascades(self, dataset: Dataset) -> Iterator[Cascades]:
-        """What a model may see for these questions, in parts that keep memory small."""
+        """What a model may see of these examples, in parts that keep memory small."""
         part = np.cumsum(dataset.events.count_before(self.window, self.rows)) // _EVENTS_AT_ONCE
         for some in np.split(np.arange(len(part)), np.flatnonzero(np.diff(part)) + 1):
             yield observe(dataset.events, self.window[some], self.horizon[some], self.rows[some])
 
-    def join(self, other: Self) -> Self:
-        """These, then the others."""
-        return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
+    def after_configured(self, dataset: Dataset, rows: np.ndarray) -> Self:
+        """Cascades [rows] at the data set's own window and horizon, and then these examples."""
+        first = self.of(dataset, rows, dataset.window, dataset.horizon)
+        return type(self)(*map(np.concatenate, zip(first, self, strict=True)))
 
 
 def recorded_ages(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -56,14 +54,14 @@ def recorded_ages(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 
 def draw(
     dataset: Dataset, rows: np.ndarray, count: int, random: np.random.Generator, *, recency: float
-) -> Questions:
-    """Draws `count` questions about cascades [rows], which are in order of start.
+) -> Sample:
+    """Draws `count` examples from cascades [rows], which are in order of start.
 
     A quarter are at the data set's window and horizon, and many more near that window. The rest
     cover all ages: most on a log scale, and some evenly, to reach those just short of the horizon.
 
     Args:
-        recency: How many times more often the latest cascade is asked about than the earliest.
+        recency: How many times more often the latest cascade is drawn than the earliest.
     """
     if len(any_size := dataset.unfiltered(rows)) == len(rows):
         return _draw(dataset, rows, count, random, recency)
@@ -72,15 +70,15 @@ def draw(
     anyone = _draw(dataset, any_size, count, copy.deepcopy(random), recency)  # At the same ages.
     sized = _draw(dataset, rows, count, random, recency)
     early = np.minimum(anyone.window, sized.window) < dataset.window
-    chosen = early | (random.random(count) < _ANY_SIZE_SHARE)
-    return Questions(*(np.where(chosen, *pair) for pair in zip(anyone, sized, strict=True)))
+    chosen = early | (random.random(count) < _ANY_SIZE_FRACTION)
+    return Sample(*(np.where(chosen, *pair) for pair in zip(anyone, sized, strict=True)))
 
 
 def _draw(
     dataset: Dataset, rows: np.ndarray, count: int, random: np.random.Generator, recency: float
-) -> Questions:
-    shares = np.cumsum(np.geomspace(1, recency, len(rows)))
-    rows = rows[np.searchsorted(shares, (np.arange(count) + random.random()) / count * shares[-1])]
+) -> Sample:
+    total = np.cumsum(np.geomspace(1, recency, len(rows)))
+    rows = rows[np.searchsorted(total, (np.arange(count) + random.random()) / count * total[-1])]
     oldest, usual = recorded_ages(dataset, rows), dataset.window
 
     def between(low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:
@@ -99,4 +97,4 @@ def _draw(
     window = np.choose(kind, choices)
     whole = (kind == 0) | (random.random(count) < 0.7)
     horizon = np.where(whole, dataset.horizon, between(window, oldest))
-    return Questions.ask(dataset, rows, window, horizon)
+    return Sample.of(dataset, rows, window, horizon)

@@ -1,4 +1,8 @@
-"""The row of figures that the forecaster's network and trees both read."""
+"""A row of features for each example, and a base estimate of its growth.
+
+The base estimate is in proportion to the events in the latest half of the window. Models learn its
+residual, so that even trees can follow cascades larger than any they have seen.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,40 +13,40 @@ import numpy as np
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
-from cascade_jax.models.features.prefixes import Prefixes, Views, as_matrix
-from cascade_jax.models.features.questions import YOUNGEST
+from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix
+from cascade_jax.models.features.questions import LONGEST, YOUNGEST
 
-_LONGEST = 1e4  # Stands in for an unlimited horizon, as a multiple of the window.
-_HIDDEN_SHARE = 0.08
+_HIDDEN_FRACTION = 0.08
+_EXTRAS = {"links": Prefixes.shape, "followers": Prefixes.audience, "clock": Prefixes.clock}
 
 
 class Summary(NamedTuple):
     """Some cascades, each at one age and with one horizon.
 
     Attributes:
-        views: Those cascades.
+        prefixes: Those cascades.
         matrix: [examples, columns], standardised; zero for what is not known.
-        guess: [examples] a first guess of log2(growth + 1).
+        base: [examples] the base estimate of log2(growth + 1).
         known: For each of the model's extras, [examples] True where the cascade has it.
     """
 
-    views: Views
+    prefixes: Prefixes
     matrix: np.ndarray
-    guess: np.ndarray
+    base: np.ndarray
     known: dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Summaries:
-    """Which figures the training data offered, and how they are scaled.
+    """Which features the training data offered, and how they are scaled.
 
     Attributes:
         window: The data set's, which ages are measured against.
         tick: The step of the data's clock, such as a day; 0 if ages are not whole numbers.
         extras: Those of "links", "followers" and "clock" that are read beside the timing.
-        center: [columns] subtracted from the figures.
+        center: [columns] subtracted from the features.
         scale: [columns] divides them.
-        offset: Mean of what is left to learn after the first guess.
+        offset: Added to the base estimate, to make its mean residual in training 0.
     """
 
     window: float
@@ -71,13 +75,13 @@ class Summaries:
             extras=[name for name, has in offered.items() if has],
         )
 
-    def prefixes(self, events: Events) -> Prefixes:
+    def totals(self, events: Events) -> RunningTotals:
         """Prepares events, with follower counts if and only if the model reads them."""
         followers = None
         if "followers" in self.extras:
             blank = np.full(len(events.age), np.nan, np.float32)
             followers = blank if events.followers is None else events.followers
-        return Prefixes(dataclasses.replace(events, followers=followers))
+        return RunningTotals(dataclasses.replace(events, followers=followers))
 
     def scaled_to(self, sample: Summary, log2_growth: np.ndarray) -> Self:
         """Sets the scaling from training examples, as summarised without any."""
@@ -85,12 +89,12 @@ class Summaries:
             self,
             center=sample.matrix.mean(axis=0),
             scale=np.maximum(sample.matrix.std(axis=0), np.float32(0.05)),
-            offset=float(np.mean(log2_growth - sample.guess)),
+            offset=float(np.mean(log2_growth - sample.base)),
         )
 
     def of(
         self,
-        prefixes: Prefixes,
+        totals: RunningTotals,
         rows: np.ndarray,
         window: np.ndarray,
         horizon: np.ndarray,
@@ -98,35 +102,31 @@ class Summaries:
     ) -> Summary:
         """Summarises cascades `rows` at `window`, for `horizon`; each is [examples].
 
-        The guess is in proportion to the events in the latest half of the window. Learning what it
-        misses lets trees, too, follow cascades larger than any they have seen.
-
         Args:
             hide: Hides each extra from a few examples, to learn to serve input that lacks it.
         """
         window = np.maximum(window, self.window * YOUNGEST)
         if self.tick:  # With daily dates, ages 2.1 and 2.9 both mean three whole days seen.
             window = np.ceil(window / self.tick) * self.tick
-        views = Views(prefixes, rows, window)
-        ahead = np.log(np.clip(horizon / window, 1.0, _LONGEST))
-        guess = np.log2(1 + (views.end - views.since(0.5) + 0.3) * np.log2(1 + ahead))
+        prefixes = Prefixes(totals, rows, window)
+        ahead = np.log(np.clip(horizon / window, 1.0, LONGEST))
+        base = np.log2(1 + (prefixes.end - prefixes.since(0.5) + 0.3) * np.log2(1 + ahead))
         age = np.log(window / self.window)
-        question = {"age": age, "horizon": age + ahead, "ahead": np.log(ahead + 0.01)}
-        blocks = [as_matrix(views.timing() | question | {"guess": guess})]
+        spans = {"age": age, "horizon": age + ahead, "ahead": np.log(ahead + 0.01)}
+        blocks = [as_matrix(prefixes.timing() | spans | {"base": base})]
         masks = [np.ones(blocks[0].shape, bool)]
         known = {}
         for name in self.extras:
-            known[name] = _known(prefixes.events, name)[rows]
+            known[name] = _known(totals.events, name)[rows]
             if hide:
-                known[name] &= hide.random(len(rows)) > _HIDDEN_SHARE
-            read = {"links": views.shape, "followers": views.audience, "clock": views.clock}[name]
-            blocks.append(as_matrix(read()))
+                known[name] &= hide.random(len(rows)) > _HIDDEN_FRACTION
+            blocks.append(as_matrix(_EXTRAS[name](prefixes)))
             masks.append(np.broadcast_to(known[name][:, None], blocks[-1].shape))
         matrix = np.hstack(blocks)
         if self.center is not None and self.scale is not None:
             matrix = np.where(np.hstack(masks), (matrix - self.center) / self.scale, np.float32(0))
             matrix = np.column_stack([matrix, *(~has for has in known.values())])
-        return Summary(views, matrix, guess + self.offset, known)
+        return Summary(prefixes, matrix, base + self.offset, known)
 
 
 def _known(events: Events, extra: str) -> np.ndarray:

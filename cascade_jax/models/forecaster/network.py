@@ -2,7 +2,7 @@
 
 GraphSAGE runs over features of the latest nodes (age, depth, children) rather than over users'
 embeddings, and the LSTM over the latest gaps. Both read a bounded part, so a cascade of a million
-events costs what a small one does. The network predicts the residual of a simple first estimate.
+events costs what a small one does. The network predicts the residual of the base estimate.
 """
 
 import dataclasses
@@ -14,15 +14,14 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 
-from cascade_jax.config.models import ForecasterConfig
 from cascade_jax.data.events import NO_PARENT, offsets_of, ranges
 from cascade_jax.layers import GraphSage, Lanes, SampledLstm, mean_pool
 from cascade_jax.layers.graphsage import pack_graphs
 from cascade_jax.layers.temporal import pack_sampled
-from cascade_jax.models.features.prefixes import Views, log_share
+from cascade_jax.models.features.prefixes import Prefixes, log_fraction
 from cascade_jax.models.features.summaries import Summary
-from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.interface import Batch
+from cascade_jax.models.neural import NodeExamples, Regressor
+from cascade_jax.training.batching import Packing, slot_sizes
 
 _LATEST_NODES = 12
 _LATEST_GAPS = 20
@@ -39,101 +38,90 @@ class Inputs(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FrontierExamples:
-    """Cascades, each seen up to some age, as the network reads them.
+class FrontierExamples(NodeExamples):
+    """Prefixes of cascades. The nodes are the root, the latest events and their parents.
 
     Attributes:
         summaries: [examples, columns].
-        target: [examples] log2(growth + 1) minus its first estimate.
-        sizes: [examples] room that each needs, for its nodes and for its steps.
-        node_offsets: [examples + 1].
-        nodes: [nodes, features] of the root, the latest events and their parents.
+        nodes: [nodes, features].
         parent: [nodes] position within the example; the root stands in for one left out.
-        step_offsets: [examples + 1].
+        lengths: [examples] steps of the LSTM.
         steps: [steps, features] of the latest events, the newest first.
     """
 
     summaries: np.ndarray
-    target: np.ndarray
-    sizes: np.ndarray
-    node_offsets: np.ndarray
     nodes: np.ndarray
     parent: np.ndarray
-    step_offsets: np.ndarray
+    lengths: np.ndarray
     steps: np.ndarray
 
     @classmethod
     def of(cls, summary: Summary, log2_growth: np.ndarray) -> Self:
-        """Encodes cascades whose labels are [examples]."""
-        node_offsets, nodes, parent = _graphs(summary.views, summary.known)
-        step_offsets, steps = _sequences(summary.views)
+        """Encodes cascades whose labels are [examples]. The target is the residual."""
+        offsets, nodes, parent = _graphs(summary.prefixes, summary.known)
+        lengths = np.minimum(summary.prefixes.size, _LATEST_GAPS)
         return cls(
+            offsets=offsets,
+            target=log2_growth - summary.base,
             summaries=summary.matrix,
-            target=(log2_growth - summary.guess).astype(np.float32),
-            sizes=np.maximum(np.diff(node_offsets), np.diff(step_offsets)),
-            node_offsets=node_offsets,
             nodes=nodes,
             parent=parent,
-            step_offsets=step_offsets,
-            steps=steps,
+            lengths=lengths,
+            steps=_steps(summary.prefixes, lengths),
         )
 
-    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
-        """Builds the batches of a plan [..., slots]."""
-        packing = Packing.of(slot_sizes(plan, np.diff(self.node_offsets)), max_nodes)
-        node = packing.gather_index(self.node_offsets[plan])
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.maximum(self.num_nodes, self.lengths)
+
+    def inputs(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Inputs:
         graphs = pack_graphs(packing, self.parent[node])
         graphs = graphs._replace(nodes=packing.place(self.nodes[node], 0, np.float32))
-        lengths = slot_sizes(plan, np.diff(self.step_offsets))
-        lanes = pack_sampled(self.steps, self.step_offsets[plan], lengths, max_total=max_nodes)
-        inputs = Inputs(self.summaries[plan], graphs, lanes)
-        return Batch(inputs, None, self.target[plan], plan != EMPTY)
+        starts, lengths = offsets_of(self.lengths)[plan], slot_sizes(plan, self.lengths)
+        lanes = pack_sampled(self.steps, starts, lengths, max_total=packing.capacity)
+        return Inputs(self.summaries[plan], graphs, lanes)
 
 
 def _graphs(
-    views: Views, known: dict[str, np.ndarray]
+    prefixes: Prefixes, known: dict[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns offsets [examples + 1], features [nodes, features] and parents [nodes]."""
-    events, prefixes = views.events, views.prefixes
+    events, totals, first, end = prefixes.events, prefixes.totals, prefixes.first, prefixes.end
     # Simultaneous events are all in or all out, since their order rests on users' names.
-    cut = np.nextafter(events.age[np.maximum(views.end - _LATEST_NODES - 1, views.first)], np.inf)
-    start = np.minimum(views.first + events.count_before(cut, views.rows), views.end)
-    start = np.where(known.get("links", False), start, views.end)  # Else the root alone.
-    latest = ranges(start, views.end - start)
-    base = np.arange(len(start)) * len(events.age)  # Keys are (example, event).
-    owner = np.repeat(base, views.end - start)
-    keys = np.sort(
-        np.concatenate([base + views.first, owner + latest, owner + prefixes.parent[latest]])
-    )
+    cut = np.nextafter(events.age[np.maximum(end - _LATEST_NODES - 1, first)], np.inf)
+    start = np.minimum(first + events.count_before(cut, prefixes.rows), end)
+    start = np.where(known.get("links", False), start, end)  # Else the root alone.
+    latest = ranges(start, end - start)
+    origin = np.arange(len(start)) * len(events.age)  # Keys are (example, event).
+    owner = np.repeat(origin, end - start)
+    keys = np.sort(np.concatenate([origin + first, owner + latest, owner + totals.parent[latest]]))
     keys = keys[np.diff(keys, prepend=-1) > 0]
     example, event = np.divmod(keys, len(events.age))
     offsets = offsets_of(np.bincount(example, minlength=len(start)))
-    wanted = keys - event + prefixes.parent[event]
+    wanted = keys - event + totals.parent[event]
     found = np.searchsorted(keys, wanted)
     parent = np.where(keys[found] == wanted, found - offsets[example], 0)
     parent[offsets[:-1]] = NO_PARENT
-    window = views.window[example]
+    window = prefixes.window[example]
     features = [
         parent == NO_PARENT,
-        log_share(1 - events.age[event] / window) / 2 + 1,
-        log_share((events.age[event] - events.age[prefixes.parent[event]]) / window) / 2 + 1,
-        np.log1p(prefixes.depth[event]) - 1,
-        np.log1p(prefixes.children(event, views.end[example]) * (np.diff(offsets) > 1)[example]),
+        log_fraction(1 - events.age[event] / window) / 2 + 1,
+        log_fraction((events.age[event] - events.age[totals.parent[event]]) / window) / 2 + 1,
+        np.log1p(totals.depth[event]) - 1,
+        np.log1p(totals.children(event, end[example]) * (np.diff(offsets) > 1)[example]),
     ]
     if "followers" in known:
-        features.append((prefixes.log_followers[event] / 3 - 2) * known["followers"][example])
+        features.append((totals.log_followers[event] / 3 - 2) * known["followers"][example])
     return offsets, np.stack(features, axis=1, dtype=np.float32), parent
 
 
-def _sequences(views: Views) -> tuple[np.ndarray, np.ndarray]:
-    """Returns offsets [examples + 1] and features [steps, features]."""
-    lengths = np.minimum(views.size, _LATEST_GAPS)
+def _steps(prefixes: Prefixes, lengths: np.ndarray) -> np.ndarray:
+    """[steps, 2] each of the latest `lengths` [examples] events' time ago, and the gap after it."""
     back = ranges(np.zeros_like(lengths), lengths)
-    age = views.events.age[np.repeat(views.end - 1, lengths) - back]
-    since = 1 - age / np.repeat(views.window, lengths)
+    age = prefixes.events.age[np.repeat(prefixes.end - 1, lengths) - back]
+    since = 1 - age / np.repeat(prefixes.window, lengths)
     gap = np.where(back == 0, since, np.diff(since, prepend=0))
-    features = np.stack([log_share(since), log_share(gap)], axis=1, dtype=np.float32)
-    return offsets_of(lengths), features / 2 + 1.5
+    return np.stack([log_fraction(since), log_fraction(gap)], axis=1, dtype=np.float32) / 2 + 1.5
 
 
 class Head(nn.Module):
@@ -149,7 +137,7 @@ class Head(nn.Module):
         return nn.Dense(2, name="output")(hidden) + 0.3 * nn.Dense(2, name="linear")(features)
 
 
-class Frontier(nn.Module):
+class Frontier(Regressor):
     """Two ensembles of heads. Both read the summaries; the second also reads the two encoders.
 
     Where the encoders find nothing, they only add noise that all their heads share.
@@ -158,14 +146,9 @@ class Frontier(nn.Module):
     members: int
     encoders: bool
 
-    @classmethod
-    def from_config(cls, model: ForecasterConfig) -> Self:
-        """Takes its fields from `config.model`."""
-        return cls(members=model.members, encoders=model.encoders)
-
     @nn.compact
-    def __call__(self, inputs: Inputs) -> jax.Array:
-        """Returns [slots, 2, members, 2]: each head's estimate, and the log of its spread."""
+    def __call__(self, embedded: None, inputs: Inputs) -> dict[str, jax.Array]:
+        """The "output" [slots, 2, members, 2] is each head's residual and log spread."""
         features = [inputs.summaries]
         if self.encoders:
             graphs = inputs.graphs
@@ -184,18 +167,13 @@ class Frontier(nn.Module):
         )
         plain = heads(_HEAD_WIDTH, name="plain")(inputs.summaries)
         encoded = heads(_HEAD_WIDTH, name="encoded")(jnp.concatenate(features, axis=1))
-        return jnp.stack([plain, encoded], axis=1)
-
-    @nn.nowrap
-    def outputs(self, params: Any, embedded: jax.Array | None, inputs: Inputs) -> jax.Array:
-        """[slots, 2, members, 2]."""
-        return jnp.asarray(self.apply({"params": params}, inputs))
+        return {"output": jnp.stack([plain, encoded], axis=1)}
 
     @nn.nowrap
     def losses(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
         """[slots] squared error, plus a small negative log-likelihood that trains the spread."""
         error, log_spread = outputs[..., 0] - target[:, None, None], outputs[..., 1]
         size = jax.lax.stop_gradient(jnp.abs(error)) + 0.05
-        # The Laplace likelihood, with a floor that keeps a wild first estimate from overflowing.
+        # The Laplace likelihood, with a floor that keeps a wild early output from overflowing.
         laplace = size * jnp.exp(-jnp.maximum(log_spread, -4.0)) + jnp.abs(log_spread + 4.0) - 4.0
         return (jnp.square(error) + 0.3 * laplace).mean(axis=(1, 2))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cascade_jax.config.models import PaperConfig
-from cascade_jax.data.events import Cascades
+from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.models import vocabulary
 from cascade_jax.models.neural import NeuralModel
 from cascade_jax.models.paper.network import SageLstm, SageLstmExamples
@@ -18,7 +18,6 @@ class PaperModel(NeuralModel):
 
     @property
     def network(self) -> SageLstm:
-        """The Flax module."""
         return SageLstm.from_config(self.config.model)
 
     def first_embedding(self, random: np.random.Generator, shape: tuple[int, int]) -> Any:
@@ -26,9 +25,14 @@ class PaperModel(NeuralModel):
         return super().first_embedding(random, shape) if self.network.pooling else None
 
     def encode(self, cascades: Cascades) -> SageLstmExamples:
-        """Prepares cascades for the network."""
-        network = self.network
-        rows = vocabulary.embedding_rows(cascades.events, self.users) if network.pooling else None
-        return SageLstmExamples.of(
-            cascades, rows, temporal=network.temporal, pool_ratio=self.config.model.pool_ratio
+        network, events = self.network, cascades.events
+        gaps = np.diff(events.age, prepend=0.0) / np.repeat(cascades.window, events.sizes)
+        gaps[events.parent == NO_PARENT] = 0.0
+        return SageLstmExamples(
+            offsets=events.offsets,
+            target=cascades.log2_growth,
+            rows=vocabulary.embedding_rows(events, self.users) if network.pooling else None,
+            parent=events.parent,
+            gaps=gaps.astype(np.float32)[:, None] if network.temporal else None,
+            pool_ratio=self.config.model.pool_ratio,
         )

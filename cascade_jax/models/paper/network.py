@@ -14,13 +14,11 @@ import jraph
 import numpy as np
 
 from cascade_jax.config.models import PaperConfig
-from cascade_jax.data.events import NO_PARENT, Cascades
 from cascade_jax.layers import GraphSage, Lanes, SampledLstm, TopKPool, mean_pool
 from cascade_jax.layers.graphsage import pack_graphs
 from cascade_jax.layers.temporal import pack_sampled
-from cascade_jax.models.neural import Regressor
-from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
-from cascade_jax.training.interface import NO_ROW, Batch
+from cascade_jax.models.neural import NodeExamples, Regressor
+from cascade_jax.training.batching import Packing
 
 
 class Inputs(NamedTuple):
@@ -94,55 +92,24 @@ class SageLstm(Regressor):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SageLstmExamples:
-    """Cascades as the network reads them.
+class SageLstmExamples(NodeExamples):
+    """Cascades with a node for each event. Without `rows`, there is no graph encoder.
 
     Attributes:
-        offsets: [cascades + 1].
-        sizes: [cascades].
-        target: [cascades] log2(growth + 1).
         parent: [events].
-        rows: [events] embedding rows, or None without the graph encoder.
-        gaps: [events, 1] time since the event before as a share of the window, or None.
+        gaps: [events, 1] time since the event before as a fraction of the window, or None.
     """
 
-    offsets: np.ndarray
-    sizes: np.ndarray
-    target: np.ndarray
     parent: np.ndarray
-    rows: np.ndarray | None
     gaps: np.ndarray | None
     pool_ratio: float
 
-    @classmethod
-    def of(
-        cls, cascades: Cascades, rows: np.ndarray | None, *, temporal: bool, pool_ratio: float
-    ) -> Self:
-        """Encodes cascades whose participants have embedding `rows` [events]."""
-        events = cascades.events
-        gaps = np.diff(events.age, prepend=0.0) / np.repeat(cascades.window, events.sizes)
-        gaps[events.parent == NO_PARENT] = 0.0
-        return cls(
-            offsets=events.offsets,
-            sizes=events.sizes,
-            target=cascades.log2_growth.astype(np.float32),
-            parent=events.parent,
-            rows=rows,
-            gaps=gaps.astype(np.float32)[:, None] if temporal else None,
-            pool_ratio=pool_ratio,
-        )
-
-    def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
-        """Builds the batches of a plan [..., slots]."""
-        sizes, starts = slot_sizes(plan, self.sizes), self.offsets[plan]
-        users = graphs = ratio = lanes = None
+    def inputs(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Inputs:
+        graphs = ratio = lanes = None
         if self.rows is not None:
-            packing = Packing.of(sizes, max_nodes)
-            event = packing.gather_index(starts)
-            users = packing.place(self.rows[event], NO_ROW, np.int32)
-            graphs = pack_graphs(packing, self.parent[event])
+            graphs = pack_graphs(packing, self.parent[node])
             ratio = np.full(plan.shape[:-1], self.pool_ratio, np.float32)
         if self.gaps is not None:
-            lanes = pack_sampled(self.gaps, starts, sizes, max_total=max_nodes)
-        inputs = Inputs(graphs, ratio, lanes)
-        return Batch(inputs, users, self.target[plan], plan != EMPTY)
+            starts = self.offsets[plan]
+            lanes = pack_sampled(self.gaps, starts, packing.sizes, max_total=packing.capacity)
+        return Inputs(graphs, ratio, lanes)

@@ -15,8 +15,7 @@ from cascade_jax.data.tabular import arrow, numbers, tables, times
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
-from cascade_jax.models.baselines.trees import Rows
-from cascade_jax.models.point_process.forest import Forest
+from cascade_jax.models.ensembles import Forest, Rows
 
 _FOLDS, _LEAF_SIZE, _TREES = 5, 5, 100
 _NO_FEATURE = re.compile(r"cascade|unnamed: \d+|", re.IGNORECASE)  # The last two: a saved index.

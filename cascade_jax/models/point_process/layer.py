@@ -1,7 +1,12 @@
-"""The prediction layer: a forest that learns what a first guess of growth misses, at any age."""
+"""The prediction layer of Mishra, Rizoiu and Xie (2016), and the models that end in it.
 
+Such a model turns each cascade into features and a base estimate of its growth. The layer is a
+random forest that learns the residual on the scale of log2(growth + 1), so it corrects the estimate
+by a factor. A forest alone could not follow cascades larger than those it has seen.
+"""
+
+import abc
 import dataclasses
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,41 +16,32 @@ from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.evaluation.metrics import msle
-from cascade_jax.models.baselines.trees import Rows
+from cascade_jax.models.ensembles import Forest, Rows
 from cascade_jax.models.features import questions
-from cascade_jax.models.features.questions import Questions
 from cascade_jax.models.interface import Fit, Model
-from cascade_jax.models.point_process.forest import Forest
 
-_VIEWS_EACH = 4  # Random ages and horizons for each cascade, up to `model.views` in all.
+_AGES_EACH = 4  # Random examples from each cascade, up to `model.views` in all.
 _LEAF_SIZES = (5, 15, 45)
 _TREES, _TRIAL_TREES = 100, 30
 
 
 class Inputs(NamedTuple):
-    """Some cascades: `matrix` [examples, columns] and a `guess` [examples] of log2(growth + 1)."""
+    """A `matrix` [examples, columns] of features, and a `base` estimate [examples]."""
 
     matrix: np.ndarray
-    guess: np.ndarray
+    base: np.ndarray
 
 
-class _Lesson(NamedTuple):
-    """Inputs with their true log2(growth + 1) [examples]."""
-
-    matrix: np.ndarray
-    guess: np.ndarray
-    truth: np.ndarray
+type _TrainingSet = tuple[np.ndarray, ...]  # `Inputs`, then the true log2(growth + 1) [examples].
 
 
 @dataclasses.dataclass(frozen=True)
 class Layer:
-    """Learns on the scale of log2(growth + 1), so the correction is a factor on the guess.
-
-    A forest cannot go beyond its examples, but the guess lets it follow larger cascades too.
+    """Estimates log2(growth + 1) as `slope * base + correction(matrix)`.
 
     Attributes:
-        slope: How far the guess is trusted, from 0 to 1.
-        correction: None to keep the guess.
+        slope: How far the base estimate is trusted, from 0 to 1.
+        correction: None to keep the base estimate.
         spread: Predicts the size of the error.
     """
 
@@ -54,73 +50,75 @@ class Layer:
     spread: Forest
 
     @classmethod
-    def fit(cls, lesson: _Lesson, leaf_size: int | None, trees: int, seed: int) -> Self:
+    def fit(cls, parts: list[_TrainingSet], leaf_size: int | None, trees: int, seed: int) -> Self:
         """With no `leaf_size`, learns only the spread."""
-        slope, correction, mean = 1.0, None, lesson.guess
+        matrix, mean, truth = map(np.concatenate, zip(*parts, strict=True))
+        slope, correction = 1.0, None
         if leaf_size:
-            apart = lesson.guess - lesson.guess.mean()
-            slope = float(np.clip(apart @ lesson.truth / (apart @ apart + 1e-9), 0, 1))
-            misses = Rows(lesson.matrix, lesson.truth - slope * lesson.guess)
-            correction = Forest.fit(misses, leaf_size=leaf_size, trees=trees, seed=seed)
-            mean = slope * mean + correction.predict(lesson.matrix)
-        errors = Rows(lesson.matrix, np.abs(np.maximum(mean, 0) - lesson.truth))
+            centred = mean - mean.mean()
+            slope = float(np.clip(centred @ truth / (centred @ centred + 1e-9), 0, 1))
+            residuals = Rows(matrix, truth - slope * mean)
+            correction = Forest.fit(residuals, leaf_size=leaf_size, trees=trees, seed=seed)
+            mean = slope * mean + correction.predict(matrix)
+        errors = Rows(matrix, np.abs(np.maximum(mean, 0) - truth))
         leaf_size = max(len(mean) // 40, 50)
         return cls(slope, correction, Forest.fit(errors, leaf_size=leaf_size, trees=20, seed=seed))
 
-    def predict(self, inputs: Inputs | _Lesson) -> Estimate:
-        """The corrected guess."""
-        mean = self.slope * inputs.guess
-        if self.correction is not None:
-            mean = mean + self.correction.predict(inputs.matrix)
-        spread = self.spread.predict(inputs.matrix) / max(self.spread.mean, 1e-6)
+    def predict(self, matrix: np.ndarray, base: np.ndarray) -> Estimate:
+        """From the fields of `Inputs`."""
+        mean = self.slope * base + (self.correction.predict(matrix) if self.correction else 0)
+        spread = self.spread.predict(matrix) / max(self.spread.mean, 1e-6)
         return Estimate(np.maximum(mean, 0.0), np.clip(spread, 0.1, 10))
 
 
-def fit(
-    config: Config,
-    dataset: Dataset,
-    read: Callable[[Cascades], Inputs],
-    build: Callable[[Layer], Model],
-    *,
-    correct: bool = True,
-) -> Fit:
-    """Chooses the leaves' size on validation, then learns from both parts.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LayerModel(Model):
+    """A model of any age that ends in a `layer`, which is None until `fit_layer`."""
 
-    Args:
-        read: The model's inputs.
-        build: The model, given its layer.
-    """
-    train, held_out = (
-        _lesson(dataset, _ask(config, dataset, rows, stream), read)
-        for stream, rows in enumerate([dataset.train_rows, dataset.validation_rows])
-    )
-    trials = {
-        size: Layer.fit(train, size, _TRIAL_TREES, config.seed).predict(held_out)
-        for size in (_LEAF_SIZES if correct else [None])
-    }
-    leaf_size = min(trials, key=lambda size: msle(trials[size].mean, held_out.truth))
-    both = _Lesson(*map(np.concatenate, zip(train, held_out, strict=True)))
+    oldest_age: float
+    layer: Layer | None = None
 
-    def refit(_: object) -> Model:
-        rest = dataset.rows[~np.isin(dataset.rows, [*dataset.train_rows, *dataset.validation_rows])]
-        more = _lesson(dataset, _ask(config, dataset, rest, 2), read)
-        everything = _Lesson(*map(np.concatenate, zip(both, more, strict=True)))
-        return build(Layer.fit(everything, leaf_size, _TREES, config.seed))
+    @abc.abstractmethod
+    def read(self, cascades: Cascades) -> tuple[Inputs, dict[str, np.ndarray]]:
+        """The layer's inputs, and the columns [cascades] that a forecast adds."""
 
-    model = build(Layer.fit(both, leaf_size, _TREES, config.seed))
-    return Fit.of(model, dataset, trials[leaf_size], held_out.truth, refit=refit)
+    def with_records_of(self, dataset: Dataset) -> Self:
+        """The same with what it remembers of users, if anything, taken from all the cascades."""
+        return self
 
+    def fit_layer(self, config: Config, dataset: Dataset, *, correct: bool = True) -> Fit:
+        """Chooses the leaves' size on validation, then learns from both parts."""
+        each = min(_AGES_EACH, config.model.views / len(dataset.train_rows))
 
-def _ask(config: Config, dataset: Dataset, rows: np.ndarray, stream: int) -> Questions:
-    """Cascades [rows] at the data set's window and horizon, then at others."""
-    each = min(_VIEWS_EACH, config.model.views / len(dataset.train_rows))
-    random = np.random.default_rng([config.seed, stream])
-    drawn = questions.draw(dataset, rows, int(np.ceil(each * len(rows))), random, recency=1.0)
-    new = (drawn.window != dataset.window) | (drawn.horizon != dataset.horizon)
-    return Questions.as_configured(dataset, rows).join(Questions(*(x[new] for x in drawn)))
+        def examples(rows: np.ndarray, stream: int) -> _TrainingSet:
+            random, count = np.random.default_rng([config.seed, stream]), np.ceil(each * len(rows))
+            drawn = questions.draw(dataset, rows, int(count), random, recency=1.0)
+            new = (drawn.window != dataset.window) | (drawn.horizon != dataset.horizon)
+            sample = drawn._make(x[new] for x in drawn).after_configured(dataset, rows)
+            inputs = (self.read(x)[0] for x in sample.cascades(dataset))
+            return *map(np.concatenate, zip(*inputs, strict=True)), sample.log2_growth
 
+        parts = [examples(dataset.train_rows, 0), examples(dataset.validation_rows, 1)]
+        *held_out, truth = parts[1]
+        trials = {
+            size: Layer.fit(parts[:1], size, _TRIAL_TREES, config.seed).predict(*held_out)
+            for size in (_LEAF_SIZES if correct else [None])
+        }
+        leaf_size = min(trials, key=lambda size: msle(trials[size].mean, truth))
 
-def _lesson(dataset: Dataset, asked: Questions, read: Callable[[Cascades], Inputs]) -> _Lesson:
-    parts = map(read, asked.cascades(dataset))
-    matrix, guess = map(np.concatenate, zip(*parts, strict=True))
-    return _Lesson(matrix, guess, asked.log2_growth)
+        def refit(_: object) -> Model:
+            rest = ~np.isin(dataset.rows, [*dataset.train_rows, *dataset.validation_rows])
+            everything = [*parts, examples(dataset.rows[rest], 2)]
+            layer = Layer.fit(everything, leaf_size, _TREES, config.seed)
+            return dataclasses.replace(self.with_records_of(dataset), layer=layer)
+
+        model = dataclasses.replace(self, layer=Layer.fit(parts, leaf_size, _TREES, config.seed))
+        return Fit.of(model, dataset, trials[leaf_size], truth, refit=refit)
+
+    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
+        assert self.layer is not None
+        inputs, columns = self.read(cascades)
+        return self.layer.predict(*inputs), columns
+
+    def predict(self, cascades: Cascades) -> Estimate:
+        return self.explain(cascades)[0]

@@ -1,4 +1,8 @@
-"""Forecasts from the recurrent point process: the mean over simulated continuations."""
+"""The recurrent point process as a forecaster.
+
+The process learns the timing of the training cascades' events. A forecast simulates continuations
+of each cascade, and takes the mean and the spread of their log2(growth + 1).
+"""
 
 import dataclasses
 import logging
@@ -26,9 +30,9 @@ from cascade_jax.training import loop
 
 _LEAST_CAP = 1000
 _LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
-_COARSE = 0.01  # A tick from this share of the window on is too long for forecasts to ignore.
-_FINISHING_SHARE = 0.2  # Of the best epochs, to go on for with all the data.
-_OTHER_AGES = (100, 500)  # The least and the most questions to calibrate on.
+_COARSE = 0.01  # A tick from this fraction of the window on is too long for forecasts to ignore.
+_FINISHING_FRACTION = 0.2  # Of the best epochs, to go on for with all the data.
+_OTHER_AGES = (100, 500)  # The least and the most examples to calibrate on.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -76,21 +80,21 @@ class RppModel(Model):
 
         random = np.random.default_rng([config.seed, 1, 2])
         count = int(np.clip(len(validation), *_OTHER_AGES))
-        asked = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
-        asked = questions.Questions.as_configured(dataset, dataset.validation_rows).join(asked)
-        estimate = model.predict(observe(dataset.events, asked.window, asked.horizon, asked.rows))
+        sample = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
+        sample = sample.after_configured(dataset, dataset.validation_rows)
+        held_out = observe(dataset.events, sample.window, sample.horizon, sample.rows)
+        estimate = model.predict(held_out)
 
         def refit(run: loop.Run) -> RppModel:
-            epochs = math.ceil(_FINISHING_SHARE * history.best["epoch"])
+            epochs = math.ceil(_FINISHING_FRACTION * history.best["epoch"])
             longer = resolve(config, {"train.max_epochs": epochs})
             streams = _streams(whole(dataset.rows), tick, config.seed)
             stage = run.stage(f"finish_{history.best['step']}")
             return dataclasses.replace(model, process=process.fit(streams, None, longer, stage)[0])
 
-        return Fit.of(model, dataset, estimate, asked.log2_growth, history=history, refit=refit)
+        return Fit.of(model, dataset, estimate, sample.log2_growth, history=history, refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
-        """Estimates each cascade's growth from its own window to its own horizon."""
         return self._forecast(cascades)[0]
 
     def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:

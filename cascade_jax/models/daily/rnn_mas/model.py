@@ -13,9 +13,9 @@ from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.calibration import Estimate
 from cascade_jax.models.daily import features
+from cascade_jax.models.daily.gboost import RatioTrees
 from cascade_jax.models.daily.groups import Groups, sharing_of
 from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
-from cascade_jax.models.daily.ratio_trees import RatioTrees
 from cascade_jax.models.daily.rnn_mas.joint import FreshState, Joint, SpreadingState
 from cascade_jax.models.daily.rnn_mas.network import own_size
 from cascade_jax.models.daily.rnn_mas.stages import Course, embedding_rows
