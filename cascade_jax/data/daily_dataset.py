@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from cascade_jax.data import named, splits
 from cascade_jax.data.daily import Series, reading
 from cascade_jax.data.daily.windows import Windows, cut
 from cascade_jax.data.events import ranges
+from cascade_jax.data.messages import logger
 from cascade_jax.data.parts import FEW_TO_VALIDATE, Parts, selection_summary
 from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.data.tabular import arrow, units
@@ -24,8 +24,6 @@ MAX_HORIZON = 1000
 FOLDS = 5
 _SPLITS = ("time", "embargo", "random")
 _LATER_WINDOWS = 20_000  # At most about this many, beside each item's first.
-
-logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,12 +21,11 @@ from cascade_jax.data.events import (
     recording,
 )
 from cascade_jax.data.events.global_graph import GlobalGraph
+from cascade_jax.data.messages import logger
 from cascade_jax.data.parts import FEW_TO_VALIDATE, Parts, selection_summary
 from cascade_jax.data.simulation import simulator
 from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
-
-logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

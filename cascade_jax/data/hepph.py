@@ -5,7 +5,6 @@ and its participants are the papers that cite it in a later month.
 """
 
 import dataclasses
-import logging
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ lazy import pooch
 from cascade_jax import _files
 from cascade_jax.data import named
 from cascade_jax.data.events import Events, citations, counting
+from cascade_jax.data.messages import logger
 from cascade_jax.data.tabular import arrow, sources, units
 from cascade_jax.errors import UserError
 
@@ -27,8 +27,6 @@ NUM_ROWS = {CITATIONS: 421_578, DATES: 38_557}
 _FIRST_MONTH = (1993 - 1970) * 12
 _ID_DIGITS = 7  # Longer ids are cross-listings, written 11<id>.
 _DAMAGE = (OSError, UserError, pa.ArrowInvalid)
-
-logger = logging.getLogger("cascade_jax")
 
 
 def load(path: epath.PathLike = "") -> Events:

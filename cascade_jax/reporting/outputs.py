@@ -5,7 +5,6 @@ import csv
 import datetime
 import io
 import itertools
-import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,8 +19,8 @@ lazy import xlsxwriter
 lazy from pyarrow import parquet
 
 from cascade_jax import _files
+from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.tabular import arrow, times
-from cascade_jax.data.tabular.sources import quote
 from cascade_jax.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -31,8 +30,6 @@ _ROWS_AT_A_TIME = 2**16
 # Where a spreadsheet may begin a cell, and a formula there. Without brackets, quotes or operators,
 # +, - and @ can call nothing, so ids such as -zY8x and @ann are left alone.
 _FORMULA = r"(^|;)(\s*(?:=|[-+@][^;]*[(!|=+*&^\"\[]))"
-
-logger = logging.getLogger("cascade_jax")
 
 
 def check_output(

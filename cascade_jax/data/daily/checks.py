@@ -1,13 +1,12 @@
 """Daily numbers that are not what they seem: running totals, part of a day, or hours for days."""
 
-import logging
 import time
 from collections.abc import Collection
 
 import numpy as np
 
 from cascade_jax.data.daily import Series
-from cascade_jax.data.daily.table import name_some
+from cascade_jax.data.messages import IN_COLUMNS, logger, name_some
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 
@@ -17,8 +16,6 @@ _RECENT_DAYS = 28
 _LEAST_SHORTFALL = 0.15  # Of a last day's log views.
 _STANDARD_DEVIATIONS = 4
 _LOG_ODDS = 10.0  # The evidence that it takes to doubt the tweets' unit.
-
-logger = logging.getLogger("cascade_jax")
 
 
 def refuse_running_totals(series: Series, declared: Collection[str]) -> None:
@@ -71,7 +68,7 @@ def without_unfinished_days(series: Series) -> Series:
         return series
     logger.warning(
         f"The last day of {name_some(series.items.ids, cut)} seems not to have been over, so it is "
-        "left out. If it was, add last_day=whole to --columns (data.columns in a config)."
+        f"left out. If it was, add last_day=whole to {IN_COLUMNS}."
     )
     return series.take(np.arange(len(series)), lengths)
 

@@ -1,6 +1,5 @@
 """The tables that go with daily series: items, tweets, users, and plans of promotion."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from cascade_jax.data.daily import Items, Series, Tweets, checks
 from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.daily import table as daily_table
 from cascade_jax.data.events import event_table
+from cascade_jax.data.messages import logger, name_some
 from cascade_jax.data.tabular import arrow, ids, sources, tables, times, units
 from cascade_jax.errors import UserError
 
@@ -21,8 +21,6 @@ _NOT_DAYS = re.compile(r"(?<![a-z])(h|hrs?|hours?|mins?|minutes?|s|secs?|seconds
 _NAME_UNIT = (
     "Name the unit with --time_unit (data.time_unit in a config), as in seconds, hours or days."
 )
-
-logger = logging.getLogger("cascade_jax")
 
 
 class Users(NamedTuple):
@@ -60,7 +58,7 @@ def read_items(
         raise UserError(f"{table.label} has no column channel, category or start.")
     item = arrow.find(ids.as_text(column), items.ids)
     if len(absent := np.setdiff1d(np.arange(len(items)), item)):
-        logger.warning(f"{table.label} does not list {daily_table.name_some(items.ids, absent)}.")
+        logger.warning(f"{table.label} does not list {name_some(items.ids, absent)}.")
     return daily_table.with_item_columns(items, table.columns, item)
 
 

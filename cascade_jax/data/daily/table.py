@@ -1,7 +1,6 @@
 """From the cells of a daily table to series. No gap is filled, and every repair is reported."""
 
 import dataclasses
-import logging
 import re
 from collections.abc import Mapping
 
@@ -10,26 +9,14 @@ import pyarrow as pa
 
 from cascade_jax.data.daily import Items, Series
 from cascade_jax.data.daily.cells import ITEM_COLUMNS, MAX_DAYS, Cells
+from cascade_jax.data.messages import counted, logger, name_some, quote, report_count
 from cascade_jax.data.ragged import offsets_of
 from cascade_jax.data.tabular import arrow, ids, numbers, sources, times, units
-from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
 # A saved index, or when the row was exported. Two copies of a row may differ in these.
 _ABOUT_THE_COPY = re.compile(r"(?i)^(index)?$|^unnamed|export|fetch|scrap|updat|_at$|(^|[_ ])file")
-
-logger = logging.getLogger("cascade_jax")
-
-
-def name_some(texts: pa.Array, rows: np.ndarray) -> str:
-    """Names the first few of the items [rows] for a message."""
-    names = ", ".join(quote(x) for x in texts.take(rows[:3]).to_pylist())
-    return f"{names} and {len(rows) - 3:,} more" if len(rows) > 3 else names
-
-
-def counted(count: int, noun: str) -> str:
-    """As in `1 item` and `1,200 items`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def with_item_columns(items: Items, columns: Mapping[str, Column], row_item: np.ndarray) -> Items:
@@ -102,9 +89,8 @@ def to_series(cells: Cells, items: Items) -> Series:
     views = cells.counts["views"]
     if cells.dated:
         early = (cells.day < upload[cells.item]) & ~(views > 0)
-        if early.any():
-            logger.info(f"Days without views before the upload, left out: {early.sum():,}.")
-            kept = kept[~early[kept]]
+        report_count("Days without views before the upload, left out", early.sum())
+        kept = kept[~early[kept]]
     listed, kept = kept, kept[~np.isnan(views[kept])]
     if len(kept) == 0:
         raise UserError("The daily table states no views on any day.")

@@ -1,7 +1,6 @@
 """Citation graphs as cascades: each paper is a root, and the papers that cite it take part."""
 
 import dataclasses
-import logging
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +10,12 @@ from etils import epath
 from cascade_jax.data.events import lines
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.messages import report_count
 from cascade_jax.data.tabular import arrow, sources, times
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
 MAX_REFERENCES = 10_000  # Of one paper. Choosing its parents takes up to the square of this.
-
-logger = logging.getLogger("cascade_jax")
 
 
 def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None) -> Recording:
@@ -36,8 +34,7 @@ def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None)
     usable = np.isfinite(time[source] + time[target])
     if not usable.any():
         raise UserError(f"No citation in {path} has both its papers dated in {dates_path}.")
-    if not usable.all():
-        logger.info(f"Citations left out for want of a date: {np.count_nonzero(~usable):,}.")
+    report_count("Citations left out for want of a date", np.count_nonzero(~usable))
     papers, first_line = np.unique(dated, return_index=True)
     source, target = (np.searchsorted(papers, x[usable]) for x in (source, target))
     rows = citation_rows(paper.values.take(first_line), time[papers], source, target)

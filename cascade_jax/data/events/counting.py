@@ -58,11 +58,11 @@ class Rows:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Repairs:
-    """How many rows were left out (`early`, `repeated`) or given another parent (`reattached`)."""
+    """How many rows were left out (`early`, `repeated`) or given another parent (`moved`)."""
 
     early: int
     repeated: int
-    reattached: int
+    moved: int
 
 
 def elapsed(time: np.ndarray | float, start: np.ndarray) -> np.ndarray:
@@ -105,7 +105,7 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     del row_age
     root = _choose_roots(rows, people)
     order, rank = _order_by_time(people, root)
-    parent, num_reattached = _choose_parents(rows, people, root, rank)
+    parent, num_moved = _choose_parents(rows, people, root, rank)
     _order_ties(order, people, root, rank, parent)
     del rank
 
@@ -133,7 +133,7 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
         attributes=rows.attributes,
     )
     repeated = int(num_kept) - len(order)
-    return events, Repairs(early=int(num_early), repeated=repeated, reattached=num_reattached)
+    return events, Repairs(early=int(num_early), repeated=repeated, moved=num_moved)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import re
 from collections.abc import Mapping, Sequence
 
@@ -12,9 +11,10 @@ import pyarrow as pa
 from cascade_jax.data.events import links, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
 from cascade_jax.data.tabular import numbers, tables, times
 from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES
-from cascade_jax.data.tabular.sources import EMPTY, Column, quote
+from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
 
 _ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
@@ -31,8 +31,6 @@ _COUNTER = re.compile(
 # Not assumed, since a column of ids under another name would then merge all cascades into one.
 _ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
 
-logger = logging.getLogger("cascade_jax")
-
 
 def parse_columns(
     columns: str | Mapping[str, str],
@@ -46,7 +44,7 @@ def parse_columns(
     for ours, theirs in columns.items():
         if ours not in known or not theirs:
             raise UserError(
-                f"Cannot use {quote(f'{ours}={theirs}')} in {tables.IN_COLUMNS}. "
+                f"Cannot use {quote(f'{ours}={theirs}')} in {IN_COLUMNS}. "
                 f"Write as in {example}, with one of {', '.join(known)} on the left."
             )
         if theirs not in _CHOICES.get(ours, [theirs]):
@@ -157,7 +155,6 @@ def read_followers(table: tables.Table) -> np.ndarray | None:
     if "followers" not in table.columns:
         return None
     (followers,) = numbers.parse_counts([table.columns.pop("followers")], table.comma_locale)
-    if negative := np.count_nonzero(followers < 0):
-        logger.info(f"Negative follower counts taken as unknown: {negative:,}.")
+    report_count("Negative follower counts taken as unknown", np.count_nonzero(followers < 0))
     known = followers >= 0
     return np.where(known, followers, np.nan).astype(np.float32) if known.any() else None

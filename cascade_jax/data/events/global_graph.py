@@ -7,6 +7,7 @@ import pyarrow as pa
 from etils import epath
 
 from cascade_jax.data.events import lines
+from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import arrow, numbers, sources
 from cascade_jax.errors import UserError
 
@@ -60,5 +61,5 @@ def check_users(graph: GlobalGraph, users: pa.Array, path: str) -> None:
     if not ((arrow.find(graph.source, users) >= 0) & (arrow.find(graph.target, users) >= 0)).any():
         raise UserError(
             f"No edge of {path} joins two users of the events. Its first is from "
-            f"{sources.quote(graph.source[0].as_py())}; name users as the events do."
+            f"{quote(graph.source[0].as_py())}; name users as the events do."
         )

@@ -5,7 +5,6 @@ the observed events, and give the growth as a label. docs/formats.md has a line 
 """
 
 import dataclasses
-import logging
 import re
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from etils import epath
 
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.messages import logger
 from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.tabular import arrow, numbers, sources, times, units
 from cascade_jax.data.tabular.sources import Column
@@ -27,8 +27,6 @@ _KINDS = {
     "paths": r"[^\t]+\t[^\s:]+" + _AGE + r"(\s*$|\t([^\s:]+:|\d+\s*$))",  # shortestpath_train.txt
     "raw": r"([^\t]*\t){3}\d+(\t\S+" + _AGE + r"|\s*$)",
 }
-
-logger = logging.getLogger("cascade_jax")
 
 
 def kind_of(head: str) -> str | None:

@@ -4,24 +4,20 @@ A post counts once, a placeholder is nobody, links between posts are enough to f
 links that match nothing are a mistake. `counting` applies the other rules of docs/formats.md.
 """
 
-import logging
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
+from cascade_jax.data.messages import IN_COLUMNS, logger, report_count
 from cascade_jax.data.tabular import arrow, ids
 from cascade_jax.data.tabular.sources import EMPTY, Column
-from cascade_jax.data.tabular.tables import IN_COLUMNS
 from cascade_jax.errors import UserError
 
 _REDDIT_KIND = r"t[13]_"  # It begins `parent_id`, and not `id`.
 _SAMPLE_CASCADES, _SAMPLE_LINKS = 1000, 5000
 _LEAST_FOUND = 0.05  # The share of links that ids of the wrong kind may match by chance.
-
-logger = logging.getLogger("cascade_jax")
 
 
 def read_rows(
@@ -178,7 +174,7 @@ def _first_copies(
             "is on an earlier row at another time, as most are. A post counts once, so give each "
             "event an id of its own, or remove that column.",
         )
-    logger.info(f"Rows left out as repeating a post: {again.sum():,}.")
+    report_count("Rows left out as repeating a post", again.sum())
     return np.delete(np.arange(len(post)), shared[1:][again])
 
 

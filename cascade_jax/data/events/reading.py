@@ -1,7 +1,6 @@
 """Reading events from a file, a folder or a DataFrame: tells the format, and runs its reader."""
 
 import dataclasses
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -12,14 +11,13 @@ lazy import pandas as pd
 
 from cascade_jax.data.events import Events, citations, event_table, lines, recording
 from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.messages import logger
 from cascade_jax.data.tabular import sources, tables, units
 from cascade_jax.errors import UserError
 
 type Source = epath.PathLike | pd.DataFrame
 
 _PARTS = ("train", "val", "validation", "test")
-
-logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

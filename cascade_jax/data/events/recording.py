@@ -4,7 +4,6 @@ A *moment* is a point in the source's own time, and an *age* counts from a casca
 """
 
 import dataclasses
-import logging
 import math
 import re
 import time
@@ -13,16 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.events import Events, counting, fragments
+from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
 from cascade_jax.data.tabular import times, units
-from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
 # 1973 to 2055. Any later, and a spreadsheet's day numbers, which count from 1900, would pass.
 _UNIX_SECONDS = (1e8, 2.7e9)
 FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
 _FURTHEST_ZONE = 14 * units.HOUR  # How far ahead of UTC a local time without its offset can be.
-
-logger = logging.getLogger("cascade_jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -121,7 +119,7 @@ def _without_fragments(events: Events, last: float) -> Events:
     )
     way_out = (
         "Add a `start` or `parent` column, or export from an earlier moment. If no cascade began "
-        "earlier, add roots=first to --columns (data.columns in a config)."
+        f"earlier, add roots=first to {IN_COLUMNS}."
     )
     if span > (last - first) * 0.6:
         raise UserError(f"{cause} {way_out}")
@@ -137,13 +135,9 @@ def _without_fragments(events: Events, last: float) -> Events:
 
 def _report(events: Events, num_rows: int, repairs: counting.Repairs) -> None:
     logger.info(f"Read {num_rows:,} rows: {len(events.age):,} events in {len(events):,} cascades.")
-    for label, count in {
-        "Rows left out as earlier than their cascade's root": repairs.early,
-        "Rows left out as repeating a user within a cascade": repairs.repeated,
-        "Events attached higher up, as their parent had not acted by then": repairs.reattached,
-    }.items():
-        if count:
-            logger.info(f"{label}: {count:,}.")
+    report_count("Rows left out as earlier than their cascade's root", repairs.early)
+    report_count("Rows left out as repeating a user within a cascade", repairs.repeated)
+    report_count("Events attached higher up, as their parent had not acted by then", repairs.moved)
     if len(rootless := np.flatnonzero(events.sizes == 0)):
         names = ", ".join(map(quote, events.ids.take(rootless[:5]).to_pylist()))
         logger.warning(

@@ -1,7 +1,6 @@
 """Where the cascades of an event table begin: at a stated start, or else at their root rows."""
 
 import dataclasses
-import logging
 import math
 from collections.abc import Mapping
 
@@ -11,16 +10,15 @@ import pyarrow as pa
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
 from cascade_jax.data.tabular import arrow, ids, numbers, tables, times, units
 from cascade_jax.data.tabular.dates import DATE_ORDER, FIX
-from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.data.tabular.times import Times
 from cascade_jax.errors import UserError
 
 _STEPS = {"day": units.DAY, "hour": units.HOUR, "minute": units.MINUTE, "second": 1.0}
 _FEWEST_CUT = 5  # Cascades that must begin before the first row for an export to count as cut.
-
-logger = logging.getLogger("cascade_jax")
 
 
 def from_column(column: Column, cascade: np.ndarray, names: pa.Array, comma_locale: bool) -> Times:
@@ -111,7 +109,7 @@ def _is_truncated(start: np.ndarray, first: np.ndarray, unit: float | None) -> n
             raise UserError(
                 f"`start` gives only the {name}, so it is unclear whether a cascade's first row is "
                 "its root or a repost. Give exact starts, or add roots=first or roots=absent to "
-                "--columns (data.columns in a config)."
+                f"{IN_COLUMNS}."
             )
         if even or step == 1:
             return within
@@ -170,10 +168,8 @@ def _with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
         return rows
     is_root |= lacking[rows.cascade] & (counting.elapsed(rows.time, start[rows.cascade]) == 0)
     lacking[rows.cascade[is_root]] = False
-    if len(added := np.flatnonzero(lacking & ~np.isnan(start))):
-        logger.info(
-            f"Cascades with no row at their start, given an anonymous root: {len(added):,}."
-        )
+    added = np.flatnonzero(lacking & ~np.isnan(start))
+    report_count("Cascades with no row at their start, given an anonymous root", len(added))
 
     def extended(column: np.ndarray, values: np.ndarray | float) -> np.ndarray:
         return np.append(column, np.full(len(added), values, column.dtype))

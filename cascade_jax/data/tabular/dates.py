@@ -4,7 +4,6 @@ pandas reads each date in every order of day, month and year. Which order is mea
 by the whole column, and never guessed: if two orders fit and disagree, the column is refused.
 """
 
-import logging
 import re
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 lazy import pandas as pd
 
+from cascade_jax.data.messages import IN_COLUMNS, logger
 from cascade_jax.data.tabular import arrow
 from cascade_jax.data.tabular.sources import Column
 
@@ -53,8 +53,6 @@ _FORMATS = (
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = range(3)
 _PLAIN = ""  # The style of dates that can be read in one way only.
 _EITHER_CENTURY = range(2040, 2069)  # Two digits are 1969 to 2039.
-
-logger = logging.getLogger("cascade_jax")
 
 
 def parse_dates(column: Column, text: pa.Array) -> np.ndarray:
@@ -142,7 +140,7 @@ def _settle(column: Column, readings: np.ndarray, style: str) -> np.ndarray:
     days, *others = fits.values()
     doubt = "its two-digit year" if _YEAR_FIRST in fits else "day or month"
     choices = " or ".join(f"{DATE_ORDER}={ORDER_NAMES[order]}" for order in fits)
-    way_out = f" Or add {choices} to --columns (data.columns in a config)."
+    way_out = f" Or add {choices} to {IN_COLUMNS}."
     problem = f"is ambiguous: {doubt} may come first. {FIX}"
     for other in others:
         column.require(days == other, problem if column.date_order is None else problem + way_out)

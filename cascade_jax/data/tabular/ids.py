@@ -1,14 +1,14 @@
 """Columns of ids as text, and the damage that spreadsheets, pandas and SQL clients do to them."""
 
 import dataclasses
-import logging
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.tabular import arrow, numbers
-from cascade_jax.data.tabular.sources import EMPTY, Column, quote
+from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
 
 TOTALS_PROBLEM = "looks like a row of totals. Remove it, or rename it if it is not."
@@ -24,8 +24,6 @@ _LOST_DIGITS = (
     "was taken for a number and has lost digits. Export the ids again as text, in pandas by "
     "reading them with dtype=str."
 )
-
-logger = logging.getLogger("cascade_jax")
 
 
 def as_text(column: Column) -> arrow.Values:

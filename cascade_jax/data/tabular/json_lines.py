@@ -13,8 +13,9 @@ import pyarrow as pa
 from etils import epath
 lazy from pyarrow import json as arrow_json
 
+from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import sources
-from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
 

@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 from etils import epath
 lazy from pyarrow import csv as arrow_csv
 
+from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import arrow, sources
-from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
 _SEPARATORS = ",\t;| "

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
+from cascade_jax.data.messages import printable as printable
+from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import arrow
 from cascade_jax.errors import UserError
 
@@ -86,20 +88,6 @@ class Column:
         code = np.asarray(encoded.indices)
         first = np.flatnonzero(np.diff(np.maximum.accumulate(code), prepend=-1))
         return self.take(first), encoded.dictionary, code
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= 60 else text[:57] + "..."
-
-
-def quote(text: str) -> str:
-    """Quotes a value for a message, cut to a readable length."""
-    return repr(_shortened(text))
-
-
-def printable(text: str) -> str:
-    """Cuts an id to a readable length, and spells out its control characters."""
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in _shortened(text))
 
 
 def check_num_rows(num_rows: int, source: object) -> None:

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -13,15 +12,12 @@ from etils import epath
 lazy import pandas as pd
 lazy from pyarrow import parquet
 
+from cascade_jax.data.messages import IN_COLUMNS, logger, quote
 from cascade_jax.data.tabular import arrow, dates, json_lines, separated, sources
-from cascade_jax.data.tabular.sources import Column, quote
+from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
 type Source = epath.Path | pd.DataFrame
-
-IN_COLUMNS = "--columns (data.columns in a config)"
-
-logger = logging.getLogger("cascade_jax")
 
 
 class MissingColumn(UserError):
