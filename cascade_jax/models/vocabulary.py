@@ -60,6 +60,6 @@ def _last_bytes(text: pa.Array) -> np.ndarray:
 
 
 def drop_users(rows: np.ndarray, *, rate: float, seed: int, epoch: int) -> np.ndarray:
-    """Sends a random share of participants [events] to UNKNOWN, which is how that row learns."""
+    """Sends a random fraction of participants [events] to UNKNOWN, which is how that row learns."""
     dropped = np.random.default_rng([seed, epoch, 1]).random(len(rows), np.float32) < rate
     return np.where(dropped, np.int32(UNKNOWN), rows)

@@ -27,11 +27,6 @@ _ROWS_AT_ONCE = 512
 _RIDGE = 1e-10  # For promotion that is constant or absent.
 
 
-def recency_weights(days: int, half_life: float) -> np.ndarray:
-    """[days] that halve every `half_life` days before the last; equal if that is infinite."""
-    return 0.5 ** (np.arange(days)[::-1] / half_life)
-
-
 def _parameters(shape: np.ndarray, linear: np.ndarray) -> Parameters:
     """From `shape` [rows, 3] and (gamma, eta, mu) [rows, 2 + streams]."""
     theta, c = np.exp(shape[:, 1:].T)
@@ -133,19 +128,19 @@ def _refine(
         descent = np.einsum("rkd,rd->rk", jacobian, residual)
         return [shape, linear, np.square(residual).sum(axis=1), gram, descent]
 
-    state, caution = attempt(shape), np.full(len(shape), 0.01)
+    state, damping = attempt(shape), np.full(len(shape), 0.01)
     for _ in range(steps):
         shape, _, loss, gram, descent = state
         pinned = np.where(descent[:, :3] < 0, shape <= _LEAST, shape >= most)
         free = np.concatenate([~pinned, np.ones_like(descent[:, 3:], bool)], axis=1)
-        damping = _RIDGE * np.einsum("rii->ri", gram) + 1e-30
-        damping[:, :3] += (caution * loss)[:, None]
-        gram = gram * (free[:, None] & free[..., None]) + damping[..., None] * np.eye(free.shape[1])
+        diagonal = _RIDGE * np.einsum("rii->ri", gram) + 1e-30
+        diagonal[:, :3] += (damping * loss)[:, None]
+        gram = gram * (free[:, None] & free[..., None]) + diagonal[:, None] * np.eye(free.shape[1])
         step = _solve(gram.transpose(1, 2, 0), (descent * free).T).T[:, :3]
         trial = attempt(np.clip(shape + np.clip(step, -2, 2), _LEAST, most))
         better = trial[2] < loss
         state = [np.where(better, new.T, old.T).T for new, old in zip(trial, state, strict=True)]
-        caution *= np.where(better, 0.25, 6.0)
+        damping *= np.where(better, 0.25, 6.0)
     return state[0], state[1]
 
 
@@ -193,8 +188,7 @@ def fit_groups(
     gram, moment = np.zeros((count, len(_GRID), size, size)), np.zeros((count, len(_GRID), size))
     for rows in _parts(len(views)):
         equations = _on_grid(views[rows], promotion[rows], weights[rows])
-        for group, (total, own) in itertools.product(
-            memberships[:, rows], zip((gram, moment), equations, strict=True)
-        ):
-            np.add.at(total, group, own)
+        for group in memberships[:, rows]:
+            np.add.at(gram, group, equations[0])
+            np.add.at(moment, group, equations[1])
     return _parameters(*_best_on_grid(gram[:-1], moment[:-1]))

@@ -77,9 +77,7 @@ class Hip(DailyModel):
         model = cls(config=config, half_life=fields.half_life or _USUAL_HALF_LIFE)
         sharing = sharing_of(config, train.window, "item")
         if sharing != "item":
-            return daily_fit(
-                dataset, model._sharing(dataset.both, sharing), model._sharing(train, sharing)
-            )
+            return daily_fit(dataset, *(model._sharing(x, sharing) for x in (dataset.both, train)))
         if fields.hip_loss == "recent" and not fields.half_life and len(train) >= _FEWEST_TO_CHOOSE:
             some = train.take(np.arange(0, len(train), -(-len(train) // _MOST_TO_CHOOSE)))
 
@@ -95,7 +93,7 @@ class Hip(DailyModel):
         if self.config.model.hip_loss == "published":
             return np.ones_like(views)
         floor = 1 + 0.3 * np.median(views[:, -_RECENT_DAYS:], axis=1, keepdims=True)
-        return fitting.recency_weights(views.shape[1], self.half_life)[None] / (views + floor)
+        return 0.5 ** (np.arange(views.shape[1])[::-1] / self.half_life) / (views + floor)
 
     def _units(self, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The weights [rows, days], and by them the mean views [rows, 1] and promotion."""
@@ -111,10 +109,8 @@ class Hip(DailyModel):
             promotion = _promotion(windows.shares, windows.tweets, windows.known, windows.horizon)
             views = windows.all_views
             fitted = fitting.fit_groups(views, promotion, np.ones_like(views), memberships)
-            usual = groups.means(windows.items, promotion)
-            return dataclasses.replace(
-                self, groups=groups, shared={windows.known: fitted}, usual=usual
-            )
+            shared, usual = {windows.known: fitted}, groups.means(windows.items, promotion)
+            return dataclasses.replace(self, groups=groups, shared=shared, usual=usual)
         shared = {}
         for known in windows.limited(windows.past).settings:
             seen = windows.limited(known)

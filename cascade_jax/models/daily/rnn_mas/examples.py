@@ -1,8 +1,14 @@
-"""From windows of daily series to the batches that RNN-MAS reads."""
+"""From windows of daily series to the batches that RNN-MAS reads.
+
+A `Table` encodes each window once. An example is one of its rows, cut after some day, with some of
+its promotion known. Training draws the cuts and hides promotion at random, so that one network
+serves every setting, and also items with no observed day (the fresh state).
+"""
 
 import dataclasses
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from cascade_jax.data.daily import Tweets
@@ -15,6 +21,12 @@ from cascade_jax.training import batching
 from cascade_jax.training.interface import NO_ROW, Batch
 
 READ_DAYS = 14  # Observed days that the LSTM steps through. Summaries stand for earlier ones.
+_EPOCH_EXAMPLES = (2048, 16384)  # The least and the most.
+_EPOCH_TWEETS = 2**19
+_FRESH_FRACTION = 0.12  # Of examples, which see no views. What-if questions are of this kind.
+_FRESH_WEIGHT = 0.3
+_KNOWN = (0.08, 0.37, 0.55)  # Chances that a stream is absent, known so far, or known ahead.
+_FALL_BACK = (0.1, 0.2)  # Chances of hiding the category and channel, and the channel alone.
 
 
 def streams_of(tweets: Tweets, days: int) -> Streams:
@@ -60,94 +72,89 @@ class TweetDays(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Windows as the network reads them: all `horizon` days wide, with zeros for the unknown.
+    """Windows as a network reads them: all `horizon` days wide, with zeros for the unknown.
 
     Attributes:
         level: log1p of the daily views that a fresh state starts from.
         views: [rows, horizon] float32, labels included if there are any.
         shares: [rows, horizon] float32, or None for a model without them. Likewise `tweets`.
+        groups: [rows, 2] embedding rows of the category and the channel, or NO_ROW. None where
+            there is no embedding.
     """
 
     windows: Windows
+    network: Network
     level: float
     views: np.ndarray
     shares: np.ndarray | None
     tweets: TweetDays | None
+    groups: np.ndarray | None
 
-    @classmethod
-    def of(cls, windows: Windows, *, level: float, shares: bool, scales: Scales | None) -> Self:
-        """Encodes windows for a model that reads `shares` or not, and tweets if it has `scales`."""
+    def examples(self, rows: np.ndarray, cut: Any, **changes: np.ndarray) -> Examples:
+        """Rows [examples] with `cut` days observed, a scalar or [examples].
 
-        def widened(daily: np.ndarray) -> np.ndarray:
-            return np.pad(daily.astype(np.float32), [(0, 0), (0, windows.horizon - daily.shape[1])])
+        Args:
+            changes: Fields of `DayBatch`. Without any, all the rows' promotion is known.
+        """
+        windows, cut = self.windows, np.broadcast_to(cut, rows.shape)
+        week = np.maximum(cut[:, None] - 1 - np.arange(WEEK), 0)
+        median = np.median(self.views[rows[:, None], week], axis=1)
+        days = DayBatch(
+            cut=cut,
+            anchor=np.where(cut == 0, self.level, np.log1p(median)),
+            first=np.maximum(cut - READ_DAYS, 0),
+            skipped=windows.skipped[rows],
+            weekday=windows.weekday[rows],
+            share_days=np.full(len(rows), windows.known.share_days),
+            tweet_days=np.full(len(rows), windows.known.tweet_days),
+            own=np.broadcast_to(np.float32(0), (len(rows), own_size(self.network.width))),
+        )._replace(**changes)
+        days = jax.tree.map(lambda x: np.asarray(x, "f4" if x.dtype.kind == "f" else "i4"), days)
+        return Examples(self, rows, days, None if self.groups is None else self.groups[rows])
 
-        return cls(
-            windows,
-            level,
-            widened(windows.views if windows.future_views is None else windows.all_views),
-            widened(windows.shares) if shares else None,
-            TweetDays.of(windows.tweets, windows.horizon, scales) if scales else None,
+    def draw_epoch(self, random: np.random.Generator, *, tweet_weight: float) -> Examples:
+        """Training examples: rows at random cuts, with random parts of what is known hidden."""
+        windows, steps = self.windows, self.network.steps
+        window, tweets = windows.window, max(windows.tweets.sizes.mean(), 1)
+        count = int(min(np.clip(len(windows), *_EPOCH_EXAMPLES), max(_EPOCH_TWEETS / tweets, 64)))
+        rows = np.resize(random.permutation(len(windows)), count)
+        cut = window - (random.random(count) ** 1.5 * 0.7 * window).astype(int)
+        fresh = random.random(count) < (_FRESH_FRACTION if window else 0)
+        periods, groups = random.integers(windows.horizon, size=count) // steps, None
+        if self.groups is not None:
+            shown = random.random((count, 1)) >= np.cumsum(_FALL_BACK)[None]
+            groups = np.where(shown, self.groups[rows], NO_ROW)
+
+        def hidden(known_days: int) -> np.ndarray:
+            choices = [0, np.where(fresh, known_days, cut), known_days]
+            return np.minimum(known_days, np.choose(random.choice(3, count, p=_KNOWN), choices))
+
+        examples = self.examples(
+            rows,
+            np.where(fresh, 0, cut),
+            first=np.where(fresh, periods * steps, np.maximum(cut - READ_DAYS, 0)),
+            share_days=hidden(windows.known.share_days),
+            tweet_days=hidden(windows.known.tweet_days),
+            weekday=np.where(random.random(count) < _KNOWN[0], -1, windows.weekday[rows]),
         )
-
-    def anchor(self, rows: np.ndarray, cut: np.ndarray) -> np.ndarray:
-        """log1p of the median of the week before `cut`, or `level` at a cut of 0; both [...]."""
-        week = np.maximum(cut[..., None] - 1 - np.arange(WEEK), 0)
-        median = np.median(self.views[rows[..., None], week], axis=-1)
-        return np.where(cut == 0, self.level, np.log1p(median)).astype(np.float32)
+        return dataclasses.replace(examples, groups=groups, tweet_weight=tweet_weight / tweets)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class Examples:
-    """Questions about the rows of a table. Arrays are [examples] unless they say otherwise.
+    """Some `rows` [examples] of a table.
 
     Attributes:
-        cut: Days observed.
-        first: The day of the LSTM's first step.
-        weekday: Of the row's day 0; -1 where unknown or hidden.
-        labelled: Days from this one on are not scored.
-        weights: [examples, 2] as in `Labels`.
-        groups: [examples, 2] embedding rows of the category and the channel, or NO_ROW. None where
-            there is no embedding.
-        own: [examples, own_size] parameters, in place of `groups`; None for zeros.
+        days: Fields [examples, ...], without those that `collate` takes from the table.
+        groups: [examples, 2], as in `Table`.
+        tweet_weight: Of the tweets' negative log-likelihood in the loss.
     """
 
     table: Table
-    network: Network
     rows: np.ndarray
-    cut: np.ndarray
-    first: np.ndarray
-    share_days: np.ndarray
-    tweet_days: np.ndarray
-    weekday: np.ndarray
-    labelled: np.ndarray
-    weights: np.ndarray
-    groups: np.ndarray | None = None
-    own: np.ndarray | None = None
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        network: Network,
-        rows: np.ndarray | None = None,
-        cut: np.ndarray | None = None,
-    ) -> Self:
-        """Asks about rows, or all, at a cut, or their window, with all the promotion they have."""
-        windows = table.windows
-        rows = np.arange(len(windows)) if rows is None else rows
-        cut = np.full(len(rows), windows.window) if cut is None else cut
-        return cls(
-            table=table,
-            network=network,
-            rows=rows,
-            cut=cut,
-            first=np.maximum(cut - READ_DAYS, 0),
-            share_days=np.full(len(rows), windows.known.share_days),
-            tweet_days=np.full(len(rows), windows.known.tweet_days),
-            weekday=windows.weekday[rows],
-            labelled=np.full(len(rows), windows.horizon),
-            weights=np.tile([1.0, 0.0], (len(rows), 1)),
-        )
+    days: DayBatch
+    groups: np.ndarray | None
+    tweet_weight: float = 0.0
 
     @property
     def sizes(self) -> np.ndarray:
@@ -156,16 +163,18 @@ class Examples:
         return 1 + (np.zeros_like(self.rows) if tweets is None else tweets.runs.sizes[self.rows])
 
     def labels(self, index: np.ndarray) -> Labels:
-        """Those of examples [...]."""
-        day = self.first[index][..., None] + np.arange(self.network.steps)
-        since, days = day - self.cut[index][..., None], self.table.views.shape[1]
-        scored = (since >= 0) & (day < self.labelled[index][..., None])
+        """Those of examples [...]. Where the future is not given, the window's days are scored."""
+        table, windows = self.table, self.table.windows
+        first, cut = self.days.first[index][..., None], self.days.cut[index][..., None]
+        day = first + np.arange(table.network.steps)
+        labelled = windows.window if windows.future_views is None else windows.horizon
+        scored = (cut <= day) & (day < labelled)
+        weight = np.where((cut == 0) & (windows.window > 0), _FRESH_WEIGHT, 1.0)
         return Labels(
-            self.table.views[self.rows[index][..., None], np.minimum(day, days - 1)],
+            table.views[self.rows[index][..., None], np.minimum(day, windows.horizon - 1)],
             scored,
-            scored
-            & ((since < self.table.windows.ahead) | (self.first > self.cut)[index][..., None]),
-            self.weights[index].astype(np.float32),
+            scored & ((day - cut < windows.ahead) | (first > cut)),
+            np.insert(weight, 1, self.tweet_weight, axis=-1).astype(np.float32),
         )
 
     def totals(self, outputs: np.ndarray) -> np.ndarray:
@@ -176,19 +185,10 @@ class Examples:
     def collate(self, plan: np.ndarray, max_nodes: int) -> Batch:
         """Builds the batches of a plan [..., slots]."""
         table, rows, real = self.table, self.rows[plan], plan != batching.EMPTY
-        own = np.zeros((*plan.shape, own_size(self.network.width)), np.float32)
-        inputs = DayBatch(
+        inputs = jax.tree.map(lambda x: x[plan], self.days)._replace(
             views=table.views[rows],
-            cut=self.cut[plan].astype(np.int32),
-            anchor=table.anchor(rows, self.cut[plan]),
-            first=self.first[plan].astype(np.int32),
-            skipped=table.windows.skipped[rows].astype(np.int32),
-            weekday=self.weekday[plan].astype(np.int32),
             shares=None if table.shares is None else table.shares[rows],
-            share_days=self.share_days[plan].astype(np.int32),
             tweets=table.tweets and table.tweets.pack(np.where(real, rows, plan), max_nodes),
-            tweet_days=self.tweet_days[plan].astype(np.int32),
-            own=own if self.own is None else self.own[plan],
         )
         users = None
         if self.groups is not None:

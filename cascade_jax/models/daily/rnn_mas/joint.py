@@ -1,14 +1,19 @@
-"""The trained RNN-MAS network with its RPP: daily views from a window, or from a fresh state."""
+"""The trained RNN-MAS network with its RPP, and the ways to run it.
+
+It forecasts daily views from an observed window, or from a fresh state in which no day has been
+observed. What-if questions run it from a fresh state under the promotion in question, and a cold
+start under tweets that the RPP simulates.
+"""
 
 import dataclasses
 import logging
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from cascade_jax.data.daily import Items, Tweets
 from cascade_jax.data.daily.windows import Windows
-from cascade_jax.models.daily.rnn_mas.examples import READ_DAYS, Examples, Table
+from cascade_jax.models.daily.rnn_mas.examples import READ_DAYS, Table, TweetDays
 from cascade_jax.models.daily.rnn_mas.network import Network
 from cascade_jax.processes.rpp.inputs import Scales
 from cascade_jax.processes.rpp.network import CLOCKS
@@ -27,16 +32,14 @@ _STOPPED = -50.0  # Added to a clock's log level.
 logger = logging.getLogger("cascade_jax")
 
 
-def fresh_windows(
-    items: Items, shares: np.ndarray, tweets: Tweets, weekday: np.ndarray | None = None
-) -> Windows:
-    """New items with nothing observed, whose shares [items, days] and tweets are all known."""
-    count, days = shares.shape
+def _fresh(items: Items, shares: np.ndarray, tweets: Tweets, weekday: Any, days: int) -> Windows:
+    """New items with nothing observed, whose shares [items, days or 0] and tweets are known."""
+    count = len(items)
     return Windows(
         items=items,
         horizon=days,
         skipped=np.zeros(count, np.int64),
-        weekday=np.full(count, -1) if weekday is None else weekday,
+        weekday=np.full(count, weekday),
         views=np.zeros((count, 0)),
         shares=shares,
         tweets=tweets.take(np.arange(count), days=days),
@@ -64,37 +67,31 @@ class Joint:
     scales: Scales | None
     tweets_a_day: float
 
-    @classmethod
-    def blank(cls, train: Windows, *, width: int, scales: Scales | None) -> Self:
-        """Measures the training windows. It has no parameters yet."""
-        return cls(
-            params=None,
-            width=width,
-            period=min(train.window, READ_DAYS) + train.ahead,
-            level=float(np.median(np.log1p(train.all_views.mean(axis=1)))),
-            reads_shares=train.known.share_days > 0,
-            scales=scales,
-            tweets_a_day=float(train.tweets.sizes.max() / train.horizon),
-        )
-
     @property
     def network(self) -> Network:
         """As it is trained, and as it forecasts from a window."""
         return Network(width=self.width, steps=self.period)
 
-    def table(self, windows: Windows) -> Table:
+    def table(self, windows: Windows, groups: np.ndarray | None = None) -> Table:
         """Encodes windows."""
-        return Table.of(windows, level=self.level, shares=self.reads_shares, scales=self.scales)
+
+        def widened(daily: np.ndarray) -> np.ndarray:
+            return np.pad(daily.astype(np.float32), [(0, 0), (0, windows.horizon - daily.shape[1])])
+
+        views = widened(windows.views if windows.future_views is None else windows.all_views)
+        shares = widened(windows.shares) if self.reads_shares else None
+        tweets = TweetDays.of(windows.tweets, windows.horizon, self.scales) if self.scales else None
+        return Table(windows, self.network, self.level, views, shares, tweets, groups)
 
     def views(self, windows: Windows, own: np.ndarray) -> np.ndarray:
         """[rows, ahead] each day's forecast, given the rows' `own` parameters [rows, own_size]."""
         read = min(windows.window, READ_DAYS)
-        network = dataclasses.replace(self.network, steps=read + windows.ahead)
+        joint = dataclasses.replace(self, period=read + windows.ahead)
         load, outputs = windows.tweets.offsets[:-1] // _TWEETS_AT_ONCE, []
         for rows in np.split(np.arange(len(windows)), np.flatnonzero(np.diff(load)) + 1):
-            examples = Examples.of(self.table(windows.take(rows)), network)
-            examples = dataclasses.replace(examples, own=own[rows])
-            outputs.append(dispatch.predict(network, Weights(self.params, None), examples))
+            table = joint.table(windows.take(rows))
+            examples = table.examples(np.arange(len(rows)), windows.window, own=own[rows])
+            outputs.append(dispatch.predict(joint.network, Weights(self.params, None), examples))
         return np.exp(np.concatenate(outputs)[:, read:-1], dtype=np.float64)
 
     def spread(self, seeds: Tweets, own: np.ndarray, days: int, draws: np.ndarray) -> Tweets:
@@ -148,20 +145,9 @@ class Joint:
             seeded = np.flatnonzero(draw + 0.5 < chance * SERIES)
             first = Tweets.of(len(row), seeded, time[seeded], followers[seeded])
             tweets = self.spread(first, own[row], days, draw)
-            cases = fresh_windows(windows.items.take(row), np.zeros((len(row), days)), tweets)
-            cases = dataclasses.replace(cases, shares=cases.shares[:, :0])
+            cases = _fresh(windows.items.take(row), np.zeros((len(row), 0)), tweets, -1, days)
             means.append(self.views(cases, own[row]).reshape(len(rows), SERIES, days).mean(axis=1))
         return np.concatenate(means)
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        fields: dict[str, Any] = tree | {"scales": tree["scales"] and Scales(**tree["scales"])}
-        return cls(**fields)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -178,21 +164,9 @@ class FreshState:
     own: np.ndarray
     scale: np.ndarray
 
-    @classmethod
-    def of(cls, joint: Joint, windows: Windows, own: np.ndarray) -> Self:
-        """Replays each item's window under its real promotion, to find its scale."""
-        scale = np.ones(len(windows))
-        if windows.window:
-            past = windows.question(windows.past)
-            # It runs on to the horizon, as most questions do, to share their compiled program.
-            replay = joint.views(dataclasses.replace(past, views=past.views[:, :0]), own)
-            scale = (past.views.sum(axis=1) + 1) / (replay[:, : past.window].sum(axis=1) + 1)
-        return cls(joint, windows, own, scale)
-
     def views(self, rows: np.ndarray, shares: np.ndarray, tweets: Tweets) -> np.ndarray:
-        """[cases, days] for items [cases] under shares [cases, days] and tweets."""
         items, weekday = self.windows.items.take(rows), self.windows.weekday[rows]
-        cases = fresh_windows(items, shares, tweets, weekday)
+        cases = _fresh(items, shares, tweets, weekday, shares.shape[1])
         return self.scale[rows, None] * self.joint.views(cases, self.own[rows])
 
 

@@ -1,4 +1,8 @@
-"""The default for daily series: the RNN-MAS network, averaged with boosted trees."""
+"""The default model of daily series.
+
+The forecast is a weighted mean, on the log scale, of three parts: the RNN-MAS network, boosted
+trees, and a plain median. Validation chooses the weights, for each way that promotion may be known.
+"""
 
 import dataclasses
 import itertools
@@ -18,8 +22,7 @@ from cascade_jax.models.daily.groups import Groups, sharing_of
 from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
 from cascade_jax.models.daily.rnn_mas.joint import FreshState, Joint, SpreadingState
 from cascade_jax.models.daily.rnn_mas.network import own_size
-from cascade_jax.models.daily.rnn_mas.stages import Course, embedding_rows
-from cascade_jax.models.daily.rnn_mas.training import fit_items
+from cascade_jax.models.daily.rnn_mas.training import Trainer, embedding_rows, fit_items
 from cascade_jax.models.interface import Fit
 from cascade_jax.training import loop
 from cascade_jax.training.interface import Weights
@@ -32,7 +35,7 @@ _ROWS_TO_CHOOSE = 30  # With this many validation rows, their choice is half tru
 
 
 def _first_tweets(groups: Groups, windows: Windows) -> np.ndarray:
-    """[groups, 3] the share of items with a tweet, and the first one's mean time and followers."""
+    """[groups, 3] the fraction of items with a tweet, and the first's mean time and followers."""
     tweets = windows.tweets
     first = np.where(tweets.sizes > 0, tweets.offsets[:-1], -1)
     values = np.column_stack([tweets.time, tweets.followers])
@@ -80,18 +83,18 @@ class RnnMas(DailyModel):
         boosted = config.model.trees and window > 0
         boosting = _threads.in_background(RatioTrees.fit, dataset, config.seed) if boosted else None
         seen = Groups.fit(dataset.train.items, sharing)
-        course = Course(config, dataset, groups, run, start.joint if start else None)
-        chosen, history = course.select()
-        finished = course.finish(chosen, history)
+        trainer = Trainer(config, dataset, groups, run, start.joint if start else None)
+        chosen, history = trainer.select()
+        finished = trainer.finish(chosen, history)
         final_trees, trial_trees = boosting.result() if boosting else (None, None)
 
         def assemble(weights: Weights, known: Groups, windows: Windows, trees: Any) -> RnnMas:
-            embedding = np.zeros((len(known) + 1, own_size(course.joint.width)), np.float32)
+            embedding = np.zeros((len(known) + 1, own_size(trainer.joint.width)), np.float32)
             if weights.embedding is not None:
                 ours, theirs = (x.members(windows.items)[0] for x in (known, groups))
                 embedding[ours] = weights.embedding[theirs]
             return cls(
-                joint=dataclasses.replace(course.joint, params=weights.params),
+                joint=dataclasses.replace(trainer.joint, params=weights.params),
                 groups=known,
                 per_item=sharing == "item",
                 embedding=embedding,
@@ -124,8 +127,7 @@ class RnnMas(DailyModel):
     def own(self, windows: Windows) -> np.ndarray:
         """[rows, own_size] the parameters that are each row's or its groups' alone."""
         if self.per_item:
-            table = self.joint.table(windows.question(windows.past))
-            return fit_items(table, self.joint.network, self.joint.params)
+            return fit_items(self.joint.table(windows.question(windows.past)), self.joint.params)
         return self.embedding.take(embedding_rows(self.groups, windows), 0, mode="clip").sum(axis=1)
 
     def daily_views(self, windows: Windows) -> np.ndarray:
@@ -151,10 +153,15 @@ class RnnMas(DailyModel):
         return np.stack([np.log1p(self.daily_views(windows).sum(axis=1)), boosted, plain])
 
     def predict(self, windows: Windows) -> Estimate:
-        """Blends the parts."""
         return estimate_of(np.expm1(self.blends[windows.known] @ self.parts(windows)))
 
     def response(self, windows: Windows) -> FreshState:
-        """The network alone answers what-if questions."""
+        """The network alone, scaled so that a replay of each window gives its real views."""
+        own, scale = self.own(windows), np.ones(len(windows))
+        if windows.window:
+            past = windows.question(windows.past)
+            # It runs on to the horizon, as most questions do, to share their compiled program.
+            replay = self.joint.views(dataclasses.replace(past, views=past.views[:, :0]), own)
+            scale = (past.views.sum(axis=1) + 1) / (replay[:, : past.window].sum(axis=1) + 1)
         kind = FreshState if self.joint.scales is None else SpreadingState
-        return kind.of(self.joint, windows, self.own(windows))
+        return kind(self.joint, windows, own, scale)

@@ -1,4 +1,4 @@
-"""RNN-MAS as pure functions: one LSTM over days, fed by shares and by the RPP's reading of tweets.
+"""The RNN-MAS network: one LSTM over days, fed by shares and by the RPP's reading of tweets.
 
     y_d = LSTM(y_{d-1}, [views_d if observed, shares_d, tweets_d])
     views_d = exp(anchor) (exp(h_0) + sum_j exp(h_j) drive_jd),    h = head(y_d)
@@ -10,7 +10,6 @@ In a fresh state the LSTM sees only whether a stream is known, and each drive is
 power. More promotion then never means fewer views, even at amounts that training never showed.
 """
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -24,7 +23,7 @@ from cascade_jax.processes.rpp.network import CLOCKS, WEIGHT, Clocks, EventBatch
 
 _TERMS = 1 + 2 * DRIVES
 _CONTEXT = 64
-_DAILY_SHARE = 0.2  # Of the loss; the total's error is the rest.
+_DAILY_FRACTION = 0.2  # Of the loss; the total's error is the rest.
 _CORNER = 0.02  # Below this, an absolute error is rounded off.
 
 
@@ -51,28 +50,28 @@ class DayBatch(NamedTuple):
     """Rows of days. Arrays are [slots] unless they say otherwise.
 
     Attributes:
-        views: [slots, days]; those from `cut` on are not read.
         cut: Days observed. 0 is a fresh state.
         anchor: log1p of the daily views to start from.
         first: The day of the LSTM's first step.
         skipped: The item's age on day 0.
         weekday: Of day 0; -1 where unknown.
-        shares: [slots, days], or None for a model without them. Likewise `tweets`.
-        share_days: How many days of them are known. Likewise `tweet_days`.
+        share_days: How many days of shares are known. Likewise `tweet_days`.
         own: [slots, own_size] parameters of the row's group or item.
+        views: [slots, days]; those from `cut` on are not read.
+        shares: [slots, days], or None for a model without them. Likewise `tweets`.
     """
 
-    views: Any
     cut: Any
     anchor: Any
     first: Any
     skipped: Any
     weekday: Any
-    shares: Any
     share_days: Any
-    tweets: TweetBatch | None
     tweet_days: Any
     own: Any
+    views: Any = None
+    shares: Any = None
+    tweets: TweetBatch | None = None
 
 
 class Labels(NamedTuple):
@@ -123,12 +122,10 @@ class TweetReader(nn.Module):
         self, reading: network.Reading, batch: TweetBatch, day: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """Returns the pull of tweets [slots, days], and their state [slots, steps, ...]."""
-        log_weight = reading.inputs[:, WEIGHT, None]
-        seen = jnp.concatenate(
-            [reading.hidden, 3 * log_weight, 4 * batch.phase[:, None] - 2], axis=1
-        )
+        log_weight = reading.inputs[:, WEIGHT]
+        seen = jnp.column_stack([reading.hidden, 3 * log_weight, 4 * batch.phase - 2])
         outputs = nn.Dense(2, name="output")(nn.tanh(nn.Dense(16, name="hidden")(seen)))
-        pull = jnp.exp(3 * log_weight[:, 0] + outputs[:, 0])
+        pull = jnp.exp(3 * log_weight + outputs[:, 0])
         late = nn.sigmoid(outputs[:, 1] + 4 * batch.phase - 2)  # What falls on the next day.
         slots, days = batch.latest.shape
         cell = batch.events.lanes.slot.ravel() * (days + 1) + batch.day
@@ -143,22 +140,33 @@ class TweetReader(nn.Module):
         return pulls, jnp.where(latest[..., None] >= 0, state, 0.0)
 
 
-class DayLayers(nn.Module):
-    """The layers above the RPP."""
+class Network(nn.Module):
+    """The layers above the RPP. The loop trains their parameters, `days`, with the RPP's, `rpp`.
+
+    Attributes:
+        steps: Days that the LSTM runs. For what-if questions they are more than in training.
+    """
 
     width: int
     steps: int
 
     @nn.compact
-    def __call__(self, batch: DayBatch, reading: network.Reading | None) -> jax.Array:
-        """Returns log views [slots, steps]."""
+    def __call__(self, batch: DayBatch, rpp_params: Any) -> jax.Array:
+        """[slots, steps + 1] log views, then the tweets' negative log-likelihood."""
         width, day = self.width, batch.first[:, None] + np.arange(self.steps)[None]
         past = Past.of(batch.views, batch.cut, batch.anchor)
         features = {"views": past.features(day, batch.skipped, batch.weekday)}
         drives = [jnp.ones((*day.shape, 1)), *[jnp.zeros((*day.shape, DRIVES))] * 2]
         if batch.shares is not None:
             features["shares"], drives[1] = promotion(batch.shares, batch.share_days, past, day)
-        if batch.tweets is not None and reading is not None:
+        nll = jnp.zeros(len(day))
+        if batch.tweets is not None:
+            events = batch.tweets.events
+            reading = network.read(rpp_params, events)
+            level, slope = reading.clocks
+            own = batch.own[:, :CLOCKS].at[events.lanes.slot.ravel()].get(mode="fill", fill_value=0)
+            reading = reading._replace(clocks=Clocks(level + own, slope))
+            nll = reading.losses(events)
             pulls, state = TweetReader(name="reader")(reading, batch.tweets, day)
             (fixed, daily), drives[2] = promotion(pulls, batch.tweet_days, past, day)
             state *= (day < batch.tweet_days[:, None])[..., None]
@@ -182,59 +190,28 @@ class DayLayers(nn.Module):
         context = nn.Dense(5 * width + _TERMS, name="context")(nn.gelu(context))
         context = context / 4 + batch.own[:, CLOCKS:]
         kernels = [kernel("recurrent", width, 4 * width)]
-        kernels += [
-            kernel(f"{n}_daily", x.daily.shape[2], 4 * width) / 2 for n, x in features.items()
-        ]
+        for name, x in features.items():
+            kernels.append(kernel(f"{name}_daily", x.daily.shape[2], 4 * width) / 2)
         daily = jnp.concatenate([x.daily for x in features.values()], axis=2).swapaxes(0, 1)
         hidden = _lstm(daily, jnp.concatenate(kernels), context[:, : 4 * width])
         mixed = nn.Dense(width, name="head")(hidden) + context[None, :, 4 * width : 5 * width]
-        mixed = nn.relu(mixed)
-        gains = nn.Dense(_TERMS, name="output")(mixed).swapaxes(0, 1)
+        gains = nn.Dense(_TERMS, name="output")(nn.relu(mixed)).swapaxes(0, 1)
         gains += context[:, None, 5 * width :] - 3.5 * (np.arange(_TERMS) > 0)[None, None]
         power = 0.3 + nn.sigmoid(1 + self.param("power", nn.initializers.zeros, (_TERMS,)))
         drive = jnp.concatenate(drives, axis=2)
         drive = jnp.where(fresh, jnp.expm1(power[None, None] * jnp.log1p(drive)), drive)
         terms = jnp.exp(jnp.clip(gains, -25, 25)) * drive
-        return batch.anchor[:, None] + jnp.log(terms.sum(axis=2))
+        return jnp.column_stack([batch.anchor[:, None] + jnp.log(terms.sum(axis=2)), nll])
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Network:
-    """The whole, as the shared loop sees it. Its parameters are `days` and, with tweets, `rpp`.
-
-    Attributes:
-        steps: Days that the LSTM runs. For what-if questions they are more than in training.
-    """
-
-    width: int
-    steps: int
-
-    @property
-    def layers(self) -> DayLayers:
-        """The Flax module."""
-        return DayLayers(self.width, self.steps)
-
-    def outputs(self, params: Any, embedded: jax.Array | None, inputs: DayBatch) -> jax.Array:
-        """[slots, steps + 1] log views, then the tweets' negative log-likelihood.
-
-        `embedded` holds each slot's category's parameters, and then each one's channel's.
-        """
-        slots = len(inputs.cut)
+    @nn.nowrap
+    def outputs(self, params: Any, embedded: jax.Array | None, inputs: DayBatch) -> Any:
+        """`embedded` holds each slot's category's parameters, and then each one's channel's."""
         if embedded is not None:
+            slots = len(inputs.cut)
             inputs = inputs._replace(own=embedded[:slots] + embedded[slots : 2 * slots])
-        reading, nll = None, jnp.zeros(slots)
-        if inputs.tweets is not None:
-            events = inputs.tweets.events
-            reading = network.read(params["rpp"], events)
-            level, slope = reading.clocks
-            boost = (
-                inputs.own[:, :CLOCKS].at[events.lanes.slot.ravel()].get(mode="fill", fill_value=0)
-            )
-            reading = reading._replace(clocks=Clocks(level + boost, slope))
-            nll = reading.losses(events)
-        log_views: Any = self.layers.apply({"params": params["days"]}, inputs, reading)
-        return jnp.concatenate([log_views, nll[:, None]], axis=1)
+        return self.apply({"params": params["days"]}, inputs, params.get("rpp"))
 
+    @nn.nowrap
     def losses(self, outputs: jax.Array, target: Any) -> jax.Array:
         """[slots] absolute error in the log views of `Labels`. Like APE, a median minimises it."""
 
@@ -242,10 +219,8 @@ class Network:
             return jnp.hypot(jnp.log1p(ours) - jnp.log1p(theirs), _CORNER)
 
         views = jnp.exp(outputs[:, :-1])
-        total = error(
-            *(jnp.where(target.summed, x, 0.0).sum(axis=1) for x in (views, target.views))
-        )
-        daily = jnp.where(target.scored, error(views, target.views), 0.0).sum(axis=1)
+        total = error(*(jnp.sum(x, axis=1, where=target.summed) for x in (views, target.views)))
+        daily = error(views, target.views).sum(axis=1, where=target.scored)
         daily /= jnp.maximum(target.scored.sum(axis=1), 1)
-        errors = (1 - _DAILY_SHARE) * total + _DAILY_SHARE * daily
+        errors = (1 - _DAILY_FRACTION) * total + _DAILY_FRACTION * daily
         return target.weights[:, 0] * errors + target.weights[:, 1] * outputs[:, -1]
