@@ -26,7 +26,7 @@ from cascade_jax.models import vocabulary
 from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.stored import INLINE
 from cascade_jax.training import dispatch, loop
-from cascade_jax.training.batching import EMPTY, Packing, slot_sizes
+from cascade_jax.training.batching import EMPTY, Packing, round_up, slot_sizes
 from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import NO_ROW, Batch, Weights
 
@@ -138,8 +138,8 @@ class NeuralModel(Model):
         blank, random = cls(config, users, Weights(None, None)), np.random.default_rng(config.seed)
         if isinstance(fields, EmbeddingConfig):
             users = vocabulary.build_vocabulary(train.events, min_count=fields.min_user_count)
-            shape = (vocabulary.table_rows(users), fields.embedding_size)
-            embedding = blank.first_embedding(random, shape)
+            rows = round_up(len(users) + 1)  # Like vocabularies then share compiled programs.
+            embedding = blank.first_embedding(random, (rows, fields.embedding_size))
         one = observe(train.events, train.window[0], np.inf, np.array([0]))
         inputs = blank.encode(one).collate(np.array([EMPTY]), 2).inputs
         embedded = None if embedding is None else embedding[:2]

@@ -198,6 +198,6 @@ class DeepHawkesModel(NeuralModel):
         random = np.random.default_rng([self.config.seed, epoch, 2])
         model = self.config.model
         kept = np.empty((len(train.depth), model.embedding_size), bool)
-        for part in np.array_split(kept, 1 + len(kept) // 10_000):  # The floats stay in the cache.
+        for part in np.array_split(kept, 1 + len(kept) // 10_000):  # To bound the memory.
             part[:] = random.random(part.shape, np.float32) >= model.embedding_dropout
         return dataclasses.replace(super().perturb(train, epoch), kept=kept)

@@ -1,4 +1,4 @@
-"""HIP against its authors' figures, a plain loop, and series that it generated."""
+"""HIP against its authors' numbers, a plain loop, and series that it generated."""
 
 import json
 
@@ -63,6 +63,26 @@ def test_the_linear_part_is_scipys_non_negative_least_squares():
     gram, moment = design.transpose(0, 2, 1) @ design, np.einsum("rdk,rd->rk", design, target)
     expected = [optimize.nnls(*pair)[0] for pair in zip(design, target, strict=True)]
     np.testing.assert_allclose(fitting._non_negative(gram, moment)[0], expected, atol=1e-8)
+
+
+def test_a_steps_jacobian_equals_differences_of_the_recursion(monkeypatch):
+    random = np.random.default_rng(4)
+    promotion, shape = random.poisson(3.0, (1, 1, 40)).astype(float), np.array([[0.3, -0.5, 0.6]])
+    views = hip_curves.run(one(500, 40, 30, 0.8, 1.3, 0.7), promotion) + 9 * random.random((1, 40))
+    start = views, promotion, np.ones_like(views), shape
+    point = np.hstack(fitting._refine(*start, 0, np.full(3, 9.0)))
+
+    def curve(point):
+        return hip_curves.run(fitting._parameters(point[:, :3], point[:, 3:]), promotion)[0]
+
+    jacobian = np.array([curve(point + x) - curve(point - x) for x in 1e-5 * np.eye(6)]) / 2e-5
+    systems, solve = [], fitting._solve
+    monkeypatch.setattr(fitting, "_solve", lambda *given: systems.append(given) or solve(*given))
+    fitting._refine(*start, 1, np.full(3, 9.0))
+    gram, descent = (x[..., 0] for x in next(x for x in systems if len(x[0]) == 6))
+    apart = ~np.eye(6, dtype=bool)  # The diagonal is damped.
+    np.testing.assert_allclose(gram[apart], (jacobian @ jacobian.T)[apart], rtol=1e-4)
+    np.testing.assert_allclose(descent[:3], jacobian[:3] @ (views[0] - curve(point)), rtol=1e-3)
 
 
 def test_a_group_is_fitted_to_all_its_members():

@@ -53,8 +53,7 @@ def run(
     days = promotion.shape[-1]
     views = np.einsum("rs,rsd->rd", parameters.mu, promotion) + parameters.eta[:, None]
     views[:, 0] += parameters.gamma - parameters.eta
-    window = 0 if observed is None else observed.shape[1]
-    if observed is not None:
+    if window := 0 if observed is None else observed.shape[1]:
         views[:, :window] = observed
     backwards = np.ascontiguousarray(parameters.kernel(days)[:, ::-1])
     for day in range(max(window, 1), days):

@@ -46,7 +46,7 @@ def _inputs(promotion: np.ndarray) -> np.ndarray:
 
 
 def _solve(gram: np.ndarray, moment: np.ndarray) -> np.ndarray:
-    """[k, ...] from positive definite `gram` [k, k, ...]. Far faster than LAPACK on tiny ones."""
+    """[k, ...] from positive definite `gram` [k, k, ...]. Faster than LAPACK on tiny ones."""
     gram, solution = gram.copy(), moment.copy()
     for i in range(len(gram)):
         factor = gram[:, i] / gram[i, i]
