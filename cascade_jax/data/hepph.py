@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 from pyarrow import csv
+lazy import pandas as pd
 lazy import pooch
 
 from cascade_jax import _files
@@ -38,20 +39,15 @@ def load(path: epath.PathLike = "") -> Events:
     citing, cited = _read(folder, CITATIONS)
     paper, day = _read(folder, DATES)
 
-    month = day.astype("datetime64[M]").astype(np.float64)
-    plain = np.flatnonzero(paper < 10**_ID_DIGITS)
-    plain = plain[np.argsort(day[plain], kind="stable")]
-    papers, earliest = np.unique(paper[plain], return_index=True)
-    time = month[plain[earliest]]
-
-    index = np.zeros(10**_ID_DIGITS + 1, np.int32)  # Plus one; untouched pages cost nothing.
-    index[papers] = np.arange(1, len(papers) + 1)
-    citing, cited = index.take(citing, mode="clip") - 1, index.take(cited, mode="clip") - 1
+    months = pd.Series(day.astype("datetime64[M]").astype(np.float64), paper)
+    earliest = months[paper < 10**_ID_DIGITS].groupby(level=0).min()
+    papers, time = earliest.index, earliest.to_numpy()
+    citing, cited = papers.get_indexer(citing), papers.get_indexer(cited)
     dated = (citing >= 0) & (cited >= 0)
     citing, cited = citing[dated], cited[dated]
     counts = (time[citing] > time[cited]) & (time[cited] >= _FIRST_MONTH)
 
-    ids = arrow.numbered(papers, _ID_DIGITS)
+    ids = arrow.numbered(papers.to_numpy(), _ID_DIGITS)
     events, _ = counting.count_events(
         citations.citation_rows(ids, time, citing[counts], cited[counts])
     )

@@ -1,6 +1,5 @@
 """The Weibo, Twitter and APS sets, which users fetch from their authors: where each is found."""
 
-import dataclasses
 import os
 
 import platformdirs
@@ -11,24 +10,12 @@ from cascade_jax.data.tabular import sources
 from cascade_jax.errors import UserError
 
 _CASFLOW = "the download that https://github.com/Xovee/casflow links under Datasets"
-
-
-@dataclasses.dataclass(frozen=True)
-class _Set:
-    folders: tuple[str, ...]
-    files: tuple[str, ...]
-    origin: str
-
-
+# Where each comes from.
 SETS = {
-    "weibo": _Set(
-        ("weibo", "weibo_deephawkes"),
-        ("dataset_weibo.txt", "dataset.txt"),
-        "dataset_weibo.txt from the authors of https://github.com/CaoQi92/DeepHawkes, or the "
-        f"Weibo dataset.txt from {_CASFLOW}",
-    ),
-    "twitter": _Set(("twitter",), ("dataset.txt",), f"the Twitter dataset.txt from {_CASFLOW}"),
-    "aps": _Set(("aps",), ("dataset.txt",), f"the APS dataset.txt from {_CASFLOW}"),
+    "weibo": "dataset_weibo.txt from the authors of https://github.com/CaoQi92/DeepHawkes, or the "
+    f"Weibo dataset.txt from {_CASFLOW}",
+    "twitter": f"the Twitter dataset.txt from {_CASFLOW}",
+    "aps": f"the APS dataset.txt from {_CASFLOW}",
 }
 
 
@@ -40,20 +27,20 @@ def roots() -> list[epath.Path]:
 
 def locate(name: str, path: str = "") -> epath.Path:
     """A set's file of raw lines: `path`, or in the folder `path`, or else under the `roots`."""
-    wanted, given = SETS[name], epath.Path(path).expanduser()
-    folders = [given] if path else [root / x for root in roots() for x in wanted.folders]
-    files = (x / file for x in folders for file in wanted.files)
+    given, usual = epath.Path(path).expanduser(), (name, f"{name}_deephawkes")
+    folders = [given] if path else [root / x for root in roots() for x in usual]
+    files = (x / file for x in folders for file in (f"dataset_{name}.txt", "dataset.txt"))
     found = given if path and not given.is_dir() else sources.first_existing(files)
     if found is None:
         raise UserError(
             f"The {name} data set is not in {folders[0]}, and it cannot be downloaded for you. "
-            f"Get {wanted.origin}. Put it in that folder, or name it with --config.data.path=FILE. "
+            f"Get {SETS[name]}. Put it in that folder, or name it with --config.data.path=FILE. "
             "To try the project on simulated data instead, use --config=demo."
         )
-    if lines.kind_of(sources.read_head(found)) != "raw":
+    if lines.kind_of(lines.read_head(found)) != "raw":
         raise UserError(
             f"{found} does not hold the raw lines (`id root time count paths`) that the {name} "
-            f"protocols filter and split. Get {wanted.origin}. For prepared files and other "
+            f"protocols filter and split. Get {SETS[name]}. For prepared files and other "
             "events, use --config=events."
         )
     return found

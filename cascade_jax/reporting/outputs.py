@@ -1,14 +1,14 @@
 """Result tables as CSV, TSV, Parquet or a workbook, written whole or not at all."""
 
+import codecs
 import contextlib
 import csv
 import datetime
 import io
-import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -91,11 +91,10 @@ def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) ->
         elif suffix == ".xlsx":
             file.write(_to_workbook(table))
         else:
-            for part in _to_text(table, "\t" if suffix == ".tsv" else ","):
-                file.write(part)
+            _write_text(table, file, "\t" if suffix == ".tsv" else ",")
 
 
-def _cells(column: pa.ChunkedArray) -> list[Any]:
+def _cells(column: pa.Array) -> list[Any]:
     """Python values: None where empty, whole floats as integers, and moments as ISO text."""
     if pa.types.is_timestamp(column.type):
         seconds, filled = times.ticks_to_seconds(column), arrow.is_filled(column)
@@ -109,11 +108,11 @@ def _cells(column: pa.ChunkedArray) -> list[Any]:
     return [None if math.isnan(x) else int(x) if x.is_integer() else x for x in values]
 
 
-def _blocks(table: pa.Table) -> Iterator[Iterable[Iterable[Any]]]:
-    """The header and the rows, some at a time."""
-    yield [table.column_names]
-    for first in range(0, len(table), _ROWS_AT_A_TIME):
-        yield zip(*map(_cells, table.slice(first, _ROWS_AT_A_TIME).columns), strict=True)
+def _rows(table: pa.Table) -> Iterator[Sequence[Any]]:
+    """The header, and then each row's cells."""
+    yield table.column_names
+    for batch in table.to_batches(_ROWS_AT_A_TIME):
+        yield from zip(*map(_cells, batch.columns), strict=True)
 
 
 def _escape_formulas(table: pa.Table) -> pa.Table:
@@ -131,15 +130,12 @@ def _escape_formulas(table: pa.Table) -> pa.Table:
     return table
 
 
-def _to_text(table: pa.Table, separator: str) -> Iterator[bytes]:
+def _write_text(table: pa.Table, file: BinaryIO, separator: str) -> None:
     table = _escape_formulas(table)
     # The writer quotes a carriage return only if the lines end in one.
     returns = any(arrow.is_text(x) and arrow.matches(x, r"(?s).*\r.*").any() for x in table.columns)
-    for rows in _blocks(table):
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter=separator, lineterminator="\r\n" if returns else "\n")
-        writer.writerows(rows)
-        yield text.getvalue().encode()
+    text, line_end = codecs.getwriter("utf-8")(file), "\r\n" if returns else "\n"
+    csv.writer(text, delimiter=separator, lineterminator=line_end).writerows(_rows(table))
 
 
 def _to_workbook(table: pa.Table) -> bytes:
@@ -154,17 +150,15 @@ def _to_workbook(table: pa.Table) -> bytes:
         sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, table.num_columns - 1, 20)
-        for row, cells in enumerate(itertools.chain.from_iterable(_blocks(table))):
+        for row, cells in enumerate(_rows(table)):
             for column, cell in enumerate(cells):
-                if isinstance(cell, bool):
-                    sheet.write_boolean(row, column, cell)
-                elif isinstance(cell, int | float):
-                    sheet.write_number(row, column, cell)
-                elif cell is not None and len(str(cell)) > _MAX_CELL_LENGTH:
+                if isinstance(cell, int | float | None):
+                    sheet.write(row, column, cell)
+                elif len(str(cell)) > _MAX_CELL_LENGTH:
                     raise UserError(
                         f"A worksheet's cell holds {_MAX_CELL_LENGTH:,} characters, and "
                         f"{quote(str(cell))} has more. Write CSV or Parquet."
                     )
-                elif cell is not None:
+                else:
                     sheet.write_string(row, column, str(cell), as_text)
     return data.getvalue()

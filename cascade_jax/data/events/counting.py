@@ -35,10 +35,9 @@ class Rows:
         link_row: [links] the row that each link belongs to, never decreasing.
         link_user: [links] an ancestor of that row, coded like `user`; a row's nearest comes last.
             ANONYMOUS is an ancestor who cannot be found.
-        followers: [rows] float32, or None.
         linked: False for a source that has no way to name a parent.
-        columns: Further floats [rows] by name. An event takes those of its earliest row, and of
-            simultaneous rows the largest.
+        columns: Further floats [rows] by name, such as `followers`. An event takes those of its
+            earliest row, and of simultaneous rows the largest.
         attributes: Further arrays [cascades] by name.
     """
 
@@ -50,7 +49,6 @@ class Rows:
     is_root: np.ndarray
     link_row: np.ndarray
     link_user: np.ndarray
-    followers: np.ndarray | None = None
     linked: bool = True
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     attributes: Named = dataclasses.field(default_factory=dict)
@@ -118,7 +116,8 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     del position
     if repeats:
         name = user_of_name.take(name, mode="clip")
-    users, user = drop_absent_users(rows.users, name)
+    users, user = _drop_absent_users(rows.users, name)
+    columns = select(people.columns, order)
     events = Events(
         ids=rows.ids,
         start=start,
@@ -128,8 +127,8 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
         user=user,
         parent=parent[order],
         users=users,
-        followers=select(people.followers, order),
-        columns=select(people.columns, order),
+        followers=columns.pop("followers", None),
+        columns=columns,
         attributes=rows.attributes,
     )
     repeated = int(num_kept) - len(order)
@@ -144,7 +143,6 @@ class _Participants:
     key: np.ndarray  # [participants] cascade * num_names + name.
     cascade: np.ndarray  # [participants]
     age: np.ndarray  # [participants] of their earliest row.
-    followers: np.ndarray | None  # [participants]
     columns: dict[str, np.ndarray]  # [participants] each.
     of_row: np.ndarray  # [rows] the participant if this is one of their earliest rows, else -1.
 
@@ -154,6 +152,17 @@ def _is_first(values: np.ndarray) -> np.ndarray:
     first = np.ones(len(values), bool)
     first[1:] = values[1:] != values[:-1]
     return first
+
+
+def _is_shared(values: np.ndarray) -> np.ndarray:
+    """[values] True within a run of two or more equal values."""
+    again = ~_is_first(values)
+    return again | np.roll(again, -1)
+
+
+def _by_followers(columns: Mapping[str, np.ndarray], which: np.ndarray) -> list[np.ndarray]:
+    """The sort key, if there is one, that puts those [which] with more followers first."""
+    return [-columns["followers"][which]] if "followers" in columns else []
 
 
 def _num_named(rows: Rows) -> int:
@@ -170,15 +179,12 @@ def _rename_repeats(rows: Rows, row_age: np.ndarray) -> tuple[Rows, np.ndarray]:
     key = rows.cascade.astype(np.int64) * num_named + rows.user
     kept = np.flatnonzero((row_age >= 0) & (rows.user != ANONYMOUS))
     kept = kept[np.argsort(key[kept])]
-    alone = _is_first(key[kept])
-    alone[:-1] &= alone[1:]
-    shared = kept[~alone]
+    shared = kept[_is_shared(key[kept])]
     parent = np.full(len(key), ANONYMOUS, np.int32)
     nearest = _is_first(rows.link_row[::-1])[::-1]
     parent[rows.link_row[nearest]] = rows.link_user[nearest]
-    keys = [parent, ~rows.is_root, row_age, key]
-    keys = keys if rows.followers is None else [-rows.followers, *keys]
-    shared = shared[np.lexsort([column[shared] for column in keys])]
+    keys = [x[shared] for x in (parent, ~rows.is_root, row_age, key)]
+    shared = shared[np.lexsort([*_by_followers(rows.columns, shared), *keys])]
     later = shared[~_is_first(key[shared])]
     user = rows.user.copy()
     user[later] = num_named + np.arange(len(later))
@@ -206,24 +212,15 @@ def _find_participants(rows: Rows, row_age: np.ndarray) -> _Participants:
 
     of_row = np.full(len(row_age), -1, np.int32)
     of_row[kept] = participant
-
-    def largest(values: np.ndarray) -> np.ndarray:
-        return np.fmax.reduceat(values[kept], np.flatnonzero(_is_first(participant)))
-
+    runs = np.flatnonzero(_is_first(participant)) if rows.columns else None
     return _Participants(
         num_names=num_names,
         key=key,
         cascade=(key // num_names).astype(np.int32),
         age=age,
-        followers=None if rows.followers is None else largest(rows.followers).astype(np.float32),
-        columns={name: largest(x) for name, x in rows.columns.items()},
+        columns={name: np.fmax.reduceat(x[kept], runs) for name, x in rows.columns.items()},
         of_row=of_row,
     )
-
-
-def _by_followers(people: _Participants, which: np.ndarray) -> list[np.ndarray]:
-    """The sort key, if there is one, that puts participants [which] with more followers first."""
-    return [] if people.followers is None else [-people.followers[which]]
 
 
 def _choose_roots(rows: Rows, people: _Participants) -> np.ndarray:
@@ -231,9 +228,8 @@ def _choose_roots(rows: Rows, people: _Participants) -> np.ndarray:
     candidates = people.of_row[rows.is_root]
     candidates = candidates[candidates >= 0]
     candidates = candidates[people.age[candidates] == 0]
-    candidates = candidates[
-        np.lexsort([candidates, *_by_followers(people, candidates), people.cascade[candidates]])
-    ]
+    keys = [candidates, *_by_followers(people.columns, candidates), people.cascade[candidates]]
+    candidates = candidates[np.lexsort(keys)]
     winners = candidates[_is_first(people.cascade[candidates])]
     root = np.full(len(rows.ids), -1, np.int32)
     root[people.cascade[winners]] = winners
@@ -310,11 +306,7 @@ def climb(parent: np.ndarray, climbs: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _order_ties(
-    order: np.ndarray,
-    people: _Participants,
-    root: np.ndarray,
-    rank: np.ndarray,
-    parent: np.ndarray,
+    order: np.ndarray, people: _Participants, root: np.ndarray, rank: np.ndarray, parent: np.ndarray
 ) -> None:
     """Settles `order` among equal times and cuts cycles out of `parent`, both in place."""
     climbs = (rank[parent] == rank) & (parent != np.arange(len(parent)))
@@ -323,15 +315,14 @@ def _order_ties(
         parent[cyclic] = root[people.cascade[cyclic]]
         climbs[cyclic] = False
         depth, _ = climb(parent, climbs)
-    alone = _is_first(rank[order])
-    alone[:-1] &= alone[1:]
-    tied = order[~alone]
+    shared = _is_shared(rank[order])
+    tied = order[shared]
     generation = rank[tied].astype(np.int64) << 32 | depth[tied]
-    keys = [tied, _recency(rank, parent[tied]), *_by_followers(people, tied), generation]
-    order[~alone] = tied[np.lexsort(keys)]
+    keys = [tied, _recency(rank, parent[tied]), *_by_followers(people.columns, tied), generation]
+    order[shared] = tied[np.lexsort(keys)]
 
 
-def drop_absent_users(users: pa.Array, name: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+def _drop_absent_users(users: pa.Array, name: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """Returns the users among names [events], and those names as int32 indices or ANONYMOUS."""
     name = np.minimum(name, len(users))
     present = np.zeros(len(users) + 1, bool)

@@ -30,7 +30,7 @@ class GlobalGraph:
 def read(path: epath.PathLike) -> GlobalGraph:
     """Reads a line for each user: the id, tabs, then `neighbour:weight` items or `null`."""
     file = sources.read_lines(epath.Path(path).expanduser())
-    node, rest = lines.split_fields(file, ["user", "neighbours"], num_required=2)
+    node, rest = lines.split_fields(file, ["user", "neighbours"])
     sizes, items = lines.split_words(rest, "neighbour")
     listed = np.flatnonzero(~items.matches("null"))
     if len(listed) == 0:
@@ -46,14 +46,10 @@ def read(path: epath.PathLike) -> GlobalGraph:
     users, (source, target) = arrow.encode(node.values, neighbours.values, sort=True)
     source = source[line]
     _, order = np.unique(source.astype(np.int64) * len(users) + target, return_index=True)
-    is_new = np.zeros(len(line), bool)
-    is_new[order] = True
+    is_new = np.bincount(order, minlength=len(line)) > 0
     items.require(is_new, "is listed for this user already. Keep one weight.")
-    return GlobalGraph(
-        source=users.take(source[order]),
-        target=users.take(target[order]),
-        weight=weight[order],
-    )
+    source, target = users.take(source[order]), users.take(target[order])
+    return GlobalGraph(source=source, target=target, weight=weight[order])
 
 
 def check_users(graph: GlobalGraph, users: pa.Array, path: str) -> None:

@@ -27,6 +27,12 @@ _KINDS = {
     "paths": r"[^\t]+\t[^\s:]+" + _AGE + r"(\s*$|\t([^\s:]+:|\d+\s*$))",  # shortestpath_train.txt
     "raw": r"([^\t]*\t){3}\d+(\t\S+" + _AGE + r"|\s*$)",
 }
+_SUMMARY = ("id", "root", "publication time", "count")  # How raw and cascade_* lines begin.
+
+
+def read_head(path: epath.Path) -> str:
+    """Enough of a file to tell its format. Whether it is valid text is for its reader to say."""
+    return sources.read_bytes(path, head=True).decode(errors="replace")
 
 
 def kind_of(head: str) -> str | None:
@@ -38,8 +44,7 @@ def kind_of(head: str) -> str | None:
 
 def read_raw(path: epath.Path, unit: float | None) -> Recording:
     """Reads `id root publish_time count paths`. Ages are seconds, or days beside a date."""
-    names = ["id", "root", "publication time", "count", "paths"]
-    ids, root, published, count, paths = _read_cascades([path], names, num_required=4)
+    ids, root, published, count, paths = _read_cascades([path], [*_SUMMARY, "paths"], optional=1)
     sizes, events = split_words(paths, "path")
     # Some sets count the root's own path, some do not.
     if wrong := np.count_nonzero(np.abs(numbers.parse_numbers(count) - sizes) > 1):
@@ -65,7 +70,7 @@ def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) ->
             return _read_timed_edges(paths, unit)
         paths = timed
     labelled = [_companion(path, "shortestpath", "cascade") for path in paths]
-    ids, rest = _read_cascades(paths, ["id", "paths"], num_required=2)
+    ids, rest = _read_cascades(paths, ["id", "paths"])
     sizes, events = split_words(rest, "path")
     last = np.cumsum(sizes) - 1
     label = dataclasses.replace(events.take(last), name="label")
@@ -74,10 +79,10 @@ def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) ->
         rest.require(sizes > 0, "lists no event.")
         growth, origin = _parse_growth(label), np.full(len(sizes), np.nan)
     elif all(labelled):
-        summary = _read_summaries([path for path in labelled if path])
-        line = arrow.find(ids.values, summary.ids.values)
+        (listed, *_), start, growth = _read_labels([path for path in labelled if path])
+        line = arrow.find(ids.values, listed.values)
         ids.require(line >= 0, "has no line in the cascade_* file beside it.")
-        growth, origin, unit = summary.growth[line], summary.start[line], unit or 1.0
+        growth, origin, unit = growth[line], start[line], unit or 1.0
     else:
         path = paths[labelled.index(None)]
         raise UserError(f"{path} has no labels. Put its cascade_* file in the same folder.")
@@ -88,43 +93,29 @@ def read_prepared(paths: Sequence[epath.Path], kind: str, unit: float | None) ->
     return Recording(rows=rows, origin=origin, unit_seconds=unit, growth=growth)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Summaries:
-    """The lines of cascade_* files; all [cascades]."""
-
-    ids: Column
-    root: Column
-    start: np.ndarray
-    edges: Column
-    growth: np.ndarray
-
-
-def _read_summaries(paths: Sequence[epath.Path]) -> _Summaries:
-    names = ["id", "root", "publication time", "count", "edges", "label"]
-    ids, root, published, _, edges, labels = _read_cascades(paths, names, num_required=6)
+def _read_labels(paths: Sequence[epath.Path]) -> tuple[list[Column], np.ndarray, np.ndarray]:
+    """The id, root and edges of each line of cascade_* files, its start, and its growth."""
+    ids, root, published, _, edges, labels = _read_cascades(paths, [*_SUMMARY, "edges", "label"])
     sizes, labels = split_words(labels, "label")
     if (sizes > 1).any():
         logger.info("The lines have labels for several horizons; using the last.")
     growth = _parse_growth(labels.take(np.cumsum(sizes) - 1))
-    return _Summaries(ids, root, times.parse_times(published).values, edges, growth)
+    return [ids, root, edges], times.parse_times(published).values, growth
 
 
 def _read_timed_edges(paths: Sequence[epath.Path], unit: float | None) -> Recording:
     """CasCN writes `source:target:age`, where DeepHawkes and DeepCas have a weight."""
-    summary = _read_summaries(paths)
-    sizes, edges = split_words(summary.edges, "edge")
-    from_deepcas = summary.root.matches(".* .*").any() or np.all(
-        (summary.start > 1000) & (summary.start < 3000)  # A year.
-    )
+    (ids, root, edges), start, growth = _read_labels(paths)
+    sizes, edges = split_words(edges, "edge")
+    in_years = np.all((start > 1000) & (start < 3000))
+    from_deepcas = in_years or root.matches(".* .*").any()
     if from_deepcas or edges.matches(".*:1").all():
         raise UserError(
             f"{paths[0]} has no event times. DeepHawkes keeps them in a shortestpath_* file, which "
             "must be in the same folder. DeepCas files have none and cannot be used."
         )
-    rows = _path_rows(summary.ids, summary.root.values, sizes, edges, ":")
-    return Recording(
-        rows=rows, origin=summary.start, unit_seconds=unit or 1.0, growth=summary.growth
-    )
+    rows = _path_rows(ids, root.values, sizes, edges, ":")
+    return Recording(rows=rows, origin=start, unit_seconds=unit or 1.0, growth=growth)
 
 
 def _companion(path: epath.Path, prefix: str, other: str) -> epath.Path | None:
@@ -135,7 +126,7 @@ def _companion(path: epath.Path, prefix: str, other: str) -> epath.Path | None:
 
 
 def _read_cascades(
-    paths: Sequence[epath.Path], names: Sequence[str], *, num_required: int
+    paths: Sequence[epath.Path], names: Sequence[str], *, optional: int = 0
 ) -> list[Column]:
     """The fields [cascades] of all the files' lines. The first is an id, which may not repeat."""
     files = [sources.read_lines(path) for path in paths]
@@ -148,18 +139,19 @@ def _read_cascades(
 
     lines = Column("line", pa.concat_arrays([file.values for file in files]), where)
     del files
-    fields = split_fields(lines, names, num_required=num_required)
+    fields = split_fields(lines, names, optional=optional)
     _, (id_index,) = arrow.encode(fields[0].values)
     is_new = id_index == np.arange(len(lines))
     fields[0].require(is_new, "is that of an earlier line too. Keep one of them.")
     return fields
 
 
-def split_fields(lines: Column, names: Sequence[str], *, num_required: int) -> list[Column]:
-    """Splits lines at tabs. The last field takes the rest, and absent ones are null."""
+def split_fields(lines: Column, names: Sequence[str], *, optional: int = 0) -> list[Column]:
+    """Splits lines at tabs. The last field takes the rest; the `optional` last may be null."""
     parts = pc.split_pattern(lines.values, "\t", max_splits=len(names) - 1)
     sizes = np.asarray(pc.list_value_length(parts))
-    lines.require(sizes >= num_required, f"does not have {', '.join(names)} between tabs.")
+    complete = sizes >= len(names) - optional
+    lines.require(complete, f"does not have {', '.join(names)} between tabs.")
     fields = pc.ascii_trim_whitespace(pc.list_flatten(parts))
     first = offsets_of(sizes)[:-1]
     return [
@@ -208,9 +200,7 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
     """Makes rows of paths such as `70/71/72:95`, and gives every root [cascades] a row at age 0.
 
     Args:
-        ids: [cascades].
-        root: [cascades] text.
-        sizes: [cascades] number of paths.
+        sizes: [cascades] number of paths of each of the `ids`.
         paths: [sum(sizes)].
         joint: What stands between a path's users.
     """

@@ -83,7 +83,7 @@ def read_rows(
         is_root=is_root[kept],
         link_row=link_row,
         link_user=parent[kept][link_row],
-        followers=None if followers is None else followers[kept],
+        columns={} if followers is None else {"followers": followers[kept]},
         linked=bool(link),
     )
     return rows, cascade

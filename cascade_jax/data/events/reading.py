@@ -134,7 +134,7 @@ def _read_lines(
     path: epath.Path, items: tables.Source | None, unit: float | None
 ) -> Recording | None:
     """Reads a file of paths or of citations; None if it is neither."""
-    head = sources.read_head(path)
+    head = lines.read_head(path)
     if kind := lines.kind_of(head):
         return (
             lines.read_raw(path, unit) if kind == "raw" else lines.read_prepared([path], kind, unit)

@@ -180,6 +180,5 @@ def _with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
         user=extended(rows.user, ANONYMOUS),
         time=extended(rows.time, start[added]),
         is_root=extended(is_root, True),
-        followers=None if rows.followers is None else extended(rows.followers, math.nan),
         columns={name: extended(x, math.nan) for name, x in rows.columns.items()},
     )

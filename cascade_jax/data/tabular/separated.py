@@ -25,7 +25,6 @@ from cascade_jax.errors import UserError
 _SEPARATORS = ",\t;| "
 _MAX_TITLE_LINES = 50
 _MAX_ROW_BYTES = 2**22
-_END_MARK = "\x1aend"  # Appended as a last row; a quote that is never closed swallows it.
 _RULE = r"[-=+:]{2,}"  # Under a header, from Markdown and SQL clients.
 # Lines of another width that hold no data: blanks, rules, code fences, and counts of rows.
 _FILLER = re.compile(
@@ -44,6 +43,11 @@ class Layout:
     num_lines: int  # Up to and including the header's.
     num_bytes: int
     quoting: bool = True  # False where a quote is a character like any other.
+
+    @property
+    def end_mark(self) -> str:
+        """A row with a field too many, to append. A quote that is never closed swallows it."""
+        return "\x1aend" + self.separator * len(self.header)
 
 
 def find_layout(
@@ -109,10 +113,12 @@ def _read_texts(
     path: epath.Path, layout: Layout, found: Mapping[str, int]
 ) -> tuple[dict[str, pa.ChunkedArray], Layout, bool]:
     """The columns as written, the layout that they proved to have, and whether any has quotes."""
-    data = sources.read_text(path, suffix=f"\n{_last_row(layout)}\n")
-    table = _parse(data, layout, found.values())
+    data = sources.read_text(path)
     quoted = data.find(b'"', layout.num_bytes) >= 0
-    if quoted and (table is None or _num_lines(data, layout) > len(table)):
+    num_lines = data.count(b"\n", layout.num_bytes, -2) + 1 if quoted else 0
+    data += f"{layout.end_mark}\n".encode()
+    table = _parse(data, layout, found.values())
+    if quoted and (table is None or num_lines > len(table)):
         # If every line is a whole row, a quote in some text has swallowed those that follow it.
         bare = dataclasses.replace(layout, quoting=False)
         rows = _parse(data, bare, found.values())
@@ -125,12 +131,6 @@ def _read_texts(
     return {name: table[str(i)] for name, i in found.items()}, layout, quoted
 
 
-def _num_lines(data: bytearray, layout: Layout) -> int:
-    """How many lie between the header and the end mark."""
-    end = data.rfind(f"\n{_END_MARK}".encode())
-    return data.count(b"\n", layout.num_bytes, end - 1) + 1
-
-
 def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
     """Whether there are more `rows`, with digits wherever the table has, as prose would not."""
     digits = [[arrow.matches(x, r"|.*\d.*").all() for x in y.columns] for y in (rows, table)]
@@ -139,16 +139,12 @@ def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
     )
 
 
-def _last_row(layout: Layout) -> str:
-    return _END_MARK + layout.separator * len(layout.header)  # A field too many, so invalid.
-
-
 def _parse(data: bytearray, layout: Layout, positions: Collection[int]) -> pa.Table | None:
     """The rows below the header, or None if one is malformed."""
     ended: list[bool] = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:
-        if row.text == _last_row(layout):
+        if row.text == layout.end_mark:
             ended.append(True)
             return "skip"
         return "skip" if _FILLER.fullmatch(row.text.strip()) else "error"

@@ -21,7 +21,6 @@ MAX_ROWS = 100_000_000
 MAX_COLUMN_BYTES = 2**31 - 2  # Of one column's text: what Arrow's strings can hold.
 HEAD_BYTES = 2**20
 EMPTY = "is empty. Fill it in or remove the row."
-_BLOCK_BYTES = 2**24
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
@@ -138,11 +137,9 @@ def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
             too_large = file.tell() > MAX_BYTES
             file.seek(0)
             stream = pa.input_stream(file, compression=_CODECS.get(path.suffix.lower()))
-            while not too_large and (block := stream.read(HEAD_BYTES if head else _BLOCK_BYTES)):
+            while not (too_large or (head and data)) and (block := stream.read(HEAD_BYTES)):
                 data += block
                 too_large = len(data) > MAX_BYTES
-                if head:
-                    break
     except FileNotFoundError:
         raise UserError(f"There is no file {path}.") from None
     except OSError as error:
@@ -157,41 +154,32 @@ def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
     return data
 
 
-def read_head(path: epath.Path) -> str:
-    """Enough of a file to tell its format. Whether it is valid text is for its reader to say."""
-    return read_bytes(path, head=True).decode(errors="replace")
-
-
-def decode(data: bytes | bytearray, path: epath.Path) -> str:
-    """Decodes UTF-8, allowing for a character that is cut off at the end."""
-    try:
-        return codecs.utf_8_decode(data)[0]
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(
-            f"{path}, line {line} is not UTF-8 text. Save the file with UTF-8 encoding. If it is "
-            f"compressed, its name must end in one of {', '.join(_CODECS)}."
-        ) from None
-
-
-def read_text(path: epath.Path, suffix: str = "") -> bytearray:
-    """Reads a file that must be UTF-8, leaving it encoded and adding `suffix`."""
-    data = read_bytes(path)
-    data += suffix.encode()
+def check_utf8(data: bytearray, path: epath.Path) -> None:
+    """Refuses bytes that are not UTF-8, but for a character that is cut off at the end."""
     decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        if not data.isascii():
-            for first in range(0, len(data), HEAD_BYTES):  # As one str it may be 4 times as large.
-                decoder.decode(data[first : first + HEAD_BYTES], first + HEAD_BYTES >= len(data))
-    except UnicodeDecodeError:
-        decode(data + b"\n", path)
+    for first in range(0, len(data), HEAD_BYTES):  # As one str it may be 4 times as large.
+        try:
+            decoder.decode(data[first : first + HEAD_BYTES])
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, first) + error.object.count(b"\n", 0, error.start) + 1
+            raise UserError(
+                f"{path}, line {line} is not UTF-8 text. Save the file with UTF-8 encoding. If it "
+                f"is compressed, its name must end in one of {', '.join(_CODECS)}."
+            ) from None
+
+
+def read_text(path: epath.Path) -> bytearray:
+    """Reads a file that must be UTF-8, leaving it encoded and adding a line feed."""
+    data = read_bytes(path)
+    data += b"\n"
+    check_utf8(data, path)
     return data
 
 
 def read_lines(path: epath.Path) -> Column:
     """Reads the lines that are not blank, without the blanks around them."""
     data = read_text(path)
-    line_end = "\n" if b"\n" in data else "\r"
+    line_end = "\n" if data.find(b"\n", 0, -1) >= 0 else "\r"
     lines = pa.array([data], pa.large_string())
     del data
     lines = pc.split_pattern(lines, line_end).flatten()

@@ -162,11 +162,7 @@ def _plain(name: str) -> str:
 
 
 def read_table(
-    source: Source,
-    wanted: Wanted,
-    label: str = "The table",
-    *,
-    keep_empty_rows: bool = False,
+    source: Source, wanted: Wanted, label: str = "The table", *, keep_empty_rows: bool = False
 ) -> Table:
     """Reads a file whose kind is told by its content, or a DataFrame, which `label` names."""
     comma_locale, label = False, str(source) if isinstance(source, epath.Path) else label
@@ -178,14 +174,16 @@ def read_table(
         raise UserError(f"{source} is a workbook or an archive. Save the table as CSV.")
     elif re.match(rb"\s*\[\s*\{", head):
         raise UserError(f"{source} is one JSON array. Save it as JSON Lines, an object a line.")
-    elif not (text := sources.decode(head, source)).strip():
-        raise UserError(f"{source} is empty.")
-    elif re.match(rb'\s*(.*\n)?\s*\{\s*"', head[:4096].strip()):
-        header, columns = json_lines.read_columns(source, text, wanted.names, wanted.locate)
     else:
-        layout = separated.find_layout(text, wanted.find, wanted.required)
-        header, comma_locale = layout.header, layout.separator == ";"
-        columns = separated.read_columns(source, layout, wanted.locate(header, source))
+        sources.check_utf8(head, source)
+        if not (text := head.decode(errors="ignore")).strip():
+            raise UserError(f"{source} is empty.")
+        if re.match(rb'\s*(.*\n)?\s*\{\s*"', head[:4096].strip()):
+            header, columns = json_lines.read_columns(source, text, wanted.names, wanted.locate)
+        else:
+            layout = separated.find_layout(text, wanted.find, wanted.required)
+            header, comma_locale = layout.header, layout.separator == ";"
+            columns = separated.read_columns(source, layout, wanted.locate(header, source))
     filled = np.logical_or.reduce([x.filled for x in columns.values()])
     for name, column in columns.items():
         sources.check_size(column, label)
