@@ -6,28 +6,26 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 from etils import epath
 
 from cascade_jax.config import Config, DataConfig
-from cascade_jax.data import named, splits
+from cascade_jax.data import named, parts
 from cascade_jax.data.daily import Series, reading
 from cascade_jax.data.daily.windows import Windows, cut
-from cascade_jax.data.events import ranges
 from cascade_jax.data.messages import logger
-from cascade_jax.data.parts import FEW_TO_VALIDATE, Parts, selection_summary
+from cascade_jax.data.ragged import ranges
 from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
 
 MAX_HORIZON = 1000
 FOLDS = 5
-_SPLITS = ("time", "embargo", "random")
 _LATER_WINDOWS = 20_000  # At most about this many, beside each item's first.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DailyDataset(Parts[Windows]):
+class DailyDataset(parts.Parts[Windows]):
     """Series, and which of their windows to use. Rows index `windows`.
 
     With too few windows to hold any out, the training ones also validate, and none is tested on.
@@ -48,14 +46,13 @@ class DailyDataset(Parts[Windows]):
         """The training and validation windows together."""
         return self.examples(np.union1d(self.train_rows, self.validation_rows))
 
-    def _contents(self) -> Iterator[np.ndarray]:
+    def _contents(self) -> Iterator[np.ndarray | pa.Array]:
         for part in (self.train, self.validation, self.test):
             items, tweets = part.items, part.tweets
             yield from [np.array([part.window, part.horizon, *part.known]), part.skipped]
             yield from [part.weekday, part.all_views, part.shares, tweets.offsets, tweets.time]
             yield from (np.nan_to_num(x, nan=-1) for x in (tweets.followers, items.uploaded))
-            for text in (items.ids, items.channel, items.category):
-                yield from arrow.text_buffers(text)
+            yield from [items.ids, items.channel, items.category]
 
 
 def evenly_spaced(count: int, most: int) -> np.ndarray:
@@ -165,7 +162,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     check_settings(data)
     window, horizon = parse_span(data)
     windows, removed = complete_windows(series, window, horizon)
-    summary = selection_summary(len(series), removed, "items")
+    summary = parts.selection_summary(len(series), removed, "items")
     if len(windows) == 0:
         raise UserError(
             f"No item has {horizon} days in a row on record, so there is nothing to learn from. "
@@ -175,9 +172,8 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     item = arrow.find(windows.items.ids, series.items.ids)
     uploaded = series.items.uploaded / units.DAY
     start = np.where(np.isnan(uploaded), series.first_date, uploaded)[item]
-    if data.fold < 0 and not np.isnan(start).any():  # The order of the file's rows is forgotten.
-        order = np.asarray(pc.sort_indices(windows.ids), np.int64)
-        order = order[np.argsort(start[order], kind="stable")]
+    if data.fold < 0 and not np.isnan(start).any():
+        order = parts.by_start(windows.ids, start)
         windows, start = windows.take(order), start[order]
         item = arrow.encode(windows.items.ids)[1][0]
     train, validation, test = _split(windows, item, start, data, config.seed)
@@ -187,7 +183,7 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
             f"Windows of {window} + {horizon - window} days: {len(train):,} to train, "
             f"{len(validation):,} to validate, {len(test):,} to test."
         )
-    if len(validation) < FEW_TO_VALIDATE:
+    if len(validation) < parts.FEW_TO_VALIDATE:
         logger.warning(
             f"Warning: few windows to validate on ({len(validation) if len(test) else 0}), so "
             "scores and intervals are rough. More items or a shorter window give more."
@@ -206,9 +202,9 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
 def check_settings(data: DataConfig) -> None:
     """Refuses what is wrong with the `data` section of a config, whatever the series."""
     parse_span(data)
-    if data.split not in _SPLITS:
-        raise UserError(f"For daily series data.split is one of {', '.join(_SPLITS)}.")
-    splits.check(data)
+    if data.split not in parts.SPLITS:
+        raise UserError(f"For daily series data.split is one of {', '.join(parts.SPLITS)}.")
+    parts.check_split(data)
     if not -1 <= data.fold < FOLDS:
         raise UserError(f"data.fold must be from 0 to {FOLDS - 1}, or -1, not {data.fold}.")
 
@@ -227,21 +223,21 @@ def _split(
     items = np.unique(item)
     if len(items) < 3:
         order = np.argsort(windows.skipped + np.nan_to_num(start), kind="stable")
-        sizes = [len(part) for part in splits.positions(len(order), data, seed)]
+        sizes = [len(part) for part in parts.positions(len(order), data, seed)]
         return [np.sort(part) for part in np.split(order, np.cumsum(sizes[:2]))]
     if data.fold >= 0:
         rest = np.random.default_rng(seed).permutation(items[items % FOLDS != data.fold])
         held_out = int(np.ceil(len(rest) * data.validation_share))
-        parts = [rest[held_out:], rest[:held_out], items[items % FOLDS == data.fold]]
+        groups = [rest[held_out:], rest[:held_out], items[items % FOLDS == data.fold]]
     else:
-        parts = [items[part] for part in splits.positions(len(items), data, seed)]
-    train, validation, test = (np.flatnonzero(np.isin(item, part)) for part in parts)
+        groups = [items[part] for part in parts.positions(len(items), data, seed)]
+    train, validation, test = (np.flatnonzero(np.isin(item, part)) for part in groups)
     if data.split == "embargo":
         begins = start + windows.skipped
         if np.isnan(begins).any():
             raise UserError("data.split=embargo needs dates. Give them, or use data.split=time.")
         usable = begins + windows.horizon <= begins[test].min() + windows.window
-        earlier = items[np.isin(items, item[usable]) & ~np.isin(items, parts[2])]
+        earlier = items[np.isin(items, item[usable]) & ~np.isin(items, groups[2])]
         held_out = int(np.ceil(len(earlier) * data.validation_share / (1 - data.test_share)))
         train, validation = (
             np.flatnonzero(usable & np.isin(item, part))

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
 from cascade_jax.config import Config, DataConfig
-from cascade_jax.data import hepph, named, splits
+from cascade_jax.data import hepph, named, parts
 from cascade_jax.data.events import (
     Cascades,
     Events,
@@ -22,14 +22,13 @@ from cascade_jax.data.events import (
 )
 from cascade_jax.data.events.global_graph import GlobalGraph
 from cascade_jax.data.messages import logger
-from cascade_jax.data.parts import FEW_TO_VALIDATE, Parts, selection_summary
 from cascade_jax.data.simulation import simulator
-from cascade_jax.data.tabular import arrow, units
+from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Dataset(Parts[Cascades]):
+class Dataset(parts.Parts[Cascades]):
     """Events, and which of their cascades to use. Rows index `events`, and are in order of start.
 
     Attributes:
@@ -62,19 +61,18 @@ class Dataset(Parts[Cascades]):
         """The same with every cascade to train on, and so with none held out."""
         return dataclasses.replace(self, train_rows=self.rows)
 
-    def _contents(self) -> Iterator[np.ndarray]:
+    def _contents(self) -> Iterator[np.ndarray | pa.Array]:
         events = self.events
         clock = [self.window, self.horizon, events.unit_seconds or 0, events.unix_clock]
-        yield from [np.array(clock, np.float64), *arrow.text_buffers(events.users)]
+        yield from [np.array(clock, np.float64), events.users]
         for rows in (self.train_rows, self.validation_rows, self.test_rows):
             part = events.take(rows, events.count_before(self.horizon, rows))
             yield from [part.offsets, part.age, part.user, part.parent, np.nan_to_num(part.start)]
-            yield from arrow.text_buffers(part.ids)
+            yield part.ids
             optional = (part.followers, part.final_size)
             yield from (np.nan_to_num(x, nan=-1) for x in optional if x is not None)
         if (graph := self.global_graph) is not None:
-            yield from [*arrow.text_buffers(graph.source), *arrow.text_buffers(graph.target)]
-            yield graph.weight
+            yield from [graph.source, graph.target, graph.weight]
 
 
 def load_dataset(config: Config, **given: Any) -> Dataset:
@@ -93,10 +91,11 @@ def load_events(data: DataConfig, **given: Any) -> Events:
     fields = {name: getattr(data, name) for name in names} | given
     if given:
         return reading.read_events(fields.pop("path"), **fields)
-    if data.name == "hepph":
-        return _ended(hepph.load(data.path), data.end)
-    if data.name == "simulated":
-        return _ended(simulator.simulate(**vars(data.simulation)), data.end)
+    if data.name in ("hepph", "simulated"):
+        is_real = data.name == "hepph"
+        events = hepph.load(data.path) if is_real else simulator.simulate(**vars(data.simulation))
+        limit = math.inf if data.end == "" else recording.ages_at(data.end, events)
+        return dataclasses.replace(events, followed=np.minimum(events.followed, limit))
     if data.name and data.name not in named.SETS:
         raise UserError(
             f"Unknown data.name {data.name!r}. Use hepph, {', '.join(named.SETS)} or simulated, "
@@ -106,13 +105,6 @@ def load_events(data: DataConfig, **given: Any) -> Events:
         raise UserError("Say where the events are with --config.data.path=FILE.")
     path = named.locate(data.name, data.path) if data.name else data.path
     return reading.read_events(path, **fields)
-
-
-def _ended(events: Events, end: str) -> Events:
-    if end == "":
-        return events
-    followed = np.minimum(events.followed, recording.ages_at(end, events))
-    return dataclasses.replace(events, followed=followed)
 
 
 def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = None) -> Dataset:
@@ -136,16 +128,45 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
     if 0 < data.max_cascades < len(rows):
         removed["beyond data.max_cascades"] = len(rows) - data.max_cascades
         rows = rows[np.arange(data.max_cascades) * len(rows) // data.max_cascades]
-    parts = splits.split(rows, events.start, data, config.seed)
-    if data.split == "embargo" and len(parts[2]):
-        parts = splits.embargo(events, window, horizon, parts)
-        removed["horizon ends after the first test forecast"] = len(rows) - sum(map(len, parts))
-    train, validation, test = parts
+    train, validation, test = parts.split(rows, events.start, data, config.seed)
+    if data.split == "embargo" and len(test):
+        if horizon == math.inf or np.isnan(events.start[test]).any():
+            raise UserError(
+                "data.split=embargo needs a horizon and each cascade's start. "
+                "Set data.horizon and give absolute times, or use data.split=time."
+            )
+        before = np.concatenate([train, validation])
+        kept = before[events.start[before] + horizon <= events.start[test].min() + window]
+        removed["horizon ends after the first test forecast"] = len(before) - len(kept)
+        # Divided anew, since the embargo falls on the latest cascades, which are the validation's.
+        held_out = math.ceil(len(kept) * len(validation) / max(len(before), 1))
+        train, validation = np.split(kept, [len(kept) - held_out])
     if data.global_graph and graph is None:
         graph = global_graph.read(data.global_graph)
         global_graph.check_users(graph, events.users, data.global_graph)
-
-    dataset = Dataset(
+    summary = parts.selection_summary(len(events), removed)
+    if not (len(train) and len(validation) and len(test)):
+        raise UserError(
+            "Too few complete cascades to have some each for training, validation and testing. "
+            f"{summary} Bring more cascades, shorten the horizon, relax data.min_observed and "
+            "data.max_observed, or set data.end if collection went on after the last event."
+        )
+    logger.info(summary)
+    logger.info(
+        f"Split ({data.split}): {len(train):,} to train, {len(validation):,} to validate, "
+        f"{len(test):,} to test."
+    )
+    if len(validation) < parts.FEW_TO_VALIDATE:
+        logger.warning(
+            f"Warning: only {len(validation)} cascades to validate on, so scores, intervals and "
+            "chances are rough. Bring 200 or more complete cascades if you can."
+        )
+    if horizon == math.inf and not data.name and events.final_size is None:
+        logger.warning(
+            "Warning: there is no horizon, so growth is whatever was recorded, and later cascades "
+            "had less time for it. Set one (data.horizon) unless all of them have died out."
+        )
+    return Dataset(
         events=events,
         window=window,
         horizon=horizon,
@@ -158,29 +179,6 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         removed=removed,
         global_graph=graph,
     )
-    summary = selection_summary(len(events), removed)
-    if not (len(train) and len(validation) and len(test)):
-        raise UserError(
-            "Too few complete cascades to have some each for training, validation and testing. "
-            f"{summary} Bring more cascades, shorten the horizon, relax data.min_observed and "
-            "data.max_observed, or set data.end if collection went on after the last event."
-        )
-    logger.info(summary)
-    logger.info(
-        f"Split ({data.split}): {len(train):,} to train, {len(validation):,} to validate, "
-        f"{len(test):,} to test."
-    )
-    if len(validation) < FEW_TO_VALIDATE:
-        logger.warning(
-            f"Warning: only {len(validation)} cascades to validate on, so scores, intervals and "
-            "chances are rough. Bring 200 or more complete cascades if you can."
-        )
-    if horizon == math.inf and not data.name and events.final_size is None:
-        logger.warning(
-            "Warning: there is no horizon, so growth is whatever was recorded, and later cascades "
-            "had less time for it. Set one (data.horizon) unless all of them have died out."
-        )
-    return dataset
 
 
 def select_cascades(
@@ -221,8 +219,7 @@ def select_cascades(
         removed[name] = int(np.count_nonzero(~passes[rows]))
         rows = rows[passes[rows]]
     if not np.isnan(events.start[rows]).any():
-        rows = rows[pc.sort_indices(events.ids.take(rows))]
-        rows = rows[np.argsort(events.start[rows], kind="stable")]
+        rows = rows[parts.by_start(events.ids.take(rows), events.start[rows])]
     return rows, removed
 
 
@@ -259,7 +256,7 @@ def check_clock(events: Events, window: float) -> None:
 def check_settings(data: DataConfig) -> None:
     """Refuses what is wrong with the `data` section of a config, whatever the events."""
     units.check_span(data.window, data.horizon)
-    splits.check(data)
+    parts.check_split(data)
     publication.check(data)
     if data.max_cascades < 0:
         raise UserError(f"data.max_cascades must be 0 for all, or more, not {data.max_cascades}.")

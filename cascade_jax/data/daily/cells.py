@@ -156,11 +156,9 @@ def _wide_cells(table: tables.Table, names: pa.Array, item: np.ndarray, kinds: l
     where, order = table.columns["item"].where, table.wanted.date_order
     header = Column("day", pa.array(texts), lambda _: f"{table.label}, header", order)
     day, dated = read_days(header, comma_locale=False)
-    stacked = read_counts({kind: _stack(own) for kind, own in headers.items()}, table.comma_locale)
-    grids, index = {}, {text: i for i, text in enumerate(texts)}
-    for kind, own in headers.items():
-        grids[kind] = np.full((len(item), len(texts)), np.nan)
-        grids[kind][:, [index[text] for text in own]] = stacked.pop(kind).reshape(len(own), -1).T
+    stacked = {kind: _stack(own, texts) for kind, own in headers.items()}
+    grids = read_counts(stacked, table.comma_locale)
+    grids = {kind: x.reshape(len(texts), -1).T for kind, x in grids.items()}  # [rows, days]
     row, position = np.nonzero(~np.isnan(grids[kinds[0]]))
     counts = {kind: grid[row, position] for kind, grid in grids.items()}
     days = pa.DictionaryArray.from_arrays(position.astype(np.int32), header.values)
@@ -168,22 +166,20 @@ def _wide_cells(table: tables.Table, names: pa.Array, item: np.ndarray, kinds: l
     return Cells(names, item[row], day[position], dated, counts, written, item, row, table)
 
 
-def _stack(by_day: Mapping[str, Column]) -> Column:
+def _stack(by_day: Mapping[str, Column], days: list[str]) -> Column:
     """One day's counts after another [days * rows], so that one style must fit them all."""
-    days, first = list(by_day), next(iter(by_day.values()))
-    parts, num_rows = [column.values for column in by_day.values()], len(first)
+    first = next(iter(by_day.values()))
+    parts = [by_day[x].values if x in by_day else pa.nulls(len(first)) for x in days]
     kind = pa.string() if any(map(arrow.is_text, parts)) else pa.float64()
     try:
-        chunks = [
-            chunk for x in parts for chunk in pa.chunked_array(x.cast(kind, safe=False)).chunks
-        ]
+        values = arrow.chained(parts, kind)
     except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise UserError("A column for a day holds something other than counts.") from None
 
     def where(cell: int) -> str:
-        return f"{first.where(cell % num_rows)}, day {days[cell // num_rows]}"
+        return f"{first.where(cell % len(first))}, day {days[cell // len(first)]}"
 
-    return Column("count", pa.chunked_array(chunks, kind), where)
+    return Column("count", values, where)
 
 
 def read_days(column: Column, comma_locale: bool) -> tuple[np.ndarray, bool]:

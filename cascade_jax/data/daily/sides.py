@@ -105,10 +105,8 @@ def read_tweets(
 
 def _text_or_null(table: tables.Table, name: str, count: int) -> pa.Array:
     """[count] a column of ids that the table may lack."""
-    text = (
-        ids.as_text(table.columns[name]) if name in table.columns else pa.nulls(count, pa.string())
-    )
-    return pa.chunked_array(text).combine_chunks()
+    text = ids.as_text(table.columns[name]) if name in table.columns else pa.nulls(count)
+    return arrow.chained([text], pa.string()).combine_chunks()
 
 
 def _days_since_start(

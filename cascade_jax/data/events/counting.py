@@ -116,7 +116,7 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     del position
     if repeats:
         name = user_of_name.take(name, mode="clip")
-    users, user = _drop_absent_users(rows.users, name)
+    users, user = drop_absent_users(rows.users, name)
     columns = select(people.columns, order)
     events = Events(
         ids=rows.ids,
@@ -212,7 +212,7 @@ def _find_participants(rows: Rows, row_age: np.ndarray) -> _Participants:
 
     of_row = np.full(len(row_age), -1, np.int32)
     of_row[kept] = participant
-    runs = np.flatnonzero(_is_first(participant)) if rows.columns else None
+    runs = np.flatnonzero(_is_first(participant))
     return _Participants(
         num_names=num_names,
         key=key,
@@ -322,7 +322,7 @@ def _order_ties(
     order[shared] = tied[np.lexsort(keys)]
 
 
-def _drop_absent_users(users: pa.Array, name: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+def drop_absent_users(users: pa.Array, name: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """Returns the users among names [events], and those names as int32 indices or ANONYMOUS."""
     name = np.minimum(name, len(users))
     present = np.zeros(len(users) + 1, bool)

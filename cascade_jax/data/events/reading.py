@@ -136,9 +136,9 @@ def _read_lines(
     """Reads a file of paths or of citations; None if it is neither."""
     head = lines.read_head(path)
     if kind := lines.kind_of(head):
-        return (
-            lines.read_raw(path, unit) if kind == "raw" else lines.read_prepared([path], kind, unit)
-        )
+        if kind == "raw":
+            return lines.read_raw(path, unit)
+        return lines.read_prepared([path], kind, unit)
     if re.search(r"\w:0 \w+/\w+", head):
         raise UserError(
             f"{path} holds DeepHawkes paths, but not as `id root time count paths` with a tab "

@@ -51,9 +51,8 @@ def simulate(*, items: int = 400, channels: int = 12, days: int = 120, seed: int
     audience = np.exp(2.5 * popularity[channel] + random.normal(0, 0.25, items))[:, None]
     unseen = np.where(day == 0, 60.0, 2.0)
     drive = audience * (unseen + 1.5 * shares + 25 * _exposure(tweets, days))
-    mean = (
-        drive @ _convolution(_echo(days)) * _WEEKLY[(first_date.astype(int)[:, None] + 3 + day) % 7]
-    )
+    weekly = _WEEKLY[(first_date.astype(int)[:, None] + 3 + day) % 7]
+    mean = drive @ _convolution(_echo(days)) * weekly
     views = random.poisson(mean * random.lognormal(0, 0.08, mean.shape)).astype(np.float64)
     return Series(
         items=Items(
@@ -127,10 +126,8 @@ def _exposure(tweets: Tweets, days: int) -> np.ndarray:
     strength = pull(tweets.followers.astype(np.float64))
     left = strength * np.exp(-(1 - tweets.time % 1) / _FADE_DAYS)
     kept = np.exp(-1 / _FADE_DAYS)
-    afterwards = np.append(0.0, (1 - kept) * kept ** np.arange(days - 1))
-    return tweets.by_day(days, strength - left) + tweets.by_day(days, left) @ _convolution(
-        afterwards
-    )
+    afterwards = _convolution(np.append(0.0, (1 - kept) * kept ** np.arange(days - 1)))
+    return tweets.by_day(days, strength - left) + tweets.by_day(days, left) @ afterwards
 
 
 def _echo(days: int) -> np.ndarray:

@@ -6,13 +6,13 @@ So the root's influence, the early timing and the time of day all bear on later 
 """
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 lazy import pandas as pd
 
 from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events, counting
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.data.tabular import arrow, times, units
 from cascade_jax.errors import UserError
 
@@ -24,7 +24,7 @@ _MEDIAN_FOLLOWERS = 200.0
 _TYPICAL_DELAY = 6 * units.MINUTE
 _DELAY_EXPONENT = 0.6
 _MAX_GENERATIONS = 40
-_CHUNK = 4096  # Cascades grown at once.
+_CHUNK = 4096  # Cascades grown at once, which bounds the memory in use.
 
 
 def simulate(
@@ -52,39 +52,39 @@ def simulate(
     fame = ((followers[root] + 1) / np.median(followers[root] + 1)) ** 0.9
     influence = ((followers / _MEDIAN_FOLLOWERS) ** 0.7) / np.exp((0.7 * 1.5) ** 2 / 2)
 
-    generations: list[tuple[np.ndarray, ...]] = []
-    for rows in np.split(np.arange(cascades), range(_CHUNK, cascades, _CHUNK)):
-        generations += _grow(random, rows, start[rows], root[rows], reach * fame[rows], influence)
-    cascade, user, age, parent = map(np.concatenate, zip(*generations, strict=True))
-    del generations
-    events, _ = counting.count_events(
-        counting.Rows(
-            ids=arrow.numbered(np.arange(cascades), len(str(cascades))),
-            users=arrow.numbered(np.arange(users), len(str(users))),
-            cascade=cascade,
-            user=user,
-            time=age,
-            is_root=parent == ANONYMOUS,
-            link_row=np.flatnonzero(parent != ANONYMOUS),
-            link_user=parent[parent != ANONYMOUS],
-            columns={"followers": followers[user]},
-        )
-    )
-    followed = np.full(cascades, FOLLOWED)
-    return dataclasses.replace(
-        events, start=start, followed=followed, unit_seconds=1.0, unix_clock=True
+    parts, names = [], []
+    for first in range(0, cascades, _CHUNK):
+        chunk = slice(first, first + _CHUNK)
+        rows = _grow(random, start[chunk], root[chunk], reach * fame[chunk], influence)
+        rows = dataclasses.replace(rows, columns={"followers": followers[rows.user]})
+        part, _ = counting.count_events(rows)
+        parts.append(part)
+        names.append(np.asarray(part.users)[part.user])
+    name = np.concatenate(names)
+    present, user = counting.drop_absent_users(pa.array(np.arange(users)), name)
+    return Events(
+        ids=arrow.numbered(np.arange(cascades), len(str(cascades))),
+        start=start,
+        followed=np.full(cascades, FOLLOWED),
+        offsets=offsets_of(np.concatenate([part.sizes for part in parts])),
+        age=np.concatenate([part.age for part in parts]),
+        user=user,
+        parent=np.concatenate([part.parent for part in parts]),
+        users=arrow.numbered(present.to_numpy(), len(str(users))),
+        followers=followers[name],
+        unit_seconds=1.0,
+        unix_clock=True,
     )
 
 
 def _grow(
     random: np.random.Generator,
-    rows: np.ndarray,
     start: np.ndarray,
     root: np.ndarray,
     audience: np.ndarray,
     influence: np.ndarray,
-) -> Iterator[tuple[np.ndarray, ...]]:
-    """Grows cascades `rows`, and yields each generation's cascade, user, age and parent [posts].
+) -> counting.Rows:
+    """Grows cascades a generation at a time.
 
     Args:
         random: Is advanced.
@@ -100,7 +100,7 @@ def _grow(
     delay_scale = _TYPICAL_DELAY * np.exp(0.9 * random.normal(size=count) + 0.5 * night)
 
     cascade, user, age = np.arange(count), root, np.zeros(count)
-    yield rows, user, age, np.full(count, ANONYMOUS)
+    generations = [(cascade, user, age, user)]
     expected = np.minimum(audience * np.exp(0.9 * appeal), len(influence))
     for _ in range(_MAX_GENERATIONS):
         source = np.repeat(np.arange(len(user)), random.poisson(expected))
@@ -110,8 +110,20 @@ def _grow(
         cascade, parent = cascade[source], user[source]
         # Low numbers are the keen users, who turn up in many cascades.
         user = (len(influence) * random.random(len(source)) ** 2).astype(np.int64)
-        yield rows[cascade], user, age, parent
+        generations.append((cascade, user, age, parent))
         expected = branching[cascade] * influence[user]
+
+    cascade, user, age, parent = map(np.concatenate, zip(*generations, strict=True))
+    return counting.Rows(
+        ids=pa.nulls(count),
+        users=pa.array(np.arange(len(influence), dtype=np.int32)),
+        cascade=cascade,
+        user=user,
+        time=age,
+        is_root=np.arange(len(user)) < count,
+        link_row=np.arange(count, len(user)),
+        link_user=parent[count:],
+    )
 
 
 def to_table(events: Events) -> pd.DataFrame:

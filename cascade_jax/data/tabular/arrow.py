@@ -1,6 +1,6 @@
 """Operations on Arrow text that give NumPy arrays, with nulls counted as empty text."""
 
-import itertools
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,12 @@ def find(texts: Values, ids: pa.Array) -> np.ndarray:
     return np.asarray(pc.index_in(texts.cast(pa.string()), ids).fill_null(-1))
 
 
+def chained(columns: Iterable[Values], kind: pa.DataType) -> pa.ChunkedArray:
+    """Columns end to end, as one type."""
+    parts = (pa.chunked_array(x.cast(kind, safe=False)) for x in columns)
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], kind)
+
+
 def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndarray]]:
     """Numbers the distinct texts of some columns, sorted or in order of first appearance.
 
@@ -43,8 +49,7 @@ def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndar
         The texts, and for each column int32 indices [rows] into them, -1 where it is empty.
     """
     ends = np.cumsum([len(x) for x in columns])
-    parts = (pa.chunked_array(x.cast(pa.string())).chunks for x in columns)
-    text = pa.chunked_array(itertools.chain.from_iterable(parts), pa.string())
+    text = chained(columns, pa.string())
     if len(text) == 0:
         return text.combine_chunks(), [np.zeros(0, np.int32) for _ in ends]
     encoded = text.dictionary_encode().chunks

@@ -13,7 +13,7 @@ from test_counting import read as read_rows
 
 import cascade_jax
 from cascade_jax import settings
-from cascade_jax.data import named, splits
+from cascade_jax.data import named, parts
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.events import global_graph, publication
 from cascade_jax.data.events.reading import read_events
@@ -137,7 +137,7 @@ def test_path_counts_are_those_of_the_prepared_files(real_data):
 @pytest.mark.parametrize("sizes", [(21_463, 4_599, 4_599), (29_908, 6_409, 6_408)])
 def test_casflow_split_has_the_published_sizes(sizes):
     rows, data = np.arange(sum(sizes)), settings.read("casflow_weibo").data
-    assert tuple(map(len, splits.split(rows, rows, data, 0))) == sizes
+    assert tuple(map(len, parts.split(rows, rows, data, 0))) == sizes
 
 
 def test_casflow_test_set_starts_as_the_authors_does(real_data):
@@ -145,7 +145,7 @@ def test_casflow_test_set_starts_as_the_authors_does(real_data):
     path = real_data("weibo_deephawkes") / "raw_casflow_sample.txt"
     ids = sorted(x for part in loaded(path, "casflow_weibo", "30min") for x in part)[:5]
     rows = np.arange(30_661)
-    test = splits.split(rows, rows, settings.read("casflow_weibo").data, 5)[2]
+    test = parts.split(rows, rows, settings.read("casflow_weibo").data, 5)[2]
     assert [ids[x] for x in test[test < 5]] == ["14713", "14720"]
 
 
