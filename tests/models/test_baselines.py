@@ -138,18 +138,24 @@ def plain_cascn(model, events, embedded):
     return vector
 
 
+def plain_layers(name, params, row):
+    """A cascade's vector and output."""
+    model, cascades = scrambled(name)
+    model = dataclasses.replace(model, weights=model.weights._replace(params=params))
+    plain = {"deepcas": plain_deepcas, "deephawkes": plain_deephawkes, "cascn": plain_cascn}[name]
+    events, table = cascades.events.take(np.array([row])), model.weights.embedding
+    embedded = None if table is None else table[vocabulary.embedding_rows(events, model.users)]
+    output = vector = plain(model, events, embedded)
+    for number, layer in enumerate(params["head"].values()):
+        output = (np.maximum(output, 0) if number else output) @ layer["kernel"] + layer["bias"]
+    return vector, output
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_outputs_equal_the_plain_form(name):
     (model, cascades), (layers, _) = scrambled(name), tight(name)
-    plain = {"deepcas": plain_deepcas, "deephawkes": plain_deephawkes, "cascn": plain_cascn}[name]
     for row in range(len(cascades)):
-        events, table = cascades.events.take(np.array([row])), model.weights.embedding
-        embedded = (
-            table[vocabulary.embedding_rows(events, model.users)] if name != "cascn" else None
-        )
-        output = vector = plain(model, events, embedded)
-        for number, layer in enumerate(model.weights.params["head"].values()):
-            output = (np.maximum(output, 0) if number else output) @ layer["kernel"] + layer["bias"]
+        vector, output = plain_layers(name, model.weights.params, row)
         close = 2e-5 * np.abs(vector).max()  # Float32 against float64.
         np.testing.assert_allclose(layers["vector"][row], vector, atol=close)
         np.testing.assert_allclose(layers["output"][row], output[0], atol=10 * close)
@@ -165,6 +171,25 @@ def test_padding_and_neighbours_change_nothing(name):
         np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
     alone, _ = computed(name, (2, *[EMPTY] * (len(SIZES) + 2)), 1024)
     np.testing.assert_allclose(alone["output"][0], layers["output"][2], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_gradients_equal_differences_of_the_plain_form(name):
+    """Each array of weights is moved along its own gradient, plus a random direction."""
+    model, cascades = scrambled(name)
+    _, gradients = computed(name, (2, *[EMPTY] * (len(SIZES) + 2)), 1024)
+    leaves, tree = jax.tree.flatten(jax.tree.map(np.float64, model.weights.params))
+    random = np.random.default_rng(0)
+
+    def loss(index, move):
+        moved = [x + move if i == index else x for i, x in enumerate(leaves)]
+        return (plain_layers(name, tree.unflatten(moved), 2)[1][0] - cascades.log2_growth[2]) ** 2
+
+    start = loss(0, 0)
+    for index, gradient in enumerate(jax.tree.leaves(gradients)):
+        direction = gradient / np.abs(gradient).max() + random.normal(0, 0.3, gradient.shape)
+        wanted = (loss(index, 1e-8 * direction) - start) / 1e-8
+        assert (gradient * direction).sum() == pytest.approx(wanted, rel=2e-3)  # Float32.
 
 
 def test_the_tree_grus_gradient_equals_autodiff_through_a_node_at_a_time():

@@ -61,12 +61,11 @@ def test_examples_stay_within_the_record_and_have_the_right_labels():
     random = np.random.default_rng(0)
     sample = questions.draw(dataset, dataset.train_rows, 2000, random, recency=4.0)
     assert set(sample.rows) & set(dataset.rows) == set(dataset.train_rows)
-    assert (
-        (sample.window > 0) & (sample.window < sample.horizon) & (sample.horizon <= 86400)
-    ).all()
-    for row, window, horizon, answer in zip(*sample, strict=True):
+    assert ((sample.window > 0) & (sample.window < sample.horizon)).all()
+    assert (sample.horizon <= 86400).all()
+    for row, window, horizon, label in zip(*sample, strict=True):
         age = dataset.events.age[slice(*dataset.events.offsets[row : row + 2])]
-        assert answer == np.log2(1 + ((window <= age) & (age < horizon)).sum())
+        assert label == np.log2(1 + ((window <= age) & (age < horizon)).sum())
 
 
 def test_the_bootstrap_interval_matches_the_normal_one():

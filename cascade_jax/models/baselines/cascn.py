@@ -34,13 +34,12 @@ class Inputs(NamedTuple):
 
     Attributes:
         tiles: Fields [tiles, max_nodes]. `cascade` is the slot, or for padding one past the last.
-        event_parent: [slots, steps] the `number` of the row of each event's parent, or _NO_EVENT.
-        event_bin: [slots, steps] its bin of age, or _NO_EVENT.
+        events: [slots, 2, steps] for each event, the `number` of its parent's row, and its bin of
+            age. Both are _NO_EVENT after the last.
     """
 
     tiles: Rows
-    event_parent: Any
-    event_bin: Any
+    events: Any
 
 
 def _read_tile(
@@ -95,7 +94,8 @@ class CasCn(Regressor):
     @nn.compact
     def __call__(self, embedded: None, inputs: Inputs) -> dict[str, jax.Array]:
         """Returns the cascades' "vector" [slots, lstm_width] and "output" [slots]."""
-        width, (slots, steps) = self.lstm_width, inputs.event_bin.shape
+        event_parent, event_bin = jnp.unstack(inputs.events, axis=1)
+        width, (slots, steps) = self.lstm_width, event_bin.shape
         init = functools.partial(jax.random.uniform, minval=-0.1, maxval=0.1)
         for_snapshots = self.param("snapshots", init, (self.max_nodes, 2, 4 * width))
         weights = (
@@ -104,10 +104,10 @@ class CasCn(Regressor):
             self.param("bias", nn.initializers.zeros, (4 * width,)),
         )
         decay = self.param("decay", SMALL, (self.time_bins,))
-        decays = jax.nn.one_hot(inputs.event_bin, self.time_bins) @ decay
+        decays = jax.nn.one_hot(event_bin, self.time_bins) @ decay
 
         def read(rows: Rows) -> jax.Array:
-            parents = inputs.event_parent.at[rows.cascade].get(mode="fill", fill_value=_NO_EVENT)
+            parents = event_parent.at[rows.cascade].get(mode="fill", fill_value=_NO_EVENT)
             own = decays.at[rows.cascade].get(mode="fill", fill_value=0)
             return rows.count[:, None] * _read_tile(rows, parents.T, own.T, weights)
 
@@ -123,15 +123,13 @@ class CasCnExamples(NodeExamples):
     Attributes:
         laplacians: Those rows, end to end.
         lengths: [cascades] events that are read.
-        event_parent: [cascades, steps], as in `Inputs`.
-        event_bin: Likewise.
+        events: [cascades, 2, steps], as in `Inputs`.
         tile_rows: No cascade has more rows than this.
     """
 
     laplacians: Rows
     lengths: np.ndarray
-    event_parent: np.ndarray
-    event_bin: np.ndarray
+    events: np.ndarray
     tile_rows: int
 
     def layout(self, plan: np.ndarray, packing: Packing, node: np.ndarray) -> Packing:
@@ -150,8 +148,7 @@ class CasCnExamples(NodeExamples):
         slots, rows = plan.shape[-1], Rows(*(column[node] for column in self.laplacians))
         rows = rows._replace(cascade=packing.repeat(np.arange(slots)))
         padding = Rows(slots, 0, 0, count=0.0, link=0.0, spread=0.0, root_phi=1.0, gain=1.0)
-        tiles = Rows(*map(place, rows, padding, strict=True))
-        return Inputs(tiles, self.event_parent[plan], self.event_bin[plan])
+        return Inputs(Rows(*map(place, rows, padding, strict=True)), self.events[plan])
 
 
 def _tile(sizes: np.ndarray, lengths: np.ndarray, tile_rows: int) -> np.ndarray:
@@ -199,14 +196,13 @@ class CasCnModel(NeuralModel):
         rows, offsets, event_parent = laplacian_rows(events)
         steps = model.max_nodes + -model.max_nodes % _STRETCH
         bins = age_bins(dataclasses.replace(cascades, events=events), model.time_bins)
-        by_step = np.full((2, count * steps), _NO_EVENT, np.int16)
-        by_step[:, ranges(np.arange(count) * steps, lengths)] = event_parent, bins
+        by_step = np.full((count, 2, steps), _NO_EVENT, np.int16)
+        by_step[events.row, :, events.position] = np.column_stack([event_parent, bins])
         return CasCnExamples(
             laplacians=rows,
             offsets=offsets,
             lengths=lengths,
-            event_parent=by_step[0].reshape(count, steps),
-            event_bin=by_step[1].reshape(count, steps),
+            events=by_step,
             target=cascades.log2_growth,
             tile_rows=model.max_nodes,
         )

@@ -1,4 +1,4 @@
-"""The baseline that looks at nothing."""
+"""The baseline that gives every cascade the same forecast."""
 
 import dataclasses
 

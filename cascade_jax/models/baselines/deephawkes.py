@@ -174,9 +174,8 @@ class DeepHawkesModel(NeuralModel):
     @property
     def network(self) -> DeepHawkes:
         model = self.config.model
-        return DeepHawkes(
-            model.gru_width, model.mlp_width, model.time_bins, model.embedding_dropout
-        )
+        dropout = model.embedding_dropout
+        return DeepHawkes(model.gru_width, model.mlp_width, model.time_bins, dropout)
 
     def first_embedding(self, random: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
         """From U(0, 1)."""

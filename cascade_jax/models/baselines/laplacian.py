@@ -60,9 +60,7 @@ def laplacian_rows(events: Events) -> tuple[Rows, np.ndarray, np.ndarray]:
         Their rows end to end; `offsets` [cascades + 1] into those; and for [events], the `number`
         of the parent's row.
     """
-    node = np.arange(len(events.parent))
-    cascade = events.row
-    parent = events.parent_indices()
+    node, cascade, parent = np.arange(len(events.parent)), events.row, events.parent_indices()
     children = np.bincount(parent, minlength=len(node))
     link, is_root, is_leaf = _DAMPING / children[parent], parent == node, children == 0
 

@@ -1,4 +1,4 @@
-"""Boosted trees on timing and shape: the baseline to beat."""
+"""Boosted trees on the timing and shape of a cascade at the window: the baseline to beat."""
 
 import dataclasses
 import itertools

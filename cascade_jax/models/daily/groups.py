@@ -1,4 +1,4 @@
-"""Which items share parameters, falling back from channel to category to all."""
+"""Groups of items that share parameters. An unseen channel falls back on its category, or all."""
 
 import dataclasses
 from typing import Self

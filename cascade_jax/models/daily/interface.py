@@ -1,4 +1,9 @@
-"""What models of daily series have in common, and what those that answer what-if questions add."""
+"""What models of daily series have in common.
+
+Their examples are `Windows`: an item's observed days, with its shares and tweets (its promotion)
+absent, known so far, or known up to the horizon. One model serves all of these settings. A model
+that is also `Responsive` can say what any other promotion would bring.
+"""
 
 from typing import Any, ClassVar, Protocol, runtime_checkable
 

@@ -1,4 +1,4 @@
-"""What is known of an item before its first day: how its channel's and category's others did."""
+"""Features for a cold start: how the training items of the same channel and category did."""
 
 import dataclasses
 from typing import Self

@@ -1,4 +1,4 @@
-"""Whose loudness to measure: users and cohorts, each as the tweets that would start a cascade."""
+"""The voices whose loudness is measured: users and cohorts, each as its members' first tweets."""
 
 from typing import NamedTuple
 

@@ -114,18 +114,18 @@ class Summaries:
         age = np.log(window / self.window)
         spans = {"age": age, "horizon": age + ahead, "ahead": np.log(ahead + 0.01)}
         blocks = [as_matrix(prefixes.timing() | spans | {"base": base})]
-        masks = [np.ones(blocks[0].shape, bool)]
         known = {}
         for name in self.extras:
             known[name] = _known(totals.events, name)[rows]
             if hide:
                 known[name] &= hide.random(len(rows)) > _HIDDEN_FRACTION
             blocks.append(as_matrix(_EXTRAS[name](prefixes)))
-            masks.append(np.broadcast_to(known[name][:, None], blocks[-1].shape))
         matrix = np.hstack(blocks)
         if self.center is not None and self.scale is not None:
-            matrix = np.where(np.hstack(masks), (matrix - self.center) / self.scale, np.float32(0))
-            matrix = np.column_stack([matrix, *(~has for has in known.values())])
+            has = np.column_stack([np.ones(len(rows), bool), *known.values()])
+            shown = np.repeat(has, [block.shape[1] for block in blocks], axis=1)
+            matrix = np.where(shown, (matrix - self.center) / self.scale, np.float32(0))
+            matrix = np.hstack([matrix, ~has[:, 1:]])
         return Summary(prefixes, matrix, base + self.offset, known)
 
 

@@ -94,7 +94,7 @@ class LayerModel(Model):
             random, count = np.random.default_rng([config.seed, stream]), np.ceil(each * len(rows))
             drawn = questions.draw(dataset, rows, int(count), random, recency=1.0)
             new = (drawn.window != dataset.window) | (drawn.horizon != dataset.horizon)
-            sample = drawn._make(x[new] for x in drawn).after_configured(dataset, rows)
+            sample = questions.Sample(*(x[new] for x in drawn)).after_configured(dataset, rows)
             inputs = (self.read(x)[0] for x in sample.cascades(dataset))
             return *map(np.concatenate, zip(*inputs, strict=True)), sample.log2_growth
 

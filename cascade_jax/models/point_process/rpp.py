@@ -82,8 +82,8 @@ class RppModel(Model):
         count = int(np.clip(len(validation), *_OTHER_AGES))
         sample = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
         sample = sample.after_configured(dataset, dataset.validation_rows)
-        held_out = observe(dataset.events, sample.window, sample.horizon, sample.rows)
-        estimate = model.predict(held_out)
+        cut = observe(dataset.events, sample.window, sample.horizon, sample.rows)
+        estimate = model.predict(cut)
 
         def refit(run: loop.Run) -> RppModel:
             epochs = math.ceil(_FINISHING_FRACTION * history.best["epoch"])

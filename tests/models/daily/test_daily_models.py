@@ -8,7 +8,7 @@ from daily_builders import HORIZON, WINDOW, fitted, new, tables
 import cascade_jax
 from cascade_jax.models.registry import DAILY_MODELS
 
-FIGURES = ["views", "views_low", "views_high"]
+COLUMNS = ["views", "views_low", "views_high"]
 # rnn_mas's cold start compiles programs of its own, and is covered with the model.
 COLD = [name for name in DAILY_MODELS if name != "rnn_mas"]
 
@@ -21,7 +21,7 @@ def model(request):
 
 
 def assert_sound(forecast):
-    assert list(forecast.columns[:4]) == ["item", *FIGURES]
+    assert list(forecast.columns[:4]) == ["item", *COLUMNS]
     assert np.isfinite(forecast.iloc[:, 1:].to_numpy(float)).all()
     assert (forecast.views_low >= 0).all()
     assert forecast.views.between(forecast.views_low, forecast.views_high).all()

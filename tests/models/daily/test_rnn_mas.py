@@ -137,11 +137,11 @@ def test_an_items_own_parameters_come_from_its_window_alone():
     other = dataclasses.replace(windows, future_views=0 * windows.future_views)
     np.testing.assert_allclose(model.own(other.take(np.array([18, 2]))), own[[18, 2]], atol=1e-4)
     first_days = dataclasses.replace(windows, views=windows.views[:, :0], future_views=None)
-    missed = [
+    residuals = [
         np.log(model.joint.views(first_days, x)[:, :WINDOW].sum(1) / windows.views.sum(1))
         for x in (own, 0 * own)
     ]
-    assert np.abs(missed[0]).mean() < np.abs(missed[1]).mean()
+    assert np.abs(residuals[0]).mean() < np.abs(residuals[1]).mean()
 
 
 def test_a_pretrained_start_serves_one_item():

@@ -1,4 +1,9 @@
-"""HIP as a forecaster: fitted to each item's own days, or shared by a group of items."""
+"""HIP as a forecaster of daily views.
+
+Views are modelled as promotion passed through a power-law memory; see `curves`. The parameters are
+fitted to each item's own days when it is forecast, or else in training to each group of items. The
+forecast runs the process on to the horizon.
+"""
 
 import dataclasses
 from typing import Self
@@ -42,6 +47,8 @@ def _past(windows: Windows) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class _Response:
+    """An `interface.Response`: the free run of `parameters` that were fitted to those `streams`."""
+
     parameters: Parameters
     streams: Known
 
@@ -160,5 +167,4 @@ class Hip(DailyModel):
         return self._estimate(windows, parameters), curves.measures(parameters)
 
     def response(self, windows: Windows) -> _Response:
-        """The free run of each item's parameters."""
         return _Response(self.parameters(windows), self._streams(windows))

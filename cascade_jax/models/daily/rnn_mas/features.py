@@ -1,4 +1,4 @@
-"""What RNN-MAS reads of daily views and of a stream of promotion.
+"""The features that RNN-MAS computes from daily views and from a stream of promotion.
 
 Every feature for a day depends on that day and earlier ones alone. Counts become log ratios to the
 item's `anchor`, the median of its last observed week, so that items of any size look alike.
