@@ -54,8 +54,9 @@ def refuse_running_totals(series: Series, declared: Collection[str]) -> None:
 
 def without_unfinished_days(series: Series) -> Series:
     """Leaves out days from today on, and last days that fall far short of those before."""
-    lengths = series.sizes
-    if series.dated and not _is_simulated(series, today := time.time() // units.DAY):
+    lengths, today = series.sizes, time.time() // units.DAY
+    unfinished = series.dated and (series.first_date + lengths > today).any()
+    if unfinished and not _is_simulated(series, today):
         lengths = np.clip(today - series.first_date, 0, lengths).astype(np.int64)
     uncut = np.flatnonzero((lengths == series.sizes) & (lengths > 0))
     end = (series.first_date + lengths)[uncut]

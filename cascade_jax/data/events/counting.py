@@ -269,10 +269,11 @@ def _choose_parents(
     link_row, link_user = rows.link_row[counts], rows.link_user[counts]
     child = people.of_row[link_row]
     wanted = people.cascade[child].astype(np.int64) * people.num_names + link_user
+    usable = (link_user >= 0) & (link_user < people.num_names)
+    del link_user, counts  # Counting needs most memory here.
     found = search(people.key, wanted)
-    usable = (people.key[found] == wanted) & (rank[found] <= rank[child]) & (found != child)
-    usable &= (link_user >= 0) & (link_user < people.num_names)
-    del wanted, link_user, counts
+    usable &= (people.key[found] == wanted) & (rank[found] <= rank[child]) & (found != child)
+    del wanted
 
     nearest = _is_first(link_row[::-1])[::-1]
     moved = np.zeros(len(rank), bool)

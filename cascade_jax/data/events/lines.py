@@ -212,7 +212,6 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
     steps = pc.split_pattern(route.values, joint)
     lengths = np.asarray(pc.list_value_length(steps))
     del route, written
-    pa.default_memory_pool().release_unused()
     users, (root_user, step_user) = arrow.encode(root, steps.flatten(), sort=True)
     del steps
     pa.default_memory_pool().release_unused()

@@ -37,7 +37,7 @@ def read_rows(
         names, cascade = ids.read_ids(columns.pop("cascade"))
     link = _link_column(columns, lone_rows=names is None or len(names) == len(time))
     where = columns["post"].where if "post" in columns else str
-    nothing = pa.nulls(len(time), pa.string())
+    nothing = pa.nulls(len(time))
     texts: dict[str, arrow.Values] = {
         x: ids.as_text(columns.pop(x)) for x in ("user", "post") if x in columns
     }
@@ -48,7 +48,6 @@ def read_rows(
         del parents
     by_post = parent_of["post"] is not nothing
 
-    pa.default_memory_pool().release_unused()
     users, (user, parent) = arrow.encode(
         texts.pop("user", nothing), parent_of.pop("user"), sort=True
     )

@@ -52,8 +52,10 @@ def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndar
     text = chained(columns, pa.string())
     if len(text) == 0:
         return text.combine_chunks(), [np.zeros(0, np.int32) for _ in ends]
+    pa.default_memory_pool().release_unused()  # Reading needs most memory here.
     encoded = text.dictionary_encode().chunks
-    del columns, text  # Reading needs most memory here.
+    del columns, text
+    pa.default_memory_pool().release_unused()
     texts = encoded[-1].dictionary
     kept = np.asarray(pc.sort_indices(texts)) if sort else np.arange(len(texts))
     kept = kept[is_filled(texts)[kept]]
