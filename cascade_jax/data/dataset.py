@@ -130,13 +130,8 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         rows = rows[np.arange(data.max_cascades) * len(rows) // data.max_cascades]
     train, validation, test = parts.split(rows, events.start, data, config.seed)
     if data.split == "embargo" and len(test):
-        if horizon == math.inf or np.isnan(events.start[test]).any():
-            raise UserError(
-                "data.split=embargo needs a horizon and each cascade's start. "
-                "Set data.horizon and give absolute times, or use data.split=time."
-            )
         before = np.concatenate([train, validation])
-        kept = before[events.start[before] + horizon <= events.start[test].min() + window]
+        kept = _known_in_time(events, window, horizon, before, test)
         removed["horizon ends after the first test forecast"] = len(before) - len(kept)
         # Divided anew, since the embargo falls on the latest cascades, which are the validation's.
         held_out = math.ceil(len(kept) * len(validation) / max(len(before), 1))
@@ -179,6 +174,18 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         removed=removed,
         global_graph=graph,
     )
+
+
+def _known_in_time(
+    events: Events, window: float, horizon: float, rows: np.ndarray, test: np.ndarray
+) -> np.ndarray:
+    """Those of the `rows` whose label was known at the first forecast for a `test` cascade."""
+    if horizon == math.inf or np.isnan(events.start[test]).any():
+        raise UserError(
+            "data.split=embargo needs a horizon and each cascade's start. "
+            "Set data.horizon and give absolute times, or use data.split=time."
+        )
+    return rows[events.start[rows] + horizon <= events.start[test].min() + window]
 
 
 def select_cascades(

@@ -72,7 +72,7 @@ class Parts[Examples](abc.ABC):
         """A hash of the three parts, whatever the file and the order of its rows."""
         digest = hashlib.sha256()
         for values in self._contents():
-            for array in arrow.text_buffers(values) if isinstance(values, pa.Array) else [values]:
+            for array in [values] if isinstance(values, np.ndarray) else arrow.text_buffers(values):
                 digest.update(array.size.to_bytes(8, "little"))
                 digest.update(np.ascontiguousarray(array).ravel().data)
         return digest.hexdigest()[:16]

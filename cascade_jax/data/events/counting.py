@@ -113,17 +113,17 @@ def count_events(rows: Rows, *, repeats: bool = False) -> tuple[Events, Repairs]
     parent = position[parent]
     parent[root[root >= 0]] = NO_PARENT
     name = (people.key[order] % people.num_names).astype(np.int32)
-    del position
+    age, columns = people.age[order], select(people.columns, order)
+    del position, people
     if repeats:
         name = user_of_name.take(name, mode="clip")
     users, user = drop_absent_users(rows.users, name)
-    columns = select(people.columns, order)
     events = Events(
         ids=rows.ids,
         start=start,
         followed=np.full(len(start), np.nan),
         offsets=offsets,
-        age=people.age[order],
+        age=age,
         user=user,
         parent=parent[order],
         users=users,

@@ -4,6 +4,7 @@ import datetime
 import re
 
 import numpy as np
+lazy import pandas as pd
 
 from cascade_jax.config import DataConfig
 from cascade_jax.data.events import Events
@@ -11,7 +12,7 @@ from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 
 _HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))?-(\d\d?)(?::([0-5]\d))?")
-_LEAP_YEAR = "2000-"
+_LEAP_YEAR = 2000
 
 
 def check(data: DataConfig) -> None:
@@ -45,17 +46,21 @@ def filters(events: Events, data: DataConfig, window: float) -> dict[str, np.nda
         passes[name] = _within(second, first, end)
     if data.skip_dates:
         first, last, yearly = _parse_dates(data.skip_dates)
-        dates = np.datetime_as_string(day.astype("datetime64[D]"))
-        dates = np.strings.slice(dates, -5, None) if yearly else dates
-        skipped = (dates == last) | (_within(dates, first, last) & (first != last))
+        number = _date_number(pd.DatetimeIndex(day.astype("datetime64[D]")), yearly)
+        skipped = _within(np.asarray(number), first, last + 1)
         passes[f"started in {data.skip_dates}"] = ~skipped
     return passes
 
 
-def _within(values: np.ndarray, first: float | str, end: float | str) -> np.ndarray:
+def _within(values: np.ndarray, first: float, end: float) -> np.ndarray:
     """[values] in [first, end). A range that ends before it starts wraps round."""
     after, before = values >= first, values < end
     return after & before if first < end else after | before
+
+
+def _date_number(date: datetime.date | pd.DatetimeIndex, yearly: bool) -> int | pd.Index:
+    """One date or many as the integer YYYYMMDD, or if `yearly` as MMDD."""
+    return (0 if yearly else date.year * 10_000) + date.month * 100 + date.day
 
 
 def _parse_hours(text: str) -> tuple[float, float]:
@@ -71,16 +76,17 @@ def _parse_hours(text: str) -> tuple[float, float]:
     )
 
 
-def _parse_dates(text: str) -> tuple[str, str, bool]:
-    """The first and last day as YYYY-MM-DD or MM-DD, and whether it is the second, for any year."""
+def _parse_dates(text: str) -> tuple[float, float, bool]:
+    """The first and last day as YYYYMMDD or MMDD, and whether it is the second, for every year."""
     yearly = bool(re.fullmatch(r"\d\d-\d\d\.\.\d\d-\d\d", text))
-    year = _LEAP_YEAR if yearly else ""
+
+    def number(day: str) -> int:
+        date = datetime.date.fromisoformat(f"{_LEAP_YEAR}-{day}" if yearly else day)
+        return _date_number(date, yearly)
+
     try:
         left, right = text.split("..")
-        first, last = (
-            str(datetime.date.fromisoformat(year + day)).removeprefix(year)
-            for day in (left or "0001-01-01", right or "9999-12-31")
-        )
+        first, last = number(left) if left else -np.inf, number(right) if right else np.inf
         if (left or right) and (yearly or first <= last):
             return first, last, yearly
     except ValueError:

@@ -177,6 +177,15 @@ def test_bad_files_are_refused_with_the_place_and_the_value(save, content, messa
         read_events(save(content))
 
 
+@pytest.mark.parametrize("ending", [b"\xff,1\n", b"\xe2\x82"], ids=["invalid", "cut off"])
+def test_bytes_that_are_not_utf8_are_found_past_the_head(tmp_path, ending):
+    row = ("€" * 333 + ",1\n").encode()
+    count = sources.HEAD_BYTES // len(row) + 5
+    (tmp_path / "events.csv").write_bytes(b"cascade,time\n" + row * count + ending)
+    with pytest.raises(UserError, match=f"line {count + 2} is not UTF-8"):
+        read_events(tmp_path / "events.csv")
+
+
 def test_missing_and_oversized_files(save, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="no file"):
         read_events(tmp_path / "absent.csv")
