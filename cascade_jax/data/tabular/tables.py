@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -157,6 +158,7 @@ class Table:
                 )
 
 
+@functools.lru_cache(4096)  # The search for the header asks again and again.
 def _plain(name: str) -> str:
     return re.sub(r"[^\w%]+|_", "", name).casefold() or name
 
