@@ -23,7 +23,8 @@ def compare(name: str) -> np.ndarray:
     """[2, 2] MSLE at the window and at all ages, each without and with the estimates."""
     config = honest.config_for(name)
     dataset = load_dataset(config)
-    own, fitter = model.Trainer(config, dataset), choose_fitter(config, dataset, finite=False)
+    own = model.Trainer(config, dataset)
+    fitter = choose_fitter(honest.config_for(name, {"model.name": "hawkes"}), dataset, finite=False)
     hawkes = HawkesModel(fitter=fitter, oldest_age=dataset.horizon)
     weights = Weights(own.train(loop.Run(), dataset.train_rows)[0], None)
     outputs = dispatch.predict(own.network, weights, own.validation_examples)
