@@ -1,1 +1,4 @@
-"""Point processes: likelihoods, fitting and simulation."""
+"""Point processes, which model when each event comes: their likelihoods, fitting and simulation.
+
+They know nothing of datasets or forecasts; `models.point_process` builds models from them.
+"""

@@ -1,4 +1,4 @@
-"""Clocks that tick: whole seconds or days, on which events tie."""
+"""Tied event times, which come from a clock that records whole *ticks*, such as seconds or days."""
 
 import dataclasses
 
@@ -27,15 +27,15 @@ def dither(
     that no reward. Both limits are [cascades]; roots stay, and so does the order of the rows.
     With no seed, tied events are spread evenly, so that no cascade depends on another.
     """
-    cascade = np.repeat(np.arange(len(events)), events.sizes)
+    cascade = events.row
     moves = (events.age >= start[cascade]) & (events.parent >= 0)
     room = np.clip(end[cascade] - events.age, 0, tick) * moves
-    share = _even_shares(events) if seed is None else np.random.default_rng(seed).random(len(room))
-    age = events.age + room * share
+    offset = _evenly(events) if seed is None else np.random.default_rng(seed).random(len(room))
+    age = events.age + room * offset
     return dataclasses.replace(events, age=age[np.lexsort([age, cascade])])
 
 
-def _even_shares(events: Events) -> np.ndarray:
+def _evenly(events: Events) -> np.ndarray:
     """[events] k / (n + 1) for the k-th of n that tie. A root ties with none."""
     root = events.parent < 0
     first = np.flatnonzero(root | np.roll(root, 1) | (events.age != np.roll(events.age, 1)))

@@ -1,4 +1,4 @@
-"""What every point process says of its intensity."""
+"""The form in which every point process gives its intensity."""
 
 from typing import NamedTuple
 

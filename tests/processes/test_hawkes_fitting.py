@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from cascade_jax import UserError
 from cascade_jax.data.events import offsets_of
 from cascade_jax.processes.hawkes import exponentials, fitting, growth, newton
 from cascade_jax.processes.hawkes.histories import Histories, Marks
-from cascade_jax.processes.hawkes.objective import Family, Likelihood
+from cascade_jax.processes.hawkes.objective import Family, Objective
 from cascade_jax.processes.hawkes.single import Hawkes
 from cascade_jax.processes.hawkes.single_fit import fit_hawkes, fit_hawkesn
 
@@ -38,22 +40,37 @@ def exact_nll(family, point, run):
     return -process.log_likelihood(run.times, run.followers, window=100)
 
 
+def plain_nll(point, family, run):
+    """The sum over all pairs of events, for JAX to differentiate."""
+    own, count = family.processes(point, len(run.times)), len(run.times)
+    weights = own.fertility * run.followers**own.beta
+    lag = np.maximum(np.append(run.times, 100)[:, None] - run.times[None], 0) / own.scale
+    power = family.kernel == "power_law"
+    unborn = (1 + lag) ** -own.shape if power else jnp.exp(-lag)
+    density = unborn * (own.shape / (1 + lag) if power else 1) / own.scale
+    left = 1 - np.arange(1, count + 1) / own.population
+    rates = jnp.tril(density, -1)[1:-1] @ weights * left[:-1]
+    return left @ (-jnp.diff(unborn, axis=0) @ weights) - jnp.log(rates).sum()
+
+
 @pytest.mark.parametrize(
     "family",
     [MARKED, Family(marks=Marks(7.0), finite=True), Family(kernel="exponential", finite=True)],
 )
-def test_values_and_derivatives_are_those_of_the_likelihood(family):
-    runs, point = simulated(2), np.array([0.4, -0.3, 1.0, -0.5, 2.0])
-    both, axes = histories(runs, 100), 1e-2 * np.eye(5)[family.variables]
+def test_values_and_derivatives_are_those_of_plain_autodiff(family):
+    runs, point, flat = simulated(2), np.array([0.4, -0.3, 1.0, -0.5, 2.0]), np.zeros((2, 5))
+    both = histories(runs, 100)
+    objective = Objective(
+        family, both, fitting.Fitter(family=family, reference=100).bounds(both), flat, flat
+    )
+    found = objective(np.array([1]), point[None])
+    assert found.value[0] == pytest.approx(exact_nll(family, point, runs[1]), abs=1e-3)
+    lower = jax.value_and_grad(lambda x: plain_nll(x, family, runs[1]))
     with exponentials.double_precision():
-        bounds = fitting.Fitter(family=family, reference=100).bounds(both)
-        points = np.vstack([point, point + axes, point - axes])
-        values, slopes, bends = Likelihood(family, both, *bounds)(np.full(len(points), 1), points)
-    expected = [exact_nll(family, x, runs[1]) for x in points]
-    np.testing.assert_allclose(values, expected, atol=1e-3)
-    for lower, higher in [(values, slopes), (slopes, bends)]:
-        differences = np.subtract(*np.split(lower[1:], 2)) / 2e-2
-        np.testing.assert_allclose(higher[0][family.variables], differences, rtol=2e-3, atol=2e-3)
+        (_, hessian), rest = jax.jit(jax.jacfwd(lambda x: (lower(x),) * 2, has_aux=True))(point)
+    tolerance = 1e-3 if family.kernel == "power_law" else 1e-9  # That of the sum of exponentials.
+    for ours, theirs in zip(found[:3], (*rest, hessian), strict=True):
+        np.testing.assert_allclose(ours[0], theirs, rtol=tolerance, atol=tolerance)
 
 
 def test_newton_respects_bounds_and_takes_the_best_start():

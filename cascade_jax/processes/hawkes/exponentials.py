@@ -1,7 +1,8 @@
-"""The power law as a sum of exponentials, each of which is a recursion over events.
+"""The power-law kernel as a sum of exponentials, which makes time and memory linear in the events.
 
-`x^-a` is the integral over u of `exp(a u - x exp(u))`, up to a factor, and the trapezoid rule
-converges on it exponentially. That makes time and memory linear in the events.
+An exponential kernel needs no sum over pairs of events, since its total decays by one factor from
+each event to the next. `x^-a` is the integral over u of `exp(a u - x exp(u))`, up to a factor, and
+the trapezoid rule converges on it exponentially. Each node u of that rule is the log of a rate.
 """
 
 import contextlib
@@ -11,8 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
-_SLOWEST = 0.05  # The first even node's rate, times the longest lag.
-_LUMP = 0.4  # A node at this share of that rate stands for all the slower ones.
+_SLOWEST = 0.05  # The rate of the first evenly spaced node, times the longest lag.
+_REMAINDER = 0.4  # One more node, at this fraction of that rate, stands for all slower ones.
 
 
 @contextlib.contextmanager
@@ -27,33 +28,23 @@ def double_precision() -> Iterator[None]:
 
 
 def span(shortest: np.ndarray, longest: np.ndarray, theta: Any) -> np.ndarray:
-    """The range of log rates [cascades] that serves `lag + c` between two limits."""
+    """[cascades] the range of log rates that is needed for `lag + c` between two limits."""
     return np.log((20 + 3 * theta) / _SLOWEST * longest / shortest)
 
 
 def log_rates(longest: np.ndarray, width: np.ndarray, count: int) -> np.ndarray:
-    """[count, cascades] logarithms of the rates, given the `span` as `width` [cascades]."""
+    """[count, cascades] the nodes, given the `span` as `width` [cascades]."""
     even = np.log(_SLOWEST / longest) + width * np.linspace(0, 1, count - 1)[:, None]
-    return np.concatenate([even[:1] + np.log(_LUMP), even])
+    return np.concatenate([even[:1] + np.log(_REMAINDER), even])
 
 
-def log_weights(nodes: Any, c: Any, theta: Any, xp: Any = np) -> tuple[Any, Any, Any]:
-    """Weights with which the exponentials add up to a multiple of `(lag + c)^-a`, a = 1 + theta.
+def coefficients(nodes: Any, c: Any, theta: Any) -> Any:
+    """[count, cascades] with which the exponentials sum to the density of lags, exactly at lag 0.
 
-    Args:
-        nodes: [count, cascades] from `log_rates`.
-        c: [cascades], like theta.
-        xp: NumPy or jax.numpy.
-
-    Returns:
-        Their logarithms, which peak near 0, and two derivatives by a; each is [count, cascades].
+    It takes `log_rates`, c [cascades] and theta [cascades], in NumPy or in JAX.
     """
-    a, spacing = (1 + theta)[None], nodes[2:3] - nodes[1:2]
-    is_lump = (np.arange(len(nodes)) == 0)[:, None]
-    series = 1 / xp.expm1(a * spacing)  # The lump is a geometric series.
-    logs = xp.where(is_lump, nodes[1:2], nodes) - xp.log(a / c[None]) + 1
-    return (
-        a * logs + is_lump * xp.log(series) - c[None] * xp.exp(nodes),
-        logs - is_lump * spacing * (1 + series),
-        is_lump * spacing**2 * series * (1 + series),
-    )
+    xp, a, spacing = c.__array_namespace__(), (1 + theta)[None], nodes[2:3] - nodes[1:2]
+    is_first = (np.arange(len(nodes)) == 0)[:, None]  # Its weight is a geometric series.
+    logs = a * (xp.where(is_first, nodes[1:2], nodes) - xp.log(a / c[None]) + 1)  # They peak at 0.
+    weights = xp.exp(logs - is_first * xp.log(xp.expm1(a * spacing)) - c[None] * xp.exp(nodes))
+    return weights * (theta / c / weights.sum(axis=0))[None]

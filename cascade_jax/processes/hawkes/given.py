@@ -1,4 +1,4 @@
-"""Checking one cascade, or a number, as a caller gives it."""
+"""Reading and checking the arguments of the Python interface: numbers, and one cascade."""
 
 import contextlib
 import dataclasses
@@ -6,6 +6,7 @@ import datetime
 import math
 import numbers
 import re
+import secrets
 from typing import Any, Self
 
 import numpy as np
@@ -43,9 +44,7 @@ def check_whole(name: str, value: Any, least: int = 0) -> int:
 
 def read_seed(seed: Any) -> int:
     """A caller's seed, where None means a fresh one."""
-    return (
-        int(np.random.default_rng().integers(2**31)) if seed is None else check_whole("seed", seed)
-    )
+    return secrets.randbits(31) if seed is None else check_whole("seed", seed)
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
@@ -88,9 +87,7 @@ class Given:
             raise UserError("A cascade needs at least one event, its root.")
         if not (finite := np.isfinite(time)).all():
             raise UserError(f"The time at position {finite.argmin()} is {time[finite.argmin()]}.")
-        counts = np.full(len(time), np.nan)
-        if followers is not None:
-            counts = as_numbers("follower counts", followers)
+        counts = as_numbers("follower counts", time * np.nan if followers is None else followers)
         if len(counts) != len(time):
             raise UserError(f"There are {len(time)} times, but {len(counts)} follower counts.")
         if (wrong := (counts < 0) | np.isinf(counts)).any():

@@ -1,4 +1,4 @@
-"""Expected growth, to a horizon or without one."""
+"""The expected number of later events: children of the events so far, and their descendants."""
 
 import numpy as np
 from scipy import special
@@ -11,9 +11,7 @@ _CELLS = 2**18  # The size of the arrays that are worked on at once.
 
 def direct_children(processes: Processes, histories: Histories) -> np.ndarray:
     """[cascades] A1: the children still expected of the events so far, before any depletion."""
-    cascade = histories.cascade
-    left = processes.take(cascade).log_survival(histories.end[cascade] - histories.age)
-    return histories.totals(processes.weights(histories) * np.exp(left))
+    return _children_after(processes, histories, np.zeros((1, len(histories))))[0]
 
 
 def expected_growth(
@@ -31,9 +29,9 @@ def expected_growth(
     ahead = horizon - histories.end
     growth[ahead <= 0] = 0
     rows = np.flatnonzero((ahead > 0) & (ahead < np.inf))
-    for some in np.split(rows, range(_CELLS // steps, len(rows), _CELLS // steps)):
-        if len(some):
-            growth[some] = _renew(processes.take(some), histories.take(some), ahead[some], steps)
+    for start in range(0, len(rows), _CELLS // steps):
+        some = rows[start : start + _CELLS // steps]
+        growth[some] = _renew(processes.take(some), histories.take(some), ahead[some], steps)
     return growth
 
 
@@ -59,7 +57,7 @@ def _renew(processes: Processes, histories: Histories, ahead: np.ndarray, steps:
     """Steps through time `ahead` [cascades], taking each step's events as evenly spread."""
     knee = np.minimum(processes.scale, ahead)  # Steps are even before it.
     edges = knee * np.expm1(np.log1p(ahead / knee) * np.linspace(0, 1, steps + 1)[:, None])
-    due = _children_between(processes, histories, edges)
+    due = -np.diff(_children_after(processes, histories, edges), axis=0)
     population, branching = processes.population, processes.branching_factor
     spare, growth = np.maximum(population - histories.sizes, 0), np.zeros(len(ahead))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -73,13 +71,13 @@ def _renew(processes: Processes, histories: Histories, ahead: np.ndarray, steps:
     return np.where(np.isnan(growth), np.inf, growth)
 
 
-def _children_between(processes: Processes, histories: Histories, edges: np.ndarray) -> np.ndarray:
-    """[steps, cascades] children of the events so far between edges [steps + 1, cascades]."""
-    cascade, weights = histories.cascade, processes.weights(histories)
+def _children_after(processes: Processes, histories: Histories, edges: np.ndarray) -> np.ndarray:
+    """Children of the events so far that come more than `edges` [edges, cascades] after the end."""
+    cascade, weights = histories.row, processes.weights(histories)
     since, unborn = histories.end[cascade] - histories.age, np.zeros_like(edges)
     for start in range(0, len(cascade), length := _CELLS // len(edges)):
         part = slice(start, start + length)
         rows, first = np.unique(cascade[part], return_index=True)
         left = processes.take(cascade[part]).log_survival(edges[:, cascade[part]] + since[part])
         unborn[:, rows] += np.add.reduceat(np.exp(left) * weights[part], first, axis=1)
-    return -np.diff(unborn, axis=0)
+    return unborn

@@ -1,7 +1,7 @@
 """What a Hawkes process reads of cascades: when each event came, and its mark."""
 
 import dataclasses
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,21 +17,15 @@ def log_marks(followers: np.ndarray) -> np.ndarray:
     return np.log(np.clip(followers, 1, MAX_MARK), dtype=np.float64)
 
 
-@dataclasses.dataclass(frozen=True)
-class Marks:
-    """Follower counts as a Pareto distribution.
-
-    Attributes:
-        minimum: Its least value; 1 as published.
-        alpha: Its exponent.
-    """
+class Marks(NamedTuple):
+    """Follower counts as a Pareto distribution. As published, its `minimum` is 1."""
 
     minimum: float = 1.0
     alpha: float = ALPHA
 
     @classmethod
     def matching(cls, followers: np.ndarray) -> Self:
-        """The one with the geometric mean of those of counts [events] that are not NaN."""
+        """The distribution whose geometric mean is that of the known counts [events]."""
         known = log_marks(followers[~np.isnan(followers)])
         return cls(max(float(np.exp(known.mean() - 1 / (ALPHA - 1))), 1.0) if len(known) else 1.0)
 
@@ -40,10 +34,10 @@ class Marks:
         """The mean of log(m)."""
         return float(np.log(self.minimum) + 1 / (self.alpha - 1))
 
-    def mean_power(self, beta: np.ndarray) -> np.ndarray:
+    def mean_power(self, beta: Any) -> Any:
         """The mean of m^beta; infinite from beta = alpha - 1 on."""
         with np.errstate(divide="ignore"):
-            return self.minimum**beta / np.maximum(1 - beta / (self.alpha - 1), 0)
+            return self.minimum**beta / (1 - beta / (self.alpha - 1)).clip(min=0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,11 +65,6 @@ class Histories(Ragged):
             log_mark = np.nan_to_num(log_marks(events.followers), nan=blank)
         named = {"columns": events.columns, "attributes": events.attributes}
         return cls(events.offsets, events.age, log_mark, end, **named)
-
-    @property
-    def cascade(self) -> np.ndarray:
-        """[events] index of each event's cascade."""
-        return self.row
 
     def gaps_after(self) -> np.ndarray:
         """[events] time to the next event, or from a cascade's last to its end."""

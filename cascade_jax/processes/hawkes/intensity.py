@@ -1,4 +1,8 @@
-"""The intensity of given processes at any points, in time that is linear in the events."""
+"""The intensity of given processes at any ages, in time that is linear in the events.
+
+The kernel is a sum of `exponentials`, each with a running total of the events' weights. Events are
+read in chunks, which bounds the memory and needs one compiled shape.
+"""
 
 import jax
 import numpy as np
@@ -38,15 +42,23 @@ def _terms(processes: Processes, longest: np.ndarray, count: int) -> tuple[np.nd
         return 1 / scale[:, None], 1 / scale[:, None]
     longest = 10 * (longest + scale)  # The margin keeps the error under one in a million.
     nodes = exponentials.log_rates(longest, exponentials.span(scale, longest, shape), count)
-    weights = np.exp(exponentials.log_weights(nodes, scale, shape)[0])
-    return np.exp(nodes).T, (weights * shape / scale / weights.sum(axis=0)).T  # Exact at lag 0.
+    return np.exp(nodes).T, exponentials.coefficients(nodes, scale, shape).T
 
 
-def _excitation(
-    processes: Processes, histories: Histories, latest: np.ndarray, age: np.ndarray
+def rates(
+    processes: Processes,
+    histories: Histories,
+    latest: np.ndarray,
+    age: np.ndarray,
+    *,
+    least_spare: float = 0.0,
 ) -> Rates:
-    """The intensity as if the population had no limit."""
-    cascade, weights = histories.cascade, processes.weights(histories)
+    """The intensity at ages [points], each after the event `latest` [points] of `histories`.
+
+    Args:
+        least_spare: How many members of a population are taken to be left, whatever has happened.
+    """
+    cascade, weights = histories.row, processes.weights(histories)
     longest = histories.age[histories.offsets[1:] - 1].copy()
     np.maximum.at(longest, cascade[latest], age)
     count = _count_terms(processes, longest)
@@ -59,42 +71,22 @@ def _excitation(
         part = slice(start, start + _CHUNK)
         own = slice(cascade[start], cascade[part][-1] + 1)
         terms = _terms(processes.take(own), longest[own], count)
-        speeds, coefficients = (x[cascade[part] - own.start] for x in terms)
+        rate, coefficients = (x[cascade[part] - own.start] for x in terms)
         decay, weight = np.ones((_CHUNK, count)), np.zeros(_CHUNK)
-        decay[: len(speeds)], weight[: len(speeds)] = (
-            np.exp(-speeds * gaps[part, None]),
-            weights[part],
-        )
+        decay[: len(rate)] = np.exp(-rate * gaps[part, None])
+        weight[: len(rate)] = weights[part]
         with exponentials.double_precision():
             states = np.asarray(_states(state, decay, weight))
         state = states[-1]
         points = order[cuts[number] : cuts[number + 1]]
         for some in np.split(points, range(4 * _CHUNK, len(points), 4 * _CHUNK)):
             rows, lag = latest[some] - start, age[some] - histories.age[latest[some]]
-            height, fall = coefficients[rows] * states[rows], speeds[rows] * lag[:, None]
+            height, fall = coefficients[rows] * states[rows], rate[rows] * lag[:, None]
             # The slowest decay is taken out of the sum, which then cannot underflow.
             total = (height * np.exp(fall[:, :1] - fall)).sum(axis=1)
             found.log_intensity[some] = np.log(np.maximum(total, 1e-300)) - fall[:, 0]
-            found.integral[some] = -(height / speeds[rows] * np.expm1(-fall)).sum(axis=1)
-    return found
-
-
-def rates(
-    processes: Processes,
-    histories: Histories,
-    latest: np.ndarray,
-    age: np.ndarray,
-    *,
-    least_spare: float = 0.0,
-) -> Rates:
-    """The intensity at some points, as in `PointProcess.rates`.
-
-    Args:
-        least_spare: How many members of a population are taken to be left, whatever has happened.
-    """
-    cascade = histories.cascade[latest]
-    population, count = processes.population[cascade], latest - histories.offsets[cascade] + 1
-    left = np.maximum(1 - count / population, least_spare / population)
-    unlimited = _excitation(processes, histories, latest, age)
+            found.integral[some] = -(height / rate[rows] * np.expm1(-fall)).sum(axis=1)
+    population = processes.population[cascade[latest]]
+    left = np.maximum(1 - (histories.position[latest] + 1) / population, least_spare / population)
     with np.errstate(divide="ignore"):
-        return Rates(unlimited.log_intensity + np.log(left), unlimited.integral * left)
+        return Rates(found.log_intensity + np.log(left), found.integral * left)

@@ -8,17 +8,17 @@ does not depend on the unit of time.
 """
 
 import dataclasses
-from typing import Any, Self
 
 import numpy as np
 
+from cascade_jax.data.ragged import Batch
 from cascade_jax.processes.hawkes.histories import Histories, Marks
 
 POWER_LAW, EXPONENTIAL = KERNELS = ("power_law", "exponential")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Processes:
+class Processes(Batch):
     """One process for each of some cascades.
 
     Attributes:
@@ -30,6 +30,8 @@ class Processes:
         marks: The distribution of the marks to come.
     """
 
+    PER_ROW = ("fertility", "beta", "scale", "shape", "population")
+
     kernel: str
     fertility: np.ndarray
     beta: np.ndarray
@@ -37,13 +39,6 @@ class Processes:
     shape: np.ndarray
     population: np.ndarray
     marks: Marks
-
-    def take(self, rows: np.ndarray | slice) -> Self:
-        """Selects processes [rows]."""
-        columns: dict[str, Any] = {
-            name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)
-        }
-        return dataclasses.replace(self, **columns)
 
     @property
     def branching_factor(self) -> np.ndarray:
@@ -59,16 +54,16 @@ class Processes:
 
     def weights(self, histories: Histories) -> np.ndarray:
         """[events] expected children of each event, over all time."""
-        cascade = histories.cascade
+        cascade = histories.row
         return self.fertility[cascade] * np.exp(self.beta[cascade] * histories.log_mark)
 
     def log_survival(self, lag: np.ndarray) -> np.ndarray:
-        """The logarithm of the share of children that come after a lag [..., cascades]."""
+        """The logarithm of the fraction of children that come after a lag [..., cascades]."""
         scaled = lag / self.scale
         return -scaled if self.kernel == EXPONENTIAL else -self.shape * np.log1p(scaled)
 
     def survival_integral(self, lag: np.ndarray) -> np.ndarray:
-        """The integral of that share from 0 to a lag [..., cascades]."""
+        """The integral of that fraction from 0 to a lag [..., cascades]."""
         if self.kernel == EXPONENTIAL:
             return -self.scale * np.expm1(-lag / self.scale)
         power = np.where(self.shape == 1, 1e-12, 1 - self.shape)

@@ -1,8 +1,7 @@
-"""Continuing one cascade at random."""
+"""Simulating the rest of one cascade from a Hawkes process."""
 
 import heapq
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +26,6 @@ class Simulation(NamedTuple):
     capped: bool
 
 
-def _lag_leaving(process: Processes) -> Callable[[float], float]:
-    """From a share of an event's children to the lag after which that share is still to come."""
-    scale, shape = float(process.scale[0]), float(process.shape[0])
-    if process.kernel == EXPONENTIAL:
-        return lambda share: -scale * math.log(share)
-    return lambda share: scale * math.expm1(min(-math.log(share) / shape, 500))
-
-
 def simulate(
     process: Processes, past: Histories, horizon: float, max_events: int, seed: int
 ) -> Simulation:
@@ -43,25 +34,28 @@ def simulate(
     A queue holds each event's next child, so memory is linear in the events however fertile they
     are. In a limited population a child is kept with the chance that it finds a new member.
     """
-    random, lag_leaving = np.random.default_rng(seed), _lag_leaving(process)
+    random = np.random.default_rng(seed)
+    scale, shape = float(process.scale[0]), float(process.shape[0])
     fertility, beta = float(process.fertility[0]), float(process.beta[0])
     population, marks = float(process.population[0]), process.marks
     times, followers = past.age.tolist(), np.exp(past.log_mark).tolist()
     weights, parents = process.weights(past).tolist(), [-1] * len(times)
     queue: list[tuple[float, int, float]] = []
 
-    def schedule(parent: int, share: float) -> None:
-        share -= random.standard_exponential() / weights[parent]
-        if share > 0 and (time := times[parent] + lag_leaving(share)) < horizon:
-            heapq.heappush(queue, (time, parent, share))
+    def schedule(parent: int, unborn: float) -> None:
+        """Draws the next child of an event, of whose children the fraction `unborn` is to come."""
+        if (unborn := unborn - random.standard_exponential() / weights[parent]) > 0:
+            lag = -math.log(unborn)
+            lag = lag if process.kernel == EXPONENTIAL else math.expm1(min(lag / shape, 500))
+            if (time := times[parent] + scale * lag) < horizon:
+                heapq.heappush(queue, (time, parent, unborn))
 
-    shares = np.exp(process.log_survival((past.end - past.age)[:, None]))
-    for parent, share in enumerate(shares[:, 0].tolist()):
-        schedule(parent, share)
+    for parent, unborn in enumerate(np.exp(process.log_survival(past.end - past.age)).tolist()):
+        schedule(parent, unborn)
     capped = False
     while queue and len(times) + 1 <= population and not capped:
-        time, parent, share = heapq.heappop(queue)
-        schedule(parent, share)
+        time, parent, unborn = heapq.heappop(queue)
+        schedule(parent, unborn)
         if random.random() * population >= len(times) and not (capped := len(times) >= max_events):
             tail = min(random.standard_exponential() / (marks.alpha - 1), math.log(MAX_MARK))
             times.append(time)

@@ -13,7 +13,6 @@ from cascade_jax.processes.hawkes import growth, intensity, simulation
 from cascade_jax.processes.hawkes.given import Given, as_numbers, check_number, read_seed
 from cascade_jax.processes.hawkes.histories import ALPHA, Histories, Marks
 from cascade_jax.processes.hawkes.process import EXPONENTIAL, POWER_LAW, Processes
-from cascade_jax.processes.hawkes.simulation import Simulation
 from cascade_jax.processes.hawkes.sir import SIR
 
 MAX_EVENTS = 100_000
@@ -34,8 +33,8 @@ class Hawkes:
     at the last. Date-times count in seconds, and allow ages such as "1h".
 
     Attributes:
-        kappa: The virality.
-        theta: How fast an event is forgotten.
+        kappa: The height of the kernel, or virality.
+        theta: How fast the kernel decays.
         c: The power law's delay. None makes the kernel exponential.
         beta: The exponent of follower counts.
         population: N, the most that can take part.
@@ -66,7 +65,7 @@ class Hawkes:
 
     @classmethod
     def of(cls, process: Processes) -> Self:
-        """The first of a batch."""
+        """The first process of a batch."""
         fields = process.published() | {"population": process.population}
         own = {name: float(values[0]) for name, values in fields.items()}
         return cls(**own, alpha=process.marks.alpha, mark_minimum=process.marks.minimum)
@@ -126,9 +125,8 @@ class Hawkes:
     def rescaled_gaps(self, times: Any, followers: Any = None) -> np.ndarray:
         """[events - 1] the intensity's integral over each gap; Exp(1) if the process is right."""
         past = self._past(Given.read(times, followers))
-        return intensity.rates(
-            self._batch, past, np.arange(len(past.age) - 1), past.age[1:]
-        ).integral
+        latest = np.arange(len(past.age) - 1)
+        return intensity.rates(self._batch, past, latest, past.age[1:]).integral
 
     def log_likelihood(
         self, times: Any, followers: Any = None, *, window: Any = None, strict_ties: bool = False
@@ -148,10 +146,10 @@ class Hawkes:
         latest = np.append(latest, np.arange(len(age) - 1))
         found = intensity.rates(process, past, latest, np.append(age[scored], age[1:]))
         to_last = dataclasses.replace(past, end=age[-1:])
+        # The closing silence may be endless, so it is measured by the children still to come.
         closing = growth.direct_children(process, to_last) - growth.direct_children(process, past)
-        integral = found.integral[len(scored) :].sum() + closing[0] * (
-            1 - len(age) / self.population
-        )
+        left = 1 - len(age) / self.population
+        integral = found.integral[len(scored) :].sum() + closing[0] * left
         return float(found.log_intensity[: len(scored)].sum() - integral)
 
     def direct_children(self, times: Any, followers: Any = None, *, window: Any = None) -> float:
@@ -193,7 +191,7 @@ class Hawkes:
         horizon: Any = None,
         max_events: int = MAX_EVENTS,
         seed: int | None = 0,
-    ) -> Simulation:
+    ) -> simulation.Simulation:
         """Continues a cascade, by default a lone root, to a horizon or until it dies out."""
         check_number("max_events", max_events, 1, inclusive=True)
         if max_events > _MOST_EVENTS:

@@ -32,7 +32,7 @@ class HawkesFit:
         at_bound: Those that rest on a bound, by name. The bound then decides their values.
         supercritical: Whether the events alone would put the branching factor at 1 or more. In a
             Hawkes process, only the prior or the bound then keeps the final size finite.
-        diagnostic: HawkesN's D. Unless it is negative, the events do not tell the population.
+        diagnostic: HawkesN's D. Unless it is negative, the population is not identifiable.
     """
 
     process: Hawkes
@@ -49,13 +49,13 @@ class HawkesFit:
         """Whether the likelihood has a best finite population."""
         return self.diagnostic is not None and self.diagnostic < 0
 
-    def _question(self, horizon: Any) -> dict[str, Any]:
+    def _arguments(self, horizon: Any) -> dict[str, Any]:
         past = {"times": self.given.age, "followers": self.given.followers}
         return past | {"window": self.given.window, "horizon": self.given.horizon(horizon)}
 
     def expected_size(self, horizon: Any = None) -> float:
         """This cascade's mean size at a horizon, or in the end."""
-        return self.process.expected_size(**self._question(horizon))
+        return self.process.expected_size(**self._arguments(horizon))
 
     def size_distribution(self) -> np.ndarray:
         """[population + 1] the chance of each final size; for exponential HawkesN with no marks."""
@@ -65,7 +65,7 @@ class HawkesFit:
         self, horizon: Any = None, *, max_events: int = MAX_EVENTS, seed: int | None = 0
     ) -> Simulation:
         """Continues this cascade."""
-        return self.process.simulate(**self._question(horizon), max_events=max_events, seed=seed)
+        return self.process.simulate(**self._arguments(horizon), max_events=max_events, seed=seed)
 
 
 def fit_hawkes(
@@ -114,15 +114,11 @@ def _fit(given: Given, family: Family, prior: bool, mark_minimum: float | None) 
         raise UserError(f"Unknown kernel {family.kernel!r}. Use {' or '.join(KERNELS)}.")
     if prior not in (True, False):
         raise UserError(f"prior must be True or False, not {prior!r}.")
-    if not 0 < given.window < math.inf:
-        raise UserError(
-            "A fit needs a window above 0 and finite: the age to which the cascade was watched. "
-            "By default it ends at the last event, so give one if all events have the same time."
-        )
     if not 1 / _EXTREME <= given.window <= _EXTREME:
         raise UserError(
-            f"The window ({given.window:g}) must be from {1 / _EXTREME:g} to {_EXTREME:g}. Give "
-            "the times in another unit."
+            f"A fit needs a window from {1 / _EXTREME:g} to {_EXTREME:g}, not {given.window:g}. It "
+            "is the age to which the cascade was watched, by default that of the last event. Give "
+            "one if all events have the same time, or else give the times in another unit."
         )
     marks = Marks.matching(given.followers[1:] if len(given.age) > 1 else given.followers)
     if mark_minimum is not None:

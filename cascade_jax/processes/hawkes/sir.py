@@ -1,4 +1,4 @@
-"""The stochastic SIR epidemic, which is HawkesN with its recoveries in view."""
+"""The stochastic SIR epidemic, which is HawkesN with its recoveries observed."""
 
 import dataclasses
 import math
@@ -24,13 +24,12 @@ class Epidemic(NamedTuple):
 
 
 class _Record(NamedTuple):
-    """The stretches between events, each [events + 1]; all but the last end in one."""
+    """The gaps between events, each [events + 1]. The last one ends at the window."""
 
     length: np.ndarray
     cases: np.ndarray
     infectious: np.ndarray
-    ends_in_infection: np.ndarray
-    ends_in_recovery: np.ndarray
+    change: np.ndarray  # At its end: 1 for an infection, -1 for a recovery, and 0 for the window.
 
     @classmethod
     def of(cls, infections: Any, recoveries: Any, window: float | None) -> Self:
@@ -46,14 +45,8 @@ class _Record(NamedTuple):
         infectious = np.cumsum(2 * is_new - 1)[given:]
         if (infectious[:-1] < 1).any():
             raise UserError("An infection or a recovery comes when nobody is infectious.")
-        follows = is_new[given + 1 :]
-        return cls(
-            np.diff(times[order][given:], append=window),
-            np.cumsum(is_new)[given:],
-            infectious,
-            np.append(follows, False),
-            np.append(~follows, False),
-        )
+        length, cases = np.diff(times[order][given:], append=window), np.cumsum(is_new)[given:]
+        return cls(length, cases, infectious, np.diff(infectious, append=infectious[-1]))
 
     def exposure(self, population: float) -> np.ndarray:
         """[events + 1] susceptible times infectious, over the population."""
@@ -82,12 +75,12 @@ class SIR:
     def fit(cls, infections: Any, recoveries: Any, *, window: float | None = None) -> Self:
         """Maximises the likelihood of an `Epidemic`, over up to 10,000 times its cases."""
         record = _Record.of(infections, recoveries, window)
-        new, recovered = record.ends_in_infection.sum(), record.ends_in_recovery.sum()
+        new, recovered = np.sum(record.change > 0), np.sum(record.change < 0)
         if not (new and recovered and record.length[:-1].any()):
             raise UserError("A fit needs an infection and a recovery after the first cases.")
 
-        def best(log_share: float) -> Any:
-            population = float(record.cases[-1] * math.exp(log_share))
+        def best(log_ratio: float) -> Any:
+            population = float(record.cases[-1] * math.exp(log_ratio))
             return cls(
                 population=population,
                 infection_rate=float(new / (record.exposure(population) @ record.length)),
@@ -110,7 +103,7 @@ class SIR:
     def _log_likelihood(self, record: _Record) -> float:
         infection = self.infection_rate * record.exposure(self.population)
         recovery = self.recovery_rate * record.infectious
-        rates = np.append(infection[record.ends_in_infection], recovery[record.ends_in_recovery])
+        rates = np.append(infection[record.change > 0], recovery[record.change < 0])
         return float(np.log(rates).sum() - (infection + recovery) @ record.length)
 
     def _check_cases(self, infectious: int, recovered: int) -> None:
@@ -153,9 +146,8 @@ class SIR:
         """[population + 1] the chance of each final number of cases. It can have two modes."""
         self._check_cases(infectious, recovered)
         self._check_population()
-        return self._final_sizes(
-            1.0 * (np.arange(infectious + 1) == infectious), infectious + recovered
-        )
+        counts = 1.0 * (np.arange(infectious + 1) == infectious)
+        return self._final_sizes(counts, infectious + recovered)
 
     def size_distribution_given(self, chances: np.ndarray) -> np.ndarray:
         """Likewise, where each case so far is still infectious with its chance [cases]."""
