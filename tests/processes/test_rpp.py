@@ -115,7 +115,7 @@ def test_rescaled_gaps_of_simulations_are_exponential(method):
 def test_simulation_goes_on_across_the_end_of_a_piece():
     process, given = trained().process, streams_of([PIECE - 3])
     given = dataclasses.replace(given, end=given.time[-1:])
-    runs = process.simulate(given, Plan(horizon=HORIZON, max_events=1000, samples=200)).streams
+    runs = process.simulate(given, Plan(horizon=HORIZON, max_events=1000, samples=200))[0]
     rescaled = process.clocks(runs).compensator(runs.wait)
     around = rescaled[runs.has_next & (np.abs(runs.position - PIECE) < 4)]
     assert len(around) > 1000 and stats.kstest(around, "expon").pvalue > 0.001
@@ -179,7 +179,7 @@ def test_sharing_runs_among_threads_changes_nothing(monkeypatch):
     assert counts.any() and capped.any()
     monkeypatch.setattr(simulation, "_RUNS_AT_ONCE", 50)
     np.testing.assert_array_equal(process.growth(streams, plan), (counts, capped))
-    simulated = process.simulate(streams, plan).streams.sizes.reshape(counts.shape)
+    simulated = process.simulate(streams, plan)[0].sizes.reshape(counts.shape)
     np.testing.assert_array_equal(simulated - streams.sizes[:, None], counts)
 
 

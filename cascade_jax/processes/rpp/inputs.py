@@ -1,7 +1,7 @@
 """From event times and follower counts to what the recurrent point process reads.
 
-Each event's memory depends on no weight, so it is computed once, here. Training then packs runs of
-memories into lanes.
+An event's memory (see `network`) depends on no trained parameter, so it is computed once, here.
+Batches then pack runs of consecutive memories into the lanes of the LSTM.
 """
 
 import dataclasses
@@ -26,7 +26,7 @@ _MOST_FOLLOWERS = 1e12
 
 @dataclasses.dataclass(frozen=True)
 class Scales:
-    """What a process takes from its training data before it learns.
+    """The scales of time and of follower counts, measured on the training data.
 
     Attributes:
         unit: The shortest usual gap, in the data's unit.
@@ -52,7 +52,7 @@ class Scales:
         return cls(unit, rates, np.quantile(marks, levels, method="lower") if len(marks) else marks)
 
     def weight(self, followers: np.ndarray) -> np.ndarray:
-        """The root of followers over the usual number; 1 where they are unknown or unused."""
+        """The square root of followers over their median; 1 where they are unknown or unused."""
         if not len(self.marks):
             return np.ones(followers.shape, np.float32)
         usual = 1 + max(self.marks[len(self.marks) // 2], 0)
@@ -96,7 +96,7 @@ def _at(column: np.ndarray, event: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Runs:
-    """Runs of encoded events, each of which begins a piece. They are the shared loop's examples.
+    """Runs of encoded events, each of which begins a piece. They are the examples of training.
 
     Attributes:
         memory: [events, MEMORY].

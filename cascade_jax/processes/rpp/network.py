@@ -1,12 +1,12 @@
 """The recurrent point process, as pure functions. A reconstruction, after Du et al. (KDD 2016).
 
-After event i the intensity is a sum of competing clocks, each of which runs down:
+After event i the intensity is a sum of decaying exponentials, the *clocks*:
 
     lambda(d) = sum_k exp(a_ik + w_ik d),    w_ik < 0,    d = time since event i
 
-An LSTM sets a and w. Its input is a `memory` of the history, mostly counts that decay at the
-clocks' rates. These carry the distant past, so the LSTM can start afresh every PIECE events, and a
-cascade of any length is a set of short independent pieces.
+An LSTM sets a and w. Its input is the *memory*: fixed features of the history, mostly counts that
+decay at the clocks' rates. These carry the distant past, so the LSTM can start afresh every PIECE
+events, and a cascade of any length is a set of short independent *pieces*.
 
 Time is in the process's own unit, the shortest usual gap.
 """
@@ -161,7 +161,7 @@ def read(params: Any, batch: EventBatch) -> Reading:
 
 @dataclasses.dataclass(frozen=True)
 class Likelihood:
-    """The network as the shared loop sees it."""
+    """The network's loss, as a `training.interface.Network`."""
 
     def outputs(self, params: Any, embedded: Any, inputs: EventBatch) -> jax.Array:
         """[slots] each piece's negative log-likelihood."""

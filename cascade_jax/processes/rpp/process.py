@@ -1,16 +1,12 @@
 """A trained recurrent point process: fitting, intensity and simulation, in the data's own unit."""
 
 import dataclasses
-import functools
-import itertools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
 
-from cascade_jax import _threads
 from cascade_jax.config import Config
 from cascade_jax.data.events import offsets_of
 from cascade_jax.processes.rpp import network, simulation
@@ -29,19 +25,7 @@ _SPARE_ROOM = 1.5  # So that nearly all batches share one compiled shape.
 _READ_EVENTS, _READ_SLOTS = 4096, 512
 
 
-class Simulated(NamedTuple):
-    """Continued streams; run j of stream i is number `i * runs each + j`.
-
-    Attributes:
-        streams: The given events, and then the new ones.
-        capped: [runs] True where the cap on events cut one short.
-    """
-
-    streams: Streams
-    capped: np.ndarray
-
-
-@functools.partial(jax.jit, static_argnames="clocks")
+@jax.jit(static_argnames="clocks")
 @in_float32
 def _read(params: Any, batch: EventBatch, clocks: bool) -> tuple[jax.Array, ...]:
     """The clocks, or else the LSTM's cell and hidden state; each [lanes, max_steps, ...]."""
@@ -51,14 +35,14 @@ def _read(params: Any, batch: EventBatch, clocks: bool) -> tuple[jax.Array, ...]
 
 
 def _sample(pieces: Runs, seed: list[int]) -> Runs:
-    """As many pieces as hold about an epoch's events."""
+    """A random sample of pieces, with about `_EPOCH_EVENTS` events in all."""
     count = math.ceil(_EPOCH_EVENTS / pieces.sizes.mean())
     return pieces.take(np.random.default_rng(seed).permutation(len(pieces.sizes))[:count])
 
 
 @dataclasses.dataclass(frozen=True)
 class Rpp:
-    """The process. The `network` module defines it."""
+    """The `scales` of the training data, and the `params` of `network.Layers`."""
 
     scales: Scales
     params: Any
@@ -99,47 +83,33 @@ class Rpp:
         return Clocks(level - np.log(unit), slope / unit)
 
     def growth(self, streams: Streams, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-        """Like `simulate`, but keeps only each run's number of events, and whether it was capped.
-
-        Returns:
-            Both as [streams, runs each].
-        """
-        counts = np.zeros(len(streams) * plan.runs_each, np.int64)
-        capped = np.zeros(len(counts), bool)
-
-        def count(group: Iterator[simulation.Block]) -> None:
-            for block in group:
-                counts[block.runs] += block.happened.sum(axis=0)
-                capped[block.runs] = block.capped
-
-        _threads.each(count, self._blocks(streams, plan))
+        """Like `simulate`, but gives only counts of new events; both are [streams, runs each]."""
+        counts, capped, _ = self._simulate(streams, plan, keep_events=False)
         return counts.reshape(len(streams), -1), capped.reshape(len(streams), -1)
 
-    def simulate(self, streams: Streams, plan: Plan) -> Simulated:
-        """Continues streams, each of at least one event, from their ends."""
-        stream = np.repeat(np.arange(len(streams)), plan.runs_each)
-        capped, parts = np.zeros(len(stream), bool), []
-        for block in itertools.chain(*self._blocks(streams, plan)):
-            step, lane = np.nonzero(block.happened)
-            parts.append((block.runs[lane], block.time[step, lane], block.followers[step, lane]))
-            capped[block.runs] = block.capped
-        run, time, followers = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(run, kind="stable")
-        new = Streams(
-            offsets_of(np.bincount(run, minlength=len(stream))),
-            (time + streams.end[stream[run]])[order],
-            followers[order],
-            np.full(len(streams), plan.horizon, np.float64)[stream],
-        )
-        return Simulated(new.after(streams.take(stream)), capped)
+    def simulate(self, streams: Streams, plan: Plan) -> tuple[Streams, np.ndarray]:
+        """Continues streams, each of at least one event, from their ends.
 
-    def _blocks(self, streams: Streams, plan: Plan) -> list[Iterator[simulation.Block]]:
+        Returns:
+            A stream for each run, with the given events and then the new ones, and whether the cap
+            on events cut it short [runs]. Run j of stream i is number `i * plan.runs_each + j`.
+        """
+        counts, capped, parts = self._simulate(streams, plan, keep_events=True)
+        stream = np.repeat(np.arange(len(streams)), plan.runs_each)
+        given = streams.take(stream)
+        parts.insert(0, (given.stream, given.time, given.followers))
+        run, time, followers = map(np.concatenate, zip(*parts, strict=True))
+        order, end = np.argsort(run, kind="stable"), np.full(len(streams), plan.horizon, float)
+        offsets = offsets_of(given.sizes + counts)
+        return Streams(offsets, time[order], followers[order], end[stream]), capped
+
+    def _simulate(self, streams: Streams, plan: Plan, *, keep_events: bool) -> tuple[Any, ...]:
         pieces, last = Runs.pieces(streams, self.scales), streams.offsets[1:] - 1
         latest = pieces.take(np.searchsorted(pieces.starts, last, side="right") - 1)
         cell, hidden = self._read(latest, clocks=False)
         boost = np.full((len(streams), network.CLOCKS), plan.boost, np.float32)
         start = simulation.State(pieces.memory[last], cell, hidden, pieces.wait[last], boost)
-        return simulation.blocks(self.params, self.scales, start, streams.end, plan)
+        return simulation.simulate(self.params, self.scales, start, streams.end, plan, keep_events)
 
     def _read(self, pieces: Runs, *, clocks: bool) -> list[np.ndarray]:
         """The clocks after every event [events, CLOCKS], or each last state [pieces, width]."""
@@ -154,12 +124,3 @@ class Rpp:
             kept = slice(None) if clocks else last
             parts.append([np.asarray(x)[real][kept] for x in _read(params, batch, clocks)])
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
-
-    def to_tree(self) -> dict[str, Any]:
-        """Everything to store."""
-        return {"scales": dataclasses.asdict(self.scales), "params": self.params}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        """Reverses `to_tree`."""
-        return cls(Scales(**tree["scales"]), tree["params"])

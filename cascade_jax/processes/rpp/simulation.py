@@ -2,13 +2,11 @@
 
 All runs advance together, a block of steps at a time, and those that are over drop out between
 blocks. Random numbers depend on the seed, the sample and the step alone. So a stream's result does
-not depend on the others, and compared streams share their luck.
+not depend on the others, and streams can be compared under common random numbers.
 """
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -16,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cascade_jax import _threads
 from cascade_jax.errors import UserError
 from cascade_jax.processes.rpp import network
 from cascade_jax.processes.rpp.inputs import Scales
@@ -60,7 +59,7 @@ class Plan:
 
 
 class State(NamedTuple):
-    """Where runs stand.
+    """The state of some runs.
 
     Attributes:
         memory: [runs, MEMORY] after the last event.
@@ -77,28 +76,10 @@ class State(NamedTuple):
     boost: Any
 
 
-class Block(NamedTuple):
-    """Some steps of some runs.
-
-    Attributes:
-        runs: [runs].
-        happened: [steps, runs] whether the step gave an event that counts.
-        time: [steps, runs] since the simulation began, in the data's unit.
-        followers: [steps, runs].
-        capped: [runs] whether the cap ended the run in this block.
-    """
-
-    runs: np.ndarray
-    happened: np.ndarray
-    time: np.ndarray
-    followers: np.ndarray
-    capped: np.ndarray
-
-
 def _exact(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Inverts each clock's compensator and takes the earliest. A clock may never ring."""
-    share = clocks.slope * exponentials * jnp.exp(-clocks.log_level)
-    wait = (jnp.log1p(jnp.maximum(share, -1)) / clocks.slope).min(axis=1)
+    """Inverts each clock's compensator and takes the earliest. The wait is inf if none fires."""
+    fraction = clocks.slope * exponentials * jnp.exp(-clocks.log_level)
+    wait = (jnp.log1p(jnp.maximum(fraction, -1)) / clocks.slope).min(axis=1)
     return wait, wait < jnp.inf
 
 
@@ -113,7 +94,7 @@ def _thinning(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.A
 _METHODS = {"exact": _exact, "thinning": _thinning}
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@jax.jit(static_argnames="method")
 @in_float32
 def _advance(
     params: Any, rates: jax.Array, state: State, noise: Any, steps: jax.Array, method: str
@@ -158,57 +139,50 @@ def _draw(scales: Scales, samples: int, steps: int, seed: list[int]) -> tuple[np
     return -np.log(uniform[..., :-1]).astype(np.float32), followers
 
 
-def blocks(
-    params: Any, scales: Scales, start: State, end: np.ndarray, plan: Plan
-) -> list[Iterator[Block]]:
-    """Continues streams that stand at `start` at the times `end` [streams].
+def simulate(
+    params: Any, scales: Scales, start: State, end: np.ndarray, plan: Plan, keep_events: bool
+) -> tuple[np.ndarray, np.ndarray, list[tuple[np.ndarray, ...]]]:
+    """Continues streams from their states `start` at the times `end` [streams].
 
     Returns:
-        The blocks of each group of runs. Groups share nothing, so threads may take one each.
+        Each run's number of new events [runs], and whether the cap ended it [runs]. Then, if they
+        are kept, the events in parts of (run, time, followers), in order of time within a run.
     """
     params, total = jax.device_put(params), len(end) * plan.runs_each
     stream, sample = np.divmod(np.arange(total), plan.runs_each)
-    sample = sample if plan.draws is None else plan.draws
-    duration, max_events = plan.horizon - end, np.full(len(end), plan.max_events)
+    sample = (sample if plan.draws is None else plan.draws).astype(np.int32)
+    duration, cap = (plan.horizon - end)[stream], np.full(len(end), plan.max_events)[stream]
+    counts, capped, events = np.zeros(total, np.int64), np.zeros(total, bool), []
 
     def advance(state: State, sample: np.ndarray, noise: Any, steps: int) -> Any:
         """Every call has the same shape, so that results agree to the last bit."""
-        count = len(sample)
-        tiles = (np.arange(count + -count % _LANES) % count).reshape(-1, _LANES)
-        results = [
-            _advance(
-                params,
-                scales.rates,
-                State(*(x[tile] for x in state)),
-                (sample[tile], *noise),
-                np.int32(steps),
-                plan.method,
-            )
-            for tile in tiles
-        ]
+        count, results = len(sample), []
+        for tile in (np.arange(count + -count % _LANES) % count).reshape(-1, _LANES):
+            own = State(*(x[tile] for x in state)), (sample[tile], *noise)
+            results.append(_advance(params, scales.rates, *own, np.int32(steps), plan.method))
         state = jax.tree.map(lambda *x: np.concatenate(x)[:count], *(x[0] for x in results))
         return state, np.hstack([np.asarray(x[1])[:steps] for x in results])[:, :count]
 
-    def group(first: int) -> Iterator[Block]:
-        runs = np.arange(first, min(first + _RUNS_AT_ONCE, total))
-        state = State(*(x[stream[runs]] for x in start))
-        now, room = np.zeros(len(runs)), max_events[stream[runs]]
+    def finish(runs: np.ndarray) -> None:
+        state, now = State(*(x[stream[runs]] for x in start)), np.zeros(len(runs))
         for block in itertools.count():
             steps = min(2**block, _BLOCK)  # Most runs are short.
             exponentials, followers = _draw(scales, plan.samples, steps, [plan.seed, block])
             noise = jax.device_put((exponentials, scales.weight(followers)))
-            state, waits = advance(state, sample[runs].astype(np.int32), noise, steps)
+            state, waits = advance(state, sample[runs], noise, steps)
             time = now + np.cumsum(np.abs(waits), axis=0, dtype=np.float64) * scales.unit
-            in_time = time < duration[stream[runs]]
-            happened = in_time & ~np.signbit(waits)
-            count = np.cumsum(happened, axis=0)
-            capped = count[-1] > room
-            happened &= count <= room
-            yield Block(runs, happened, time, followers[:steps, sample[runs]], capped)
-            live = in_time[-1] & ~capped
-            if not live.any():
+            happened = (time < duration[runs]) & ~np.signbit(waits)
+            count = counts[runs] + np.cumsum(happened, axis=0)
+            counts[runs], capped[runs] = np.minimum(count[-1], cap[runs]), count[-1] > cap[runs]
+            if keep_events:
+                step, lane = np.nonzero(happened & (count <= cap[runs]))
+                run = runs[lane]
+                moment = time[step, lane] + end[stream[run]]
+                events.append((run, moment, followers[step, sample[run]]))
+            if not (live := (time[-1] < duration[runs]) & ~capped[runs]).any():
                 break
-            runs, now, room = runs[live], time[-1, live], (room - count[-1])[live]
-            state = State(*(x[live] for x in state))
+            runs, now, state = runs[live], time[-1, live], State(*(x[live] for x in state))
 
-    return [group(first) for first in range(0, total, _RUNS_AT_ONCE)]
+    every = np.arange(total)
+    _threads.each(finish, [every[x : x + _RUNS_AT_ONCE] for x in every[::_RUNS_AT_ONCE]])
+    return counts, capped, events

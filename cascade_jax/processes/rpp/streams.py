@@ -60,10 +60,3 @@ class Streams(Ragged):
     def wait(self) -> np.ndarray:
         """[events] time to the next event, or to the end."""
         return np.where(self.has_next, np.roll(self.time, -1), self.end[self.stream]) - self.time
-
-    def after(self, earlier: Self) -> Self:
-        """Puts each stream of `earlier` in front of its continuation. Keeps times and followers."""
-        at = self.offsets[earlier.stream]
-        time = np.insert(self.time, at, earlier.time)
-        followers = np.insert(self.followers, at, earlier.followers)
-        return type(self)(self.offsets + earlier.offsets, time, followers, self.end)
