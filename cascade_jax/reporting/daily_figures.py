@@ -6,15 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cascade_jax.evaluation.scored import Scored
-from cascade_jax.reporting.drawing import (
-    OURS,
-    PLAIN,
-    TRUTH,
-    as_label,
-    count_scale,
-    legend_above,
-    new_axes,
-)
+from cascade_jax.reporting import drawing
+from cascade_jax.reporting.drawing import NUMBER, OURS, PLAIN, TRUTH, as_label, new_axes
 
 _MAX_CURVES = 6
 _MAX_BARS = 40
@@ -23,12 +16,9 @@ _MAX_BARS = 40
 def examples(scored: Scored) -> Figure:
     """Three windows, chosen by their forecast alone, and how they turned out."""
     figure, axes = new_axes("Day", "Daily views")
-    windows, forecast = scored.examples, scored.distribution.point
-    order = np.argsort(forecast, kind="stable")
-    which = np.unique(order[(np.array([0.1, 0.6, 0.98]) * len(order)).astype(int)])
-    low, high, point = (
-        x[which] / windows.ahead for x in (*scored.distribution.interval(), forecast)
-    )
+    windows, forecast, ahead = scored.examples, scored.distribution.point, scored.examples.ahead
+    which = drawing.at_quantiles(forecast, [0.1, 0.6, 0.98])
+    low, high, point = np.stack([*scored.distribution.interval(), forecast])[:, which] / ahead
     day, views, window = np.arange(1, windows.horizon + 1), windows.all_views[which], windows.window
     ends = [window + 1, windows.horizon]
     for i, (series, colour) in enumerate(zip(views, ("#2f8f5b", "#8a5fbf", OURS), strict=False)):
@@ -37,9 +27,9 @@ def examples(scored: Scored) -> Figure:
         (seen,) = axes.plot(day[:window], series[:window], color=colour, linewidth=1)
         (later,) = axes.plot(day[window:], series[window:], ":", color=colour, linewidth=1)
     axes.locator_params("x", integer=True)
-    count_scale(axes, "y", min(views.min(), low.min()), max(views.max(), high.max()))
+    drawing.count_scale(axes, "y", min(views.min(), low.min()), max(views.max(), high.max()))
     labels = ["Observed", "Later", "Forecast per day, 80% interval"]
-    return legend_above(figure, [seen, later, (band, mean)], labels)
+    return drawing.legend_above(figure, [seen, later, (band, mean)], labels)
 
 
 def curves(names: Sequence[str], views: np.ndarray, label: str, title: str, note: str) -> Figure:
@@ -53,7 +43,7 @@ def curves(names: Sequence[str], views: np.ndarray, label: str, title: str, note
     totals = np.abs(views[shown]).sum(axis=1)
     if totals.max() > 30 * totals.min() and (peak := np.abs(views[shown]).max()) > 0:
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(peak) - 3))
-    axes.yaxis.set_major_formatter("{x:,.10g}")
+    axes.yaxis.set_major_formatter(NUMBER)
     axes.locator_params("x", integer=True)
     axes.set_title(title, loc="left")
     of_all = f"{len(shown)} of {len(order):,} items" if len(shown) < len(order) else None
@@ -69,11 +59,10 @@ def bars(names: Sequence[str], views: np.ndarray, error: np.ndarray, note: str) 
     count = min(len(names), _MAX_BARS)
     figure.set_figheight(1.8 + 0.2 * count)
     axes.barh(np.arange(count), views[:count], xerr=error[:count], color=OURS, ecolor=TRUTH)
-    axes.set_yticks(
-        np.arange(count), [as_label(x) for x in names[:count]], fontsize="small", **PLAIN
-    )
+    labels = [as_label(x) for x in names[:count]]
+    axes.set_yticks(np.arange(count), labels, fontsize="small", **PLAIN)
     axes.set_ylim(count - 0.4, -0.6)
     axes.grid(False, axis="y")
-    axes.xaxis.set_major_formatter("{x:,.10g}")
+    axes.xaxis.set_major_formatter(NUMBER)
     axes.set_title("Loudness: the views that follow from a tweet", loc="left")
     return figure

@@ -1,4 +1,4 @@
-"""What all figures share. They are built without pyplot, so no backend or style is touched."""
+"""Colours, axes and common plots. Figures avoid pyplot, so no backend or style is touched."""
 
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +14,7 @@ from cascade_jax.data.tabular.sources import printable
 OURS, OTHER, TRUTH, FAINT = "#1f63b5", "#d9822b", "#24292f", "#8c959f"
 BASELINE_COLOURS = {"trees": OTHER, "constant": FAINT}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # Text that is never a formula.
+NUMBER = "{x:,.10g}"  # A format of ticks.
 _MAX_POINTS = 3000
 _MAX_LABEL = 28
 
@@ -42,11 +43,28 @@ def count_scale(axes: Axes, which: str, least: float, most: float) -> None:
     getattr(axes, f"set_{which}lim")(low, high)
 
 
-def as_shares(axes: Axes) -> None:
-    """Labels both axes in per cent, and draws the line on which they are equal."""
+def log_scale(axes: Axes, which: str) -> None:
+    """Makes an axis logarithmic, with round ticks. Call it after drawing, or setting limits."""
+    getattr(axes, f"set_{which}scale")("log", subs=[])
+    low, high = getattr(axes, f"get_{which}lim")()
+    steps = [1] if high > 300 * low else [1, 2, 5] if high > 4 * low else [1, 1.5, 2, 3, 4, 5, 7]
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=9 if steps == [1] else 15))
+    axis.set_major_formatter(NUMBER)
+
+
+def percent(fraction: float, _: object) -> str:
+    """A formatter of ticks."""
+    return f"{fraction * 100:g}%"
+
+
+def probability_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    """A figure with both axes in per cent, and the line on which they are equal."""
+    figure, axes = new_axes(x_label, y_label)
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.xaxis.set_major_formatter(percent)
+    axes.yaxis.set_major_formatter(percent)
+    return figure, axes
 
 
 def legend_above(figure: Figure, *entries: Any) -> Figure:
@@ -71,8 +89,14 @@ def as_image(figure: Figure, kind: str, **options: Any) -> bytes:
 
 
 def sample(count: int) -> np.ndarray:
-    """As many of `count` positions as a figure has room for."""
+    """A random sample of `count` positions, small enough to plot."""
     return np.random.default_rng(0).permutation(count)[:_MAX_POINTS]
+
+
+def at_quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """The positions of the `values` [examples] at some quantiles, without repeats."""
+    ranks = np.unique((np.array(levels) * len(values)).astype(int))
+    return np.argsort(values, kind="stable")[ranks]
 
 
 def predicted_against_true(
@@ -91,14 +115,13 @@ def predicted_against_true(
 
 
 def calibration(lines: Mapping[str, tuple[Callable[[float], float], str]]) -> Figure:
-    """The share of outcomes that intervals held, against the share they were asked to.
+    """The coverage that intervals achieved, against their stated level.
 
     Args:
-        lines: By label, what gives the first share from the second, and a colour.
+        lines: By label, a function from the level to the coverage, and a colour.
     """
-    figure, axes = new_axes("Stated coverage", "Outcomes held")
+    figure, axes = probability_axes("Stated coverage", "Outcomes held")
     levels = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
-    as_shares(axes)
     for label, (held, colour) in lines.items():
         axes.plot(levels, [held(level) for level in levels], "o-", color=colour, label=label)
     if any(lines):

@@ -1,29 +1,19 @@
 """The figures of the report on cascades."""
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cascade_jax.evaluation.scored import ScoredCascades
-from cascade_jax.reporting.drawing import (
-    BASELINE_COLOURS,
-    FAINT,
-    OURS,
-    TRUTH,
-    count_scale,
-    legend_above,
-    new_axes,
-    sample,
-)
+from cascade_jax.reporting import drawing
+from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, count_scale, legend_above, new_axes
 
 
 def age_axis(axes: Axes, scored: ScoredCascades, first: float, last: float) -> None:
     """A logarithmic axis that marks the window."""
     ticks = [first, scored.window, last]
-    axes.set_xscale("log")
+    axes.set_xscale("log", subs=[])
     axes.set_xticks(ticks, [scored.duration(age) for age in (*ticks[:2], scored.horizon)])
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.axvline(scored.window, color=FAINT, linewidth=1)
 
 
@@ -43,35 +33,34 @@ def _sizes_at(scored: ScoredCascades, ages: np.ndarray, which: np.ndarray) -> np
 
 
 def sizes(scored: ScoredCascades) -> Figure:
-    """The share of cascades that reach each size, at the window and in the end."""
-    figure, axes = new_axes("Size", "Share at least this large")
+    """The fraction of cascades that reach each size, at the window and in the end."""
+    figure, axes = new_axes("Size", "Cascades at least this large")
     observed = scored.examples.observed
     final = observed + scored.examples.growth
     for label, size, colour in [("At the window", observed, FAINT), ("Final", final, OURS)]:
         values, counts = np.unique(size, return_counts=True)
-        share = np.cumsum(counts[::-1])[::-1] / len(size)
+        reached = np.cumsum(counts[::-1])[::-1] / len(size)
         marker = "o" if len(values) < 10 else ""
-        axes.step(values, share, where="pre", label=label, color=colour, marker=marker)
+        axes.step(values, reached, where="pre", label=label, color=colour, marker=marker)
     count_scale(axes, "x", observed.min(), final.max())
-    axes.set_yscale("log")
+    axes.set_yscale("log", subs=[])
     axes.set_ylim(min(0.08, 0.7 / len(final)), 1.3)
-    axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{x * 100:g}%"))
-    axes.yaxis.set_minor_locator(ticker.NullLocator())
+    axes.yaxis.set_major_formatter(drawing.percent)
     axes.legend(frameon=False)
     return figure
 
 
 def pace(scored: ScoredCascades) -> Figure:
     """How much of their final size cascades have reached at each age."""
-    figure, axes = new_axes("Age", "Share of final size")
+    figure, axes = new_axes("Age", "Size, of final size")
     ages = _ages(scored)
-    size = _sizes_at(scored, ages, sample(len(scored.rows)))
+    size = _sizes_at(scored, ages, drawing.sample(len(scored.rows)))
     low, middle, high = np.quantile(size / size[:, -1:], [0.1, 0.5, 0.9], axis=0)
     axes.fill_between(ages, low, high, color=OURS, alpha=0.15, linewidth=0, label="Middle 80%")
     axes.plot(ages, middle, color=OURS, label="Median")
     age_axis(axes, scored, ages[0], ages[-1])
     axes.set_ylim(0, 1.03)
-    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.yaxis.set_major_formatter(drawing.percent)
     axes.legend(frameon=False, loc="lower right")
     return figure
 
@@ -79,13 +68,11 @@ def pace(scored: ScoredCascades) -> Figure:
 def examples(scored: ScoredCascades, *, width: float = 4.6) -> Figure:
     """Three cascades, chosen by their forecast growth alone, and how they turned out."""
     figure, axes = new_axes("Age", "Size", width=width)
-    order = np.argsort(scored.distribution.point + 1e-6 * scored.examples.observed, kind="stable")
-    which = np.unique(order[(np.array([0.4, 0.85, 0.99]) * len(order)).astype(int)])
+    forecast = scored.distribution.point
+    which = drawing.at_quantiles(forecast + 1e-6 * scored.examples.observed, [0.4, 0.85, 0.99])
     ages, observed = _ages(scored), scored.examples.observed[which]
     size = _sizes_at(scored, ages, which)
-    low, high, point = (
-        observed + x[which] for x in (*scored.distribution.interval(), scored.distribution.point)
-    )
+    low, high, point = (observed + x[which] for x in (*scored.distribution.interval(), forecast))
     before, after, ends = ages <= scored.window, ages >= scored.window, [scored.window, ages[-1]]
     for i, start in enumerate(observed):
         fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=OURS, alpha=0.15)
@@ -107,11 +94,9 @@ def error_by_size(scored: ScoredCascades) -> Figure:
     places = np.arange(len(bands))
     for i, (name, error) in enumerate(errors.items()):
         heights = [max(error[members].mean(), 0.01) for members in bands.values()]
-        colour = BASELINE_COLOURS.get(name, OURS)
+        colour = drawing.BASELINE_COLOURS.get(name, OURS)
         axes.plot(places, heights, "o-", label=name, color=colour, zorder=9 - i)
-    axes.set_yscale("log", subs=[])  # Else the constant's errors dwarf the others.
-    axes.yaxis.set_major_locator(ticker.LogLocator(subs=[1, 2, 5], numticks=15))
-    axes.yaxis.set_major_formatter("{x:g}")
+    drawing.log_scale(axes, "y")  # Else the constant's errors dwarf the others.
     axes.set_xticks(places, list(bands), fontsize="small", rotation=30 * (len(bands) > 5))
     axes.grid(False, axis="x")
     return legend_above(figure)

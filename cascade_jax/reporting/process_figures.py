@@ -1,23 +1,23 @@
 """The report's figures for a point process."""
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.scored import ScoredCascades
-from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, as_shares, legend_above, new_axes
+from cascade_jax.reporting import drawing
+from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, legend_above, new_axes
 from cascade_jax.reporting.figures import age_axis
 
 _POINTS, _BINS, _MAX_TICKS, _MAX_QUANTILES = 400, 24, 600, 200
-_YOUNGEST = 0.01  # Where the axis begins, as a share of the window.
+_YOUNGEST = 0.01  # Where the axis begins, as a fraction of the window.
 
 
 def intensities(scored: ScoredCascades, held_out: HeldOut) -> list[tuple[int, Figure]]:
     """Up to two cascades, a middling and a large one at the window, by their rows in `scored`."""
     order = np.argsort(scored.examples.observed, kind="stable")
     order = order[min(np.count_nonzero(scored.examples.observed < 3), len(order) - 1) :]
-    chosen = dict.fromkeys(order[(np.array([0.5, 0.95]) * len(order)).astype(int)].tolist())
+    chosen = order[drawing.at_quantiles(np.arange(len(order)), [0.5, 0.95])].tolist()
     return [(row, _intensity(scored, held_out, row)) for row in chosen]
 
 
@@ -46,20 +46,18 @@ def _intensity(scored: ScoredCascades, held_out: HeldOut, row: int) -> Figure:
     foot = axes.get_xaxis_transform()
     axes.plot(shown, 0 * shown + 0.025, "|", transform=foot, color=TRUTH, mew=0.5, label="Events")
     age_axis(axes, scored, first, last)
-    axes.set_yscale("log", subs=[])
     axes.set_ylim(floor / 2, 2 * max(rate.max(), counted.max(), floor))
-    axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{x:,.10g}"))
+    drawing.log_scale(axes, "y")
     return legend_above(figure)
 
 
 def rescaling(held_out: HeldOut) -> Figure:
     """The distribution of rescaled gaps against Exp(1), with the band of a 5% KS test."""
-    figure, axes = new_axes("Share expected to be shorter", "Share of gaps that are")
+    figure, axes = drawing.probability_axes("Gaps expected to be shorter", "Gaps that are shorter")
     gaps, levels = held_out.completed_gaps(), np.linspace(0, 1, _MAX_QUANTILES + 1)
-    shares = np.searchsorted(-np.expm1(-gaps), levels, side="right") / len(gaps)
+    shorter = np.searchsorted(-np.expm1(-gaps), levels, side="right") / len(gaps)
     band = 1.36 / np.sqrt(len(gaps))
     axes.fill_between(levels, levels - band, levels + band, color=FAINT, alpha=0.25, linewidth=0)
-    as_shares(axes)
-    axes.plot(levels, shares, color=OURS)
+    axes.plot(levels, shorter, color=OURS)
     axes.set(xlim=(0, 1), ylim=(0, 1))
     return figure

@@ -1,7 +1,7 @@
 """The paper's four claims, each put as runs that should beat others on the same cascades."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,8 @@ _PAIRS = {
     "top_k": [("vgraph", "vgraph_mean")],
     "simple": [(MAIN, baseline) for baseline in BASELINES],
 }
-_BEST_RATIO, _NEAR = 0.9, 0.15
-_FEW_TO_TELL = 20
+_BEST, _NEAR = 0.9, 0.15  # The paper's best pooling ratio, and how close counts as near it.
+_LEAST_CASCADES = 20
 _COLUMNS = ["claim", "window", "first", "second", "difference", "low", "high", "verdict"]
 
 
@@ -45,8 +45,8 @@ def paired_difference(
     if len(means) < 2:
         return float(means.mean()), np.inf
     over_seeds = stats.t.ppf(0.975, len(means) - 1) * means.std(ddof=1) / np.sqrt(len(means))
-    shares = [(x - x.mean()) / len(x) / len(means) for x in differences]
-    by_cascade = np.bincount(np.concatenate(rows), np.concatenate(shares))
+    residuals = [(x - x.mean()) / len(x) / len(means) for x in differences]
+    by_cascade = np.bincount(np.concatenate(rows), np.concatenate(residuals))
     over_cascades = stats.norm.ppf(0.975) * np.linalg.norm(by_cascade)
     return float(means.mean()), float(np.hypot(over_seeds, over_cascades))
 
@@ -59,14 +59,17 @@ def differences(runs: Runs, outcomes: Outcomes) -> pd.DataFrame:
 
     table = []
     for claim, window in itertools.product(CLAIMS, runs.plan.windows):
-        for names, pairs in _comparisons(runs.plan, claim, window):
-            if not all(trial in outcomes for pair in pairs for trial in pair):
+        for pair in _pairs(runs.plan, claim):
+            first, second = (runs.plan.repeats(window, x) for x in pair)
+            if not outcomes.keys() >= {*first, *second}:
                 continue
-            rows = [runs.dataset(first).test_rows for first, _ in pairs]
-            mean, margin = paired_difference([errors(a) - errors(b) for a, b in pairs], rows)
-            if margin == np.inf or len(rows[0]) < _FEW_TO_TELL:
+            rows = [runs.dataset(x).test_rows for x in first]
+            by_seed = [errors(a) - errors(b) for a, b in zip(first, second, strict=True)]
+            mean, margin = paired_difference(by_seed, rows)
+            if margin == np.inf or len(rows[0]) < _LEAST_CASCADES:
                 margin = np.nan
             verdict = "better" if mean < -margin else "worse" if mean > margin else "undecided"
+            names = [f"r = {x}" for x in pair] if claim == "ratio" else pair
             table.append((claim, window, *names, mean, mean - margin, mean + margin, verdict))
     return pd.DataFrame(table, columns=_COLUMNS)
 
@@ -78,7 +81,7 @@ def verdicts(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
         found = list(table["verdict"][(table["claim"] == claim) & (table["window"] == window)])
         if "worse" in found:
             verdict = "does not hold"
-        elif len(found) < max(len(list(_comparisons(plan, claim, window))), 1):
+        elif len(found) < max(len(_pairs(plan, claim)), 1):
             verdict = "not fully tested" if found else "not tested"
         else:
             verdict = "undecided" if "undecided" in found else "holds"
@@ -87,17 +90,6 @@ def verdicts(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _comparisons(
-    plan: Plan, claim: str, window: str
-) -> Iterator[tuple[tuple[str, str], list[tuple[Trial, Trial]]]]:
-    """Yields the two sides' names, and their runs for each seed."""
-    for first, second in _PAIRS.get(claim, []):
-        pairs = [(Trial(window, first, x), Trial(window, second, x)) for x in plan.seeds]
-        yield (first, second), pairs
-    for ratio in plan.ratios:
-        if claim == "ratio" and abs(ratio - _BEST_RATIO) > _NEAR:
-            pairs = [
-                (plan.swept(window, _BEST_RATIO, x), plan.swept(window, ratio, x))
-                for x in plan.seeds
-            ]
-            yield (f"r = {_BEST_RATIO}", f"r = {ratio}"), pairs
+def _pairs(plan: Plan, claim: str) -> Sequence[tuple[str, str] | tuple[float, float]]:
+    """Pairs of models or of pooling ratios, of which the first should have the lower MSLE."""
+    return _PAIRS.get(claim) or [(_BEST, x) for x in plan.ratios if abs(x - _BEST) > _NEAR]

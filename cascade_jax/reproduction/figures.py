@@ -4,22 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib import colors, ticker
-from matplotlib.axes import Axes
+from matplotlib import colors
 from matplotlib.figure import Figure
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.data.tabular import units
-from cascade_jax.reporting.drawing import (
-    BASELINE_COLOURS,
-    FAINT,
-    OURS,
-    TRUTH,
-    count_scale,
-    legend_above,
-    new_axes,
-)
+from cascade_jax.reporting import drawing
+from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, legend_above, log_scale, new_axes
 from cascade_jax.reproduction.results import kept_rows
 
 LARGE = 100
@@ -33,16 +25,6 @@ type ByWindow = Mapping[str, Cascades]
 
 def _colour(index: int) -> str:
     return _PALETTE[index % len(_PALETTE)]
-
-
-def _log_axis(axes: Axes, which: str) -> None:
-    getattr(axes, f"set_{which}scale")("log")
-    low, high = getattr(axes, f"get_{which}lim")()
-    axis = getattr(axes, f"{which}axis")
-    steps = [1] if high > 300 * low else [1, 2, 5] if high > 4 * low else [1, 1.5, 2, 3, 4, 5, 7]
-    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=15))
-    axis.set_major_formatter("{x:,.10g}")
-    axis.set_minor_locator(ticker.NullLocator())
 
 
 def _time_scale(duration: float, unit_seconds: float | None) -> tuple[float, str]:
@@ -65,12 +47,12 @@ def sizes(by_window: ByWindow) -> Figure:
         values, counts = np.unique(_final(cascades), return_counts=True)
         axes.plot(values, counts, ".", color=_colour(i), alpha=0.6, label=f"Window {window}")
     for which in "xy":
-        _log_axis(axes, which)
+        log_scale(axes, which)
     return legend_above(figure)
 
 
 def pace(dataset: Dataset, windows: Sequence[float]) -> Figure:
-    """Mean size against age, as a share of the mean final size."""
+    """Mean size against age, as a fraction of the mean final size."""
     events = dataset.events
     rows = np.random.default_rng(0).permutation(kept_rows(dataset))[:_MAX_PACED]
     last = max(events.age[events.offsets[rows + 1] - 1].max() * 1.001, *windows)
@@ -80,14 +62,14 @@ def pace(dataset: Dataset, windows: Sequence[float]) -> Figure:
     elif dataset.horizon < np.inf:
         last = dataset.horizon
     ages = np.linspace(0, 1, 100)[1:] ** 2 * last
-    shares = [events.count_before(age, rows).sum() / final.sum() for age in ages]
+    reached = [events.count_before(age, rows).sum() / final.sum() for age in ages]
     factor, unit = _time_scale(last, events.unit_seconds)
     figure, axes = new_axes(f"Age ({unit})", "Mean size, of mean final size")
-    axes.plot(ages * factor, shares, color=_colour(0))
+    axes.plot(ages * factor, reached, color=_colour(0))
     for window in windows:
         axes.axvline(window * factor, color=FAINT, linewidth=1)
     axes.set(xlim=(0, last * factor * 1.01), ylim=(0, 1.03))
-    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.yaxis.set_major_formatter(drawing.percent)
     return figure
 
 
@@ -108,9 +90,9 @@ def gaps(by_window: ByWindow) -> dict[str, Figure]:
     edges = np.geomspace(positive.min() / 1.01, positive.max() * 1.01, _BINS + 1) * factor
     middles, label = np.sqrt(edges[:-1] * edges[1:]), f"Mean gap ({unit})"
     drawn = {
-        "gap_distribution": new_axes(label, "Share of cascades"),
+        "gap_distribution": new_axes(label, "Cascades"),
         "gap_size": new_axes(label, "Mean final size"),
-        "gap_large": new_axes(label, f"Share that end above {LARGE}"),
+        "gap_large": new_axes(label, f"Cascades that end above {LARGE}"),
     }
     for i, (window, gap) in enumerate(found.items()):
         size, gap = _final(by_window[window])[gap > 0], gap[gap > 0] * factor
@@ -122,12 +104,12 @@ def gaps(by_window: ByWindow) -> dict[str, Figure]:
         for (_, axes), line in zip(drawn.values(), lines, strict=True):
             axes.plot(middles, line, "o-", markersize=4, color=_colour(i), label=f"Window {window}")
     for name, (figure, axes) in drawn.items():
-        _log_axis(axes, "x")
+        log_scale(axes, "x")
         if name == "gap_size":
-            count_scale(axes, "y", *axes.dataLim.intervaly)
+            drawing.count_scale(axes, "y", *axes.dataLim.intervaly)
         else:
             axes.set_ylim(bottom=0)
-            axes.yaxis.set_major_formatter(lambda x, _: f"{x * 100:g}%")
+            axes.yaxis.set_major_formatter(drawing.percent)
         legend_above(figure)
     return {name: figure for name, (figure, _) in drawn.items()}
 
@@ -139,7 +121,7 @@ def msle_by_window(scores: pd.DataFrame, models: Sequence[str]) -> Figure:
     for i, model in enumerate(models):
         rows = scores[scores["model"] == model]
         places = np.arange(len(windows)) + (i - (len(models) - 1) / 2) * width
-        colour = BASELINE_COLOURS.get(model, _colour(i))
+        colour = drawing.BASELINE_COLOURS.get(model, _colour(i))
         spread = {"yerr": rows["test_msle_sd"].fillna(0), "error_kw": {"linewidth": 1}}
         axes.bar(places, rows["test_msle"], 0.9 * width, color=colour, label=model, **spread)
         if rows["published"].notna().any():
@@ -167,6 +149,6 @@ def projection(points: pd.DataFrame, layer: str) -> Figure:
     area = float(np.clip(6000 / len(points), 6, 30))
     place = points[f"{layer}_x"], points[f"{layer}_y"]
     dots = axes.scatter(*place, s=area, c=points["size"], norm=scale, linewidths=0)
-    _log_axis(figure.colorbar(dots, label="Final size").ax, "y")
+    log_scale(figure.colorbar(dots, label="Final size").ax, "y")
     axes.set_axis_off()
     return figure

@@ -1,7 +1,6 @@
 """Which runs a reproduction is made of, and where each is kept."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -52,7 +51,7 @@ class Plan:
         config: That of `sage_lstm`.
         models: They end with `trees` and `constant`.
         overrides: Fields that hold for every model, whatever its own defaults.
-        published: The paper's figures, if the config is one of its protocols.
+        published: The paper's values, if the config is one of its protocols.
     """
 
     stated: ConfigDict
@@ -93,11 +92,8 @@ class Plan:
         windows = [str(x).replace(" ", "") for x in _listed(windows)]
         if not windows:
             windows = [config.data.window.replace(" ", "")]
-            if (
-                paper
-                and windows[0] == paper.windows[0]
-                and not (quick or "data.window" in overrides)
-            ):
+            is_chosen = quick or "data.window" in overrides
+            if paper and windows[0] == paper.windows[0] and not is_chosen:
                 windows = list(paper.windows)
         seeds = _listed(seeds) or range(config.seed, config.seed + (2 if quick else 3))
         if ratios is None:
@@ -119,25 +115,26 @@ class Plan:
             published=paper,
         )
 
-    def swept(self, window: str, ratio: float, seed: int) -> Trial:
-        """The sweep's run. At the config's own ratio that is the main model's."""
-        return Trial(window, MAIN, seed, None if ratio == self.config.model.pool_ratio else ratio)
+    def repeats(self, window: str, setting: str | float) -> list[Trial]:
+        """A run for each seed, of a model by name, or of the main model at a pooling ratio."""
+        if isinstance(setting, str):
+            return [Trial(window, setting, seed) for seed in self.seeds]
+        ratio = None if setting == self.config.model.pool_ratio else setting
+        return [Trial(window, MAIN, seed, ratio) for seed in self.seeds]
 
     def trials(self) -> list[Trial]:
         """Every run, once."""
-        trials = [Trial(*x) for x in itertools.product(self.windows, self.models, self.seeds)]
-        trials += [self.swept(*x) for x in itertools.product(self.windows, self.ratios, self.seeds)]
-        return list(dict.fromkeys(trials))
+        cases = [(w, x) for some in (self.models, self.ratios) for w in self.windows for x in some]
+        return list(dict.fromkeys(trial for case in cases for trial in self.repeats(*case)))
 
     def config_of(self, trial: Trial) -> Config:
         """The run's config, with its model's own defaults."""
         fields = {"model.name": trial.model, "data.window": trial.window, "seed": trial.seed}
         if trial.ratio is not None:
             fields["model.pool_ratio"] = trial.ratio
-        fields = {**self.overrides, **fields, "train.refit": False}  # Only scores count.
-        return settings.resolved(
-            self.stated, fields, among=[self.stated.model.name, MAIN, *self.models]
-        )
+        fields["train.refit"] = False  # Only scores count.
+        models = [self.stated.model.name, MAIN, *self.models]
+        return settings.resolved(self.stated, {**self.overrides, **fields}, among=models)
 
 
 def _listed(choice: Iterable[Any] | None) -> list[Any]:

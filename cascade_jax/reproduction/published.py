@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 
 from cascade_jax import settings
-from cascade_jax.config import Config
+from cascade_jax.config import Config, flatten
 from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
 
 # These say where the data is, or how it is looked at, and not which protocol it follows.
-_FREE_FIELDS = ("path", "window", "global_graph", "simulation")
+_FREE_FIELDS = ("data.path", "data.window", "data.global_graph", "data.simulation")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class Published:
     Attributes:
         config: The name of its packaged config.
         source_cascades: How many the whole source has, which tells it from an extract.
-        figures: For each statistic, and each model's MSLE, a value at each of `windows`.
+        values: For each statistic, and each model's MSLE, a value at each of `windows`.
         caveat: What a reader must know before comparing.
     """
 
@@ -27,7 +27,7 @@ class Published:
     config: str
     source_cascades: int
     windows: tuple[str, ...]
-    figures: Mapping[str, tuple[float, ...]]
+    values: Mapping[str, tuple[float, ...]]
     caveat: str
 
     def covers(self, events: Events) -> bool:
@@ -35,10 +35,10 @@ class Published:
         return abs(len(events) / self.source_cascades - 1) < 0.01
 
     def at(self, window: float, unit_seconds: float | None) -> dict[str, float]:
-        """The figures for a window in the data's unit; none if the paper did not use it."""
+        """The values for a window in the data's unit; none if the paper did not use it."""
         for column, theirs in enumerate(self.windows):
             if units.parse_duration(theirs, unit_seconds) == window:
-                return {name: values[column] for name, values in self.figures.items()}
+                return {name: row[column] for name, row in self.values.items()}
         return {}
 
 
@@ -47,7 +47,7 @@ WEIBO = Published(
     config="weibo",
     source_cascades=119_313,
     windows=("1h", "2h", "3h"),
-    figures={
+    values={
         "cascades": (51_287, 61_448, 66_798),
         "nodes": (1_740_500, 2_190_604, 2_431_607),
         "edges": (3_404_975, 4_454_060, 5_028_177),
@@ -68,7 +68,7 @@ HEPPH = Published(
     config="hepph",
     source_cascades=31_928,
     windows=("3y", "5y", "7y"),
-    figures={
+    values={
         "cascades": (9_409, 10_629, 10_983),
         "nodes": (25_973, 27_566, 28_051),
         "edges": (189_590, 255_159, 284_016),
@@ -88,7 +88,8 @@ def matching(config: Config) -> Published | None:
     """The paper's data set, if `config.data` reads, filters and splits as its config does."""
     for published in (HEPPH, WEIBO):
         if config.data.name == published.config:
-            theirs = vars(settings.read(published.config).data)
-            if all(getattr(config.data, x) == theirs[x] for x in theirs if x not in _FREE_FIELDS):
+            ours, theirs = flatten(config), flatten(settings.read(published.config))
+            fields = [x for x in theirs if x.startswith("data.") and not x.startswith(_FREE_FIELDS)]
+            if all(ours[x] == theirs[x] for x in fields):
                 return published
     return None

@@ -21,12 +21,12 @@ CAPTIONS = {
     "models": "The model and its baselines. Lines are one standard deviation over the seeds.",
     "variants": "The model without timing (vgraph), then with mean pooling too (vgraph_mean), "
     "and without the graph (vtemporal).",
-    "ratios": "The share of nodes that top-K pooling keeps. Lines are one standard deviation.",
+    "ratios": "The fraction of nodes that top-K pooling keeps. Lines are one standard deviation.",
     "sizes": "The distribution of final size, root included.",
     "pace": "Mean size against age, for the first window's cascades. Vertical lines are windows.",
     "gap_distribution": "The mean time between a cascade's observed events.",
     "gap_size": "Final size against that gap. Bins with under five cascades are left out.",
-    "gap_large": f"The share of large cascades (over {LARGE}) by that gap.",
+    "gap_large": f"The fraction of large cascades (over {LARGE}) by that gap.",
     "tsne_h_g": "t-SNE of h_g, from the graph encoder.",
     "tsne_h_t": "t-SNE of h_t, from the LSTM.",
 }
@@ -67,8 +67,9 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
     """Fills in the template."""
     plan, data = runs.plan, runs.plan.config.data
     place = pathlib.PurePath(*pathlib.PurePath(data.path).parts[-2:])
-    ratios = tables.get("ratios")
-    chosen = [] if ratios is None else ratios.groupby("window")["validation_msle"].idxmin()
+    if (ratios := tables.get("ratios")) is not None:
+        ratios = ratios.assign(best=False)
+        ratios.loc[ratios.groupby("window")["validation_msle"].idxmin(), "best"] = True
     return page.render(
         "reproduction.html.jinja",
         drawn,
@@ -80,9 +81,7 @@ def render(runs: Runs, tables: Tables, drawn: Mapping[str, Figure]) -> str:
         claims=_by(tables["claims"], "claim"),
         differences=_by(tables["differences"], "claim"),
         scores=_by(tables["scores"], "model"),
-        ratios={}
-        if ratios is None
-        else _by(ratios.assign(best=ratios.index.isin(chosen)), "ratio"),
+        ratios={} if ratios is None else _by(ratios, "ratio"),
         statistics=_by(tables["statistics"], "statistic"),
         labels=_STATISTICS,
         captions=CAPTIONS,
@@ -101,9 +100,7 @@ def as_text(plan: Plan, tables: Tables) -> str:
         [model, *(f"{_spread(x)} ({_show(x['published'])})".removesuffix(" ()") for x in row)]
         for model, row in scores.items()
     ]
-    rows.append(
-        ["Test labels that are zero", *(f"{x['zero_share']:.0%}" for x in scores["constant"])]
-    )
+    rows += [["Test labels that are zero", *(f"{x['zero_share']:.0%}" for x in scores["constant"])]]
     header = "Test MSLE (published)" if plan.published else "Test MSLE"
     verdicts = [
         [CLAIMS[claim], *(x["verdict"] for x in row)]

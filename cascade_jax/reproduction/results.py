@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,8 +31,8 @@ def statistics(runs: Runs) -> pd.DataFrame:
     size is its edges over its cascades, so it leaves the root out.
     """
     rows = []
-    for window in runs.plan.windows:
-        cascades = kept_cascades(runs.datasets[window, runs.plan.seeds[0]])
+    for window, dataset in runs.by_window.items():
+        cascades = kept_cascades(dataset)
         user = cascades.events.user
         named = user[user != ANONYMOUS]
         edges = len(user) - len(cascades)
@@ -65,39 +64,25 @@ def each_run(runs: Runs, outcomes: Outcomes) -> pd.DataFrame:
     )
 
 
-def scores(runs: Runs, outcomes: Outcomes) -> pd.DataFrame:
-    """Each model at each window, over the seeds."""
-    plan = runs.plan
-    return pd.DataFrame(
-        {"window": window, "model": model}
-        | {"published": _published(runs, window).get(model, np.nan)}
-        | _over_seeds([outcomes[Trial(window, model, seed)] for seed in plan.seeds])
-        for window, model in itertools.product(plan.windows, plan.models)
-    )
-
-
-def ratios(runs: Runs, outcomes: Outcomes) -> pd.DataFrame:
-    """The main model at each window and pooling ratio, over the seeds."""
-    plan = runs.plan
-    return pd.DataFrame(
-        {"window": window, "ratio": ratio}
-        | _over_seeds([outcomes[plan.swept(window, ratio, seed)] for seed in plan.seeds])
-        for window, ratio in itertools.product(plan.windows, plan.ratios)
-    )
-
-
-def _over_seeds(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    metrics = pd.DataFrame([x.metrics for x in outcomes])
-    return {
-        "test_msle": metrics["test_msle"].mean(),
-        "test_msle_sd": metrics["test_msle"].std(),
-        "validation_msle": metrics["validation_msle"].mean(),
-        "seeds": len(outcomes),
-        "zero_share": metrics["zero_share"].mean(),
-        **pd.DataFrame(list(metrics["baselines"])).mean(),
-    }
+def over_seeds(runs: Runs, outcomes: Outcomes, column: str, settings: Sequence) -> pd.DataFrame:
+    """Mean scores for each window and each of `settings`: models, or pooling ratios."""
+    rows = []
+    for window, setting in itertools.product(runs.plan.windows, settings):
+        metrics = pd.DataFrame([outcomes[x].metrics for x in runs.plan.repeats(window, setting)])
+        row = {"window": window, column: setting}
+        if column == "model":
+            row["published"] = _published(runs, window).get(setting, np.nan)
+        row |= {
+            "test_msle": metrics["test_msle"].mean(),
+            "test_msle_sd": metrics["test_msle"].std(),
+            "validation_msle": metrics["validation_msle"].mean(),
+            "seeds": len(metrics),
+            "zero_share": metrics["zero_share"].mean(),
+        }
+        rows.append(row | dict(pd.DataFrame(list(metrics["baselines"])).mean()))
+    return pd.DataFrame(rows)
 
 
 def _published(runs: Runs, window: str) -> dict[str, float]:
-    dataset, paper = runs.datasets[window, runs.plan.seeds[0]], runs.plan.published
+    dataset, paper = runs.by_window[window], runs.plan.published
     return paper.at(dataset.window, dataset.events.unit_seconds) if paper else {}

@@ -58,9 +58,14 @@ class Runs:
                 else:
                     datasets[window, seed] = datasets[window, plan.seeds[0]]
         if plan.published and not plan.published.covers(first.events):
-            logger.info(f"This is not the whole {plan.published.title} set: no published figures.")
+            logger.info(f"This is not the whole {plan.published.title} set: no published values.")
             plan = dataclasses.replace(plan, published=None)
         return cls(plan, datasets, path / ("quick" if plan.quick else "runs"))
+
+    @property
+    def by_window(self) -> dict[str, Dataset]:
+        """The data of the first seed. Other seeds only split the same cascades differently."""
+        return {x: self.datasets[x, self.plan.seeds[0]] for x in self.plan.windows}
 
     def dataset(self, trial: Trial) -> Dataset:
         return self.datasets[trial.window, trial.seed]
@@ -74,18 +79,18 @@ class Runs:
         outcomes = {x: found for x in trials if (found := self._finished(x))}
         logger.info(f"{len(trials)} runs, of which {len(outcomes)} are finished.")
 
-        def make(trial: Trial, **circumstances: Any) -> None:
-            outcomes[trial] = self._make(trial, circumstances)
+        def make(trial: Trial, **options: Any) -> None:
+            outcomes[trial] = self._make(trial, options)
             score = outcomes[trial].metrics["test_msle"]
             logger.info(f"Finished {len(outcomes)}/{len(trials)}: {trial.name}, MSLE {score:.3f}")
 
-        waiting = sorted((x for x in trials if x not in outcomes), key=self._urgency)
+        waiting = sorted((x for x in trials if x not in outcomes), key=self._priority)
         for trees in (True, False):  # The others take their baselines from the trees' runs.
             stage = [x for x in waiting if (x.model == "trees") == trees]
             sweep.run_all({x.name: functools.partial(make, x) for x in stage})
         return {x: outcomes[x] for x in trials}
 
-    def _urgency(self, trial: Trial) -> tuple[int, int, float]:
+    def _priority(self, trial: Trial) -> tuple[int, int, float]:
         rank = _SLOWEST.index(trial.model) if trial.model in _SLOWEST else len(_SLOWEST)
         # A quick run is mostly compilation, which two seeds side by side would both pay for.
         return trial.seed * self.plan.quick, rank, -self.dataset(trial).window
@@ -104,19 +109,18 @@ class Runs:
             stored["fingerprint"] == fingerprint
             and stored["test_msle"] == metrics.get("test_msle")  # `train` may have gone on.
             and flatten(stored["config"]).items() >= _training_fields(config).items()
+            and workdir.model_file.exists()
         )
-        return (
-            Outcome(metrics, stored["forecast"]) if same and workdir.model_file.exists() else None
-        )
+        return Outcome(metrics, stored["forecast"]) if same else None
 
-    def _make(self, trial: Trial, circumstances: dict[str, Any]) -> Outcome:
+    def _make(self, trial: Trial, options: dict[str, Any]) -> Outcome:
         workdir, config = self.workdir(trial), self.plan.config_of(trial)
         dataset, baselines = self.dataset(trial), None
         if trial.model != "trees":
             trees = self.workdir(Trial(trial.window, "trees", trial.seed))
             baselines = Trained.read(trees, baselines=True).baselines
         metrics = experiment.train(
-            config, workdir.path, dataset=dataset, baselines=baselines, **circumstances
+            config, workdir.path, dataset=dataset, baselines=baselines, **options
         )
         forecast = Trained.read(workdir).model.predict(dataset.test).mean
         stored = {"config": _training_fields(config), "fingerprint": dataset.fingerprint}
@@ -133,6 +137,7 @@ def _training_fields(config: Config) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _without_repeats() -> Iterator[None]:
+    """Logs each message once, since every window and seed would repeat the same warnings."""
     said: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -16,11 +16,8 @@ from cascade_jax.reproduction.runs import Runs
 from cascade_jax.storage.workdir import Workdir
 
 _PAGE = "report.html"
-_TABLES = {
-    name: f"{name}.csv"
-    for name in ("statistics", "scores", "ratios", "differences", "claims", "runs", "tsne")
-}
-_FIGURES = {name: f"figures/{name}.pdf" for name in report.CAPTIONS}
+_TABLES = ("statistics", "scores", "ratios", "differences", "claims", "runs", "tsne")
+_FILES = [*(f"{x}.csv" for x in _TABLES), *(f"figures/{x}.pdf" for x in report.CAPTIONS)]
 
 logger = logging.getLogger("cascade_jax")
 
@@ -33,7 +30,17 @@ def reproduce(plan: Plan, path: epath.PathLike) -> dict[str, pd.DataFrame]:
     with top.locked():
         tables = _tables(runs, runs.finish())
         drawn = _figures(runs, tables)
-        _write(top.path, tables, drawn, report.render(runs, tables, drawn))
+        page = report.render(runs, tables, drawn)
+        _files.write_bytes(top.path / _PAGE, page.encode())  # First: it marks the rest as ours.
+        for name in _FILES:
+            place = top.path / name
+            if place.suffix == ".csv" and place.stem in tables:
+                with _files.writing(place) as temporary:
+                    outputs.dump_table(tables[place.stem], temporary, ".csv")
+            elif place.suffix == ".pdf" and place.stem in drawn:
+                _files.write_bytes(place, as_image(drawn[place.stem], "pdf"))
+            else:  # An earlier plan may have left it.
+                place.unlink(missing_ok=True)
     logger.info("\n" + report.as_text(runs.plan, tables))
     return tables
 
@@ -45,7 +52,7 @@ def _check_owner(top: Workdir) -> None:
     page = top.path / _PAGE
     if page.exists() and report.is_ours(page.read_bytes()):
         return
-    for name in (_PAGE, *_TABLES.values(), *_FIGURES.values()):
+    for name in (_PAGE, *_FILES):
         if (top.path / name).exists():
             raise UserError(
                 f"{top.path / name} would be replaced, and no reproduction's report is there to "
@@ -57,13 +64,13 @@ def _tables(runs: Runs, outcomes: results.Outcomes) -> dict[str, pd.DataFrame]:
     plan, differences = runs.plan, claims.differences(runs, outcomes)
     tables = {
         "statistics": results.statistics(runs),
-        "scores": results.scores(runs, outcomes),
+        "scores": results.over_seeds(runs, outcomes, "model", plan.models),
         "differences": differences,
         "claims": claims.verdicts(plan, differences),
         "runs": results.each_run(runs, outcomes),
     }
     if plan.ratios:
-        tables["ratios"] = results.ratios(runs, outcomes)
+        tables["ratios"] = results.over_seeds(runs, outcomes, "ratio", plan.ratios)
     if MAIN in plan.models:
         first = Trial(plan.windows[0], MAIN, plan.seeds[0])
         tables["tsne"] = projection.project(runs.workdir(first), runs.dataset(first))
@@ -71,40 +78,19 @@ def _tables(runs: Runs, outcomes: results.Outcomes) -> dict[str, pd.DataFrame]:
 
 
 def _figures(runs: Runs, tables: dict[str, pd.DataFrame]) -> dict[str, Figure]:
-    plan = runs.plan
-    datasets = {window: runs.datasets[window, plan.seeds[0]] for window in plan.windows}
+    plan, datasets, scores = runs.plan, runs.by_window, tables["scores"]
     cascades = {window: results.kept_cascades(dataset) for window, dataset in datasets.items()}
     drawn = {
         "sizes": figures.sizes(cascades),
         "pace": figures.pace(datasets[plan.windows[0]], [x.window for x in datasets.values()]),
         **figures.gaps(cascades),
-        "models": figures.msle_by_window(
-            tables["scores"], [x for x in plan.models if x not in VARIANTS]
-        ),
+        "models": figures.msle_by_window(scores, [x for x in plan.models if x not in VARIANTS]),
     }
     if set(VARIANTS) & set(plan.models):
         variants = [x for x in plan.models if x in (MAIN, *VARIANTS, *BASELINES)]
-        drawn["variants"] = figures.msle_by_window(tables["scores"], variants)
+        drawn["variants"] = figures.msle_by_window(scores, variants)
     if "ratios" in tables:
         drawn["ratios"] = figures.msle_by_ratio(tables["ratios"])
     if "tsne" in tables:
         drawn |= {f"tsne_{x}": figures.projection(tables["tsne"], x) for x in projection.LAYERS}
     return drawn
-
-
-def _write(
-    folder: epath.Path, tables: dict[str, pd.DataFrame], drawn: dict[str, Figure], page: str
-) -> None:
-    """Writes the results, and removes those that an earlier plan left and this one lacks."""
-    _files.write_bytes(folder / _PAGE, page.encode())  # First: it marks the rest as ours.
-    for name, place in _TABLES.items():
-        if name in tables:
-            with _files.writing(folder / place) as temporary:
-                outputs.dump_table(tables[name], temporary, ".csv")
-        else:
-            (folder / place).unlink(missing_ok=True)
-    for name, place in _FIGURES.items():
-        if name in drawn:
-            _files.write_bytes(folder / place, as_image(drawn[name], "pdf"))
-        else:
-            (folder / place).unlink(missing_ok=True)
