@@ -1,7 +1,6 @@
 """Measuring how far the JAX model is from its twin."""
 
 import dataclasses
-import functools
 import itertools
 import pickle
 from collections import defaultdict
@@ -27,6 +26,7 @@ from cascade_jax.training.precision import in_float32
 OUTPUT_LIMIT = 1e-5
 GRADIENT_LIMIT = 1e-4
 LOSS_LIMIT = 1e-3
+_BATCHES, _STEPS = 8, 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +43,7 @@ class Difference:
         return self.value <= self.limit
 
 
-def compare(
-    config: Config,
-    dataset: Dataset,
-    *,
-    state_dict: epath.PathLike = "",
-    num_batches: int = 8,
-    num_steps: int = 50,
-) -> list[Difference]:
+def compare(config: Config, dataset: Dataset, state_dict: epath.PathLike = "") -> list[Difference]:
     """Gives both models the same weights and batches, in full float32.
 
     Args:
@@ -58,7 +51,7 @@ def compare(
             model's initial weights.
 
     Returns:
-        The largest difference in each layer's output, in each parameter's gradient (as a share of
+        The largest difference in each layer's output, in each parameter's gradient (relative to
         that gradient's largest entry), and in the loss over the first optimiser steps.
     """
     if model_class(config.model.name) is not PaperModel:
@@ -74,7 +67,7 @@ def compare(
         model = dataclasses.replace(model, weights=from_state_dict(theirs.twin.state_dict()))
     theirs.twin.load_state_dict(to_state_dict(model.weights, num_users=len(model.users)))
     ours = loop.Trainer(model.task(dataset), model.weights, config, loop.Run())
-    return [*_layers(model, ours, theirs, num_batches), _training(ours, theirs, num_steps)]
+    return [*_layers(model, ours, theirs), _training(ours, theirs)]
 
 
 def _load(trainer: TwinTrainer, path: epath.PathLike) -> None:
@@ -87,7 +80,7 @@ def _load(trainer: TwinTrainer, path: epath.PathLike) -> None:
         raise UserError(f"{path} does not fit this config and data. {error}") from None
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 @in_float32
 def _outputs_and_gradients(network: SageLstm, weights: Weights, batch: Batch) -> tuple[Any, Any]:
     table = weights.embedding
@@ -99,15 +92,13 @@ def _outputs_and_gradients(network: SageLstm, weights: Weights, batch: Batch) ->
     return layers, Weights(for_params, jax.ops.segment_sum(for_nodes, batch.users, len(table)))
 
 
-def _layers(
-    model: PaperModel, ours: loop.Trainer, theirs: TwinTrainer, num_batches: int
-) -> list[Difference]:
+def _layers(model: PaperModel, ours: loop.Trainer, theirs: TwinTrainer) -> list[Difference]:
     examples = ours.task.examples(0)
     rows, batches = theirs.plan(0)
     totals = examples.sizes[batches].sum(axis=1)
     # The heaviest batch reaches the latest LSTM positions, and the last one may be short.
-    chosen = np.unique([*range(len(batches))[: num_batches - 2], totals.argmax(), len(batches) - 1])
-    outputs, gradients = defaultdict(list), defaultdict(list)
+    chosen = np.unique([*range(len(batches))[: _BATCHES - 2], totals.argmax(), len(batches) - 1])
+    found = defaultdict(list)
     for members in batches[chosen]:
         batch = examples.collate(members, int(totals.max()) + 1)
         layers, ours_by_weight = _outputs_and_gradients(model.network, model.weights, batch)
@@ -116,31 +107,25 @@ def _layers(
         (expected["output"] - twin_batch.target).square().sum().backward()
         for name, tensor in expected.items():
             real = np.asarray(layers[name])[: len(tensor)]
-            outputs[name].append(np.abs(real - tensor.detach().cpu().numpy()).max())
+            error = np.abs(real - tensor.detach().cpu().numpy()).max()
+            found[f"output of {name}", OUTPUT_LIMIT].append(error)
         converted = to_state_dict(ours_by_weight, num_users=len(model.users))
         for name, parameter in theirs.twin.named_parameters():
             if parameter.grad is not None:
                 wanted = parameter.grad.to_dense().cpu()
-                scale = wanted.abs().max().clamp(min=1e-12)
-                gradients[name].append(float((converted[name] - wanted).abs().max() / scale))
+                error = (converted[name] - wanted).abs().max() / wanted.abs().max().clamp(min=1e-12)
+                found[f"gradient of {name}", GRADIENT_LIMIT].append(float(error))
         theirs.twin.zero_grad()
-    return [
-        Difference(f"{kind} {name}", float(np.max(values)), limit)
-        for kind, by_name, limit in [
-            ("output of", outputs, OUTPUT_LIMIT),
-            ("gradient of", gradients, GRADIENT_LIMIT),
-        ]
-        for name, values in by_name.items()
-    ]
+    return [Difference(name, float(np.max(x)), limit) for (name, limit), x in found.items()]
 
 
-def _training(ours: loop.Trainer, theirs: TwinTrainer, num_steps: int) -> Difference:
+def _training(ours: loop.Trainer, theirs: TwinTrainer) -> Difference:
     differences: list[float] = []
     for epoch in itertools.count():
-        if not (left := num_steps - len(differences)):
+        if not (left := _STEPS - len(differences)):
             break
         examples, schedule = ours.plan(epoch)
         rows, batches = theirs.plan(epoch)
         losses = np.concatenate(list(ours.steps(examples, schedule[:left])))
         differences += list(np.abs(losses - theirs.train_steps(rows, batches[:left])))
-    return Difference(f"loss over {num_steps} steps", float(np.max(differences)), LOSS_LIMIT)
+    return Difference(f"loss over {_STEPS} steps", float(np.max(differences)), LOSS_LIMIT)
