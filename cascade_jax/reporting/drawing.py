@@ -45,12 +45,13 @@ def count_scale(axes: Axes, which: str, least: float, most: float) -> None:
 
 def log_scale(axes: Axes, which: str) -> None:
     """Makes an axis logarithmic, with round ticks. Call it after drawing, or setting limits."""
-    getattr(axes, f"set_{which}scale")("log", subs=[])
+    getattr(axes, f"set_{which}scale")("log")
     low, high = getattr(axes, f"get_{which}lim")()
     steps = [1] if high > 300 * low else [1, 2, 5] if high > 4 * low else [1, 1.5, 2, 3, 4, 5, 7]
     axis = getattr(axes, f"{which}axis")
     axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=9 if steps == [1] else 15))
     axis.set_major_formatter(NUMBER)
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def percent(fraction: float, _: object) -> str:

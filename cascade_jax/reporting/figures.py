@@ -12,7 +12,7 @@ from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, count_scale, legen
 def age_axis(axes: Axes, scored: ScoredCascades, first: float, last: float) -> None:
     """A logarithmic axis that marks the window."""
     ticks = [first, scored.window, last]
-    axes.set_xscale("log", subs=[])
+    drawing.log_scale(axes, "x")
     axes.set_xticks(ticks, [scored.duration(age) for age in (*ticks[:2], scored.horizon)])
     axes.axvline(scored.window, color=FAINT, linewidth=1)
 
@@ -43,8 +43,8 @@ def sizes(scored: ScoredCascades) -> Figure:
         marker = "o" if len(values) < 10 else ""
         axes.step(values, reached, where="pre", label=label, color=colour, marker=marker)
     count_scale(axes, "x", observed.min(), final.max())
-    axes.set_yscale("log", subs=[])
     axes.set_ylim(min(0.08, 0.7 / len(final)), 1.3)
+    drawing.log_scale(axes, "y")
     axes.yaxis.set_major_formatter(drawing.percent)
     axes.legend(frameon=False)
     return figure
