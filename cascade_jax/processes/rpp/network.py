@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from cascade_jax.layers.lanes import Lanes, run_lanes
 
@@ -38,13 +37,10 @@ def remember(memory: jax.Array, gap: jax.Array, weight: jax.Array, rates: jax.Ar
         weight: [runs] the event's mark, as a positive weight.
         rates: [CLOCKS].
     """
-    entry = np.arange(MEMORY)[None]
-    gap, weight, first = gap[:, None], weight[:, None], memory[:, COUNT, None] == 0
-    decay = jnp.where(entry < COUNT, jnp.exp(-gap * rates[entry % CLOCKS]), entry < GAP)
-    added = jnp.where((entry < CLOCKS) | (entry == COUNT), 1.0, weight)
-    added = jnp.where(entry == AGE, gap + first, added)
-    added = jnp.where(entry == FIRST_WEIGHT, weight * first, added)
-    return memory * decay + jnp.where(entry == GAP, gap + 1, added)
+    decay, (count, age, first_weight) = jnp.exp(-gap[:, None] * rates[None]), memory.T[COUNT:GAP]
+    decayed = memory[:, :CLOCKS] * decay + 1, memory[:, CLOCKS:COUNT] * decay + weight[:, None]
+    age, first_weight = age + (gap + (count == 0)), first_weight + weight * (count == 0)
+    return jnp.column_stack([*decayed, count + 1, age, first_weight, gap + 1, weight])
 
 
 def lstm_inputs(memory: jax.Array) -> jax.Array:
