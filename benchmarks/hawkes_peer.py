@@ -26,8 +26,8 @@ class Peer:
         """The negative log-likelihood, and if asked for, its gradient."""
         marked = self.log_mark is not None
         branching, (c, theta) = special.expit(x[0]), np.exp(x[-2:])
-        share = special.expit(x[1]) if marked else 0.0
-        beta, fertility = share * (ALPHA - 1), branching * (1 - share)
+        fraction = special.expit(x[1]) if marked else 0.0
+        beta, fertility = fraction * (ALPHA - 1), branching * (1 - fraction)
         weight = np.exp(beta * self.log_mark) if marked else np.ones(len(self.left))
 
         base = 1 + self.lag / c
@@ -53,7 +53,7 @@ class Peer:
         slopes = [by_fertility * (1 - branching), by_c, by_theta]
         if marked:
             by_beta = born @ self.log_mark - mean(term * self.pair_mark)
-            slopes.insert(1, by_beta * beta * (1 - share) - by_fertility * share)
+            slopes.insert(1, by_beta * beta * (1 - fraction) - by_fertility * fraction)
         return value, np.array(slopes)
 
     def fit(self, starts: np.ndarray, low: np.ndarray, high: np.ndarray, gradient: bool) -> float:
