@@ -25,13 +25,13 @@ _SPARE_ROOM = 1.5  # So that nearly all batches share one compiled shape.
 _READ_EVENTS, _READ_SLOTS = 4096, 512
 
 
-@jax.jit(static_argnames="clocks")
+@jax.jit
 @in_float32
-def _read(params: Any, batch: EventBatch, clocks: bool) -> tuple[jax.Array, ...]:
-    """The clocks, or else the LSTM's cell and hidden state; each [lanes, max_steps, ...]."""
-    reading = network.read(params, batch)
-    parts = reading.clocks if clocks else (reading.cell, reading.hidden)
-    return tuple(x.reshape(*batch.lanes.continues.shape, -1).swapaxes(0, 1) for x in parts)
+def _read(params: Any, batch: EventBatch) -> list[jax.Array]:
+    """The clocks' levels and slopes, and the LSTM's two states; each [lanes, max_steps, ...]."""
+    cell, hidden, _, clocks = network.read(params, batch)
+    shape = batch.lanes.continues.shape
+    return [x.reshape(*shape, -1).swapaxes(0, 1) for x in (*clocks, cell, hidden)]
 
 
 def _sample(pieces: Runs, seed: list[int]) -> Runs:
@@ -78,7 +78,7 @@ class Rpp:
 
     def clocks(self, streams: Streams) -> Clocks:
         """The intensity after each event, as float64 [events, CLOCKS] in the data's unit."""
-        level, slope = self._read(Runs.pieces(streams, self.scales), clocks=True)
+        level, slope, *_ = self._read(Runs.pieces(streams, self.scales))
         unit = np.float64(self.scales.unit)
         return Clocks(level - np.log(unit), slope / unit)
 
@@ -106,21 +106,21 @@ class Rpp:
     def _simulate(self, streams: Streams, plan: Plan, *, keep_events: bool) -> tuple[Any, ...]:
         pieces, last = Runs.pieces(streams, self.scales), streams.offsets[1:] - 1
         latest = pieces.take(np.searchsorted(pieces.starts, last, side="right") - 1)
-        cell, hidden = self._read(latest, clocks=False)
+        *_, cell, hidden = self._read(latest)
         boost = np.full((len(streams), network.CLOCKS), plan.boost, np.float32)
         start = simulation.State(pieces.memory[last], cell, hidden, pieces.wait[last], boost)
         return simulation.simulate(self.params, self.scales, start, streams.end, plan, keep_events)
 
-    def _read(self, pieces: Runs, *, clocks: bool) -> list[np.ndarray]:
-        """The clocks after every event [events, CLOCKS], or each last state [pieces, width]."""
+    def _read(self, pieces: Runs) -> list[np.ndarray]:
+        """The clocks after every event [events, CLOCKS], and each last state [pieces, width]."""
         plans = batching.plan_by_budget(
             pieces.sizes, max_nodes=_READ_EVENTS, slots=_READ_SLOTS, devices=1
         )
         params, parts = jax.device_put(self.params), []
         for plan in plans[:, 0]:
             batch, event = pieces.pack(plan, _READ_EVENTS)
-            real = event.reshape(batch.lanes.continues.shape).T >= 0
-            last = np.cumsum(pieces.sizes[plan[plan != batching.EMPTY]]) - 1
-            kept = slice(None) if clocks else last
-            parts.append([np.asarray(x)[real][kept] for x in _read(params, batch, clocks)])
+            real = np.flatnonzero(event.reshape(batch.lanes.continues.shape).T >= 0)
+            last = real[np.cumsum(pieces.sizes[plan[plan != batching.EMPTY]]) - 1]
+            found = zip(_read(params, batch), (real, real, last, last), strict=True)
+            parts.append([np.asarray(x).reshape(event.size, -1)[rows] for x, rows in found])
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
