@@ -18,7 +18,8 @@ import numpy as np
 
 from benchmarks.hawkes_peer import Peer
 from cascade_jax import runtime
-from cascade_jax.data.events import offsets_of, reading
+from cascade_jax.data.events import reading
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.processes.hawkes import fitting
 from cascade_jax.processes.hawkes.histories import Histories, Marks
 from cascade_jax.processes.hawkes.objective import Family

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from cascade_jax import defaults, settings
 from cascade_jax.config import flatten
-from cascade_jax.data.events import Events, observe, offsets_of
+from cascade_jax.data.events import Events, observe
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.data.tabular import arrow
 
 # 140 training cascades: eight full batches and a short one.

@@ -5,7 +5,8 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from cascade_jax.data.events import Events, ranges
+from cascade_jax.data.events import Events
+from cascade_jax.data.ragged import ranges
 from cascade_jax.processes import clock
 from cascade_jax.processes.rates import Rates
 

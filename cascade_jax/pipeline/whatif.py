@@ -14,11 +14,9 @@ lazy from matplotlib.figure import Figure
 from cascade_jax import _files
 from cascade_jax.data.daily import Series, Tweets, sides
 from cascade_jax.data.daily import reading as daily_reading
-from cascade_jax.data.daily import table as daily_table
-from cascade_jax.data.daily.table import counted
 from cascade_jax.data.daily_dataset import MAX_HORIZON
 from cascade_jax.data.events import reading
-from cascade_jax.data.tabular.sources import printable
+from cascade_jax.data.messages import counted, name_some, printable
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily import effects, voices
 from cascade_jax.models.daily.interface import Response, Responsive, Spreading
@@ -158,11 +156,9 @@ def _subjects(trained: Trained, source: reading.Source | None, fields: dict[str,
         raise UserError(f"No item has its first {window} days on record.")
     rows, windows = parts[-1][:2]  # Those of which most is known.
     if len(others := np.sort([*part.rows for part in parts[:-1]])):
-        logger.warning(
-            f"Left out for blank shares: {daily_table.name_some(series.items.ids, others)}."
-        )
+        logger.warning(f"Left out for blank shares: {name_some(series.items.ids, others)}.")
     streams = tuple(map(bool, windows.known if window else trained.scope.known))
-    return _Subjects(series.take(rows, series.lengths[rows]), model.response(windows), streams)
+    return _Subjects(series.take(rows, series.sizes[rows]), model.response(windows), streams)
 
 
 def _sample(trained: Trained) -> Series:

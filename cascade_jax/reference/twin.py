@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from cascade_jax.config.models import PaperConfig
-from cascade_jax.data.events import Cascades, ranges
+from cascade_jax.data.events import Cascades
+from cascade_jax.data.ragged import ranges
 from cascade_jax.reference.pyg import SAGEConv, SelectTopK, global_max_pool, global_mean_pool
 
 POSITIONS = sorted({n * 10**m for n in range(1, 11) for m in range(3)})

@@ -9,7 +9,7 @@ from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cascade_jax.data.tabular.sources import printable
+from cascade_jax.data.messages import printable
 
 OURS, OTHER, TRUTH, FAINT = "#1f63b5", "#d9822b", "#24292f", "#8c959f"
 BASELINE_COLOURS = {"trees": OTHER, "constant": FAINT}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cascade_jax.data.events import recording
-from cascade_jax.data.tabular.sources import printable
+from cascade_jax.data.messages import printable
 from cascade_jax.evaluation.scored import Scored, ScoredCascades, ScoredWindows
 from cascade_jax.reporting import (
     daily_figures,

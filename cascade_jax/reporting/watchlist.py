@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cascade_jax.data.messages import printable
 from cascade_jax.data.tabular import units
-from cascade_jax.data.tabular.sources import printable
 from cascade_jax.evaluation.threshold import Threshold
 from cascade_jax.reporting.tables import format_table
 

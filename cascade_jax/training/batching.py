@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from cascade_jax.data.events import offsets_of, ranges
+from cascade_jax.data.ragged import offsets_of, ranges
 
 EMPTY = -1
 _BALANCING_ROUNDS = 24

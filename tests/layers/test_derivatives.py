@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
-from cascade_jax.data.events import offsets_of
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.layers import Lstm, pack_lanes
 from cascade_jax.layers.lanes import run_lanes
 from cascade_jax.models.baselines.deephawkes import Forest, GruCell, path_states

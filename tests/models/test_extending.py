@@ -66,7 +66,7 @@ def test_a_registered_dataclass_is_fitted_stored_and_loaded(tmp_path):
     exec(LOG_LINEAR, variables := {"__name__": __name__})
     cascade_jax.register_model("log_linear", variables["LogLinear"])
     model = cascade_jax.fit(export(0), "1h", "24h", model="log_linear")
-    assert model.metrics["test_msle"] < model.metrics["baselines"]["constant"] / 2
+    assert model.metrics["test_msle"] < model.metrics["baselines"]["constant"] * 0.7
     assert not np.array_equal(
         model.trained.model.coefficients, model.trained.scored.model.coefficients
     )

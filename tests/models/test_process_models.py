@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import cascade_jax
 from cascade_jax import UserError, settings
 from cascade_jax.data import dataset
-from cascade_jax.data.events import observe, offsets_of, reading
+from cascade_jax.data.events import observe, reading
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut, Rates
 from cascade_jax.models.features.prefixes import five_points

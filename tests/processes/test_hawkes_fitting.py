@@ -11,7 +11,7 @@ import pytest
 from scipy import optimize
 
 from cascade_jax import UserError
-from cascade_jax.data.events import offsets_of
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.processes.hawkes import exponentials, fitting, growth, newton
 from cascade_jax.processes.hawkes.histories import Histories, Marks
 from cascade_jax.processes.hawkes.objective import Family, Objective

@@ -13,7 +13,8 @@ from scipy import integrate, stats
 
 from cascade_jax import settings
 from cascade_jax.data import dataset
-from cascade_jax.data.events import observe, offsets_of, reading
+from cascade_jax.data.events import observe, reading
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.layers import lanes

@@ -160,11 +160,6 @@ class Series(Ragged):
         offsets, first_date = np.zeros(len(items) + 1, np.int64), items.uploaded // units.DAY
         return cls(items=items, offsets=offsets, views=np.zeros(0), first_date=first_date)
 
-    @property
-    def lengths(self) -> np.ndarray:
-        """[items] number of days, missing ones included."""
-        return self.sizes
-
     @functools.cached_property
     def recorded(self) -> np.ndarray:
         """[2, items] the first day that has views, and the day after the last; 0 without any."""
@@ -193,7 +188,7 @@ class Series(Ragged):
     ) -> np.ndarray:
         """[rows, days] of `values` [days] from day `first` [rows] on; NaN where there are none."""
         day = first[:, None] + np.arange(days)
-        inside = (day >= 0) & (day < self.lengths[rows, None])
+        inside = (day >= 0) & (day < self.sizes[rows, None])
         found = np.full(day.shape, np.nan)
         found[inside] = values[(self.offsets[rows, None] + day)[inside]]
         return found

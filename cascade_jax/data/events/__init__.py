@@ -14,8 +14,6 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.ragged import Batch, Ragged
-from cascade_jax.data.ragged import offsets_of as offsets_of
-from cascade_jax.data.ragged import ranges as ranges
 
 ANONYMOUS = -1
 NO_PARENT = -1

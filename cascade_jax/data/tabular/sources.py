@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
-from cascade_jax.data.messages import printable as printable
 from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import arrow
 from cascade_jax.errors import UserError

@@ -17,7 +17,8 @@ import numpy as np
 
 from cascade_jax.config import Config
 from cascade_jax.config.models import CasCnConfig
-from cascade_jax.data.events import Cascades, ranges
+from cascade_jax.data.events import Cascades
+from cascade_jax.data.ragged import ranges
 from cascade_jax.models.baselines.laplacian import Rows, laplacian_rows
 from cascade_jax.models.baselines.layers import SMALL, Head, age_bins
 from cascade_jax.models.neural import NeuralModel, NodeExamples, Regressor

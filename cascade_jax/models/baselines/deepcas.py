@@ -12,7 +12,8 @@ import pyarrow as pa
 from cascade_jax.config import Config
 from cascade_jax.config.models import DeepCasConfig
 from cascade_jax.data.dataset import Dataset
-from cascade_jax.data.events import Cascades, offsets_of, ranges
+from cascade_jax.data.events import Cascades
+from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.models import vocabulary
 from cascade_jax.models.baselines import skipgram
 from cascade_jax.models.baselines.layers import SMALL, Gru, Head

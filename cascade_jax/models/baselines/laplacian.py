@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cascade_jax.data.events import Events, offsets_of
+from cascade_jax.data.events import Events
+from cascade_jax.data.ragged import offsets_of
 
 _DAMPING = 0.95
 _MATRIX_ENTRIES = 2**22  # Held at once while finding eigenvalues.

@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import NO_PARENT, Events, ranges
+from cascade_jax.data.events import NO_PARENT, Events
 from cascade_jax.data.events.global_graph import GlobalGraph
 from cascade_jax.data.names import Names
+from cascade_jax.data.ragged import ranges
 from cascade_jax.models import vocabulary
 
 BLOCKS = 10  # Of walks in the order drawn; the attention falls from each to the next.

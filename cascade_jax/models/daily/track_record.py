@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from cascade_jax.data.daily.windows import Known, Windows
-from cascade_jax.data.events import offsets_of
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.data.tabular import units
 from cascade_jax.models.daily.groups import Groups
 

@@ -7,7 +7,8 @@ depends on an event beyond the prefix.
 
 import numpy as np
 
-from cascade_jax.data.events import Events, offsets_of, ranges
+from cascade_jax.data.events import Events
+from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.tabular import units
 
 _RECENT_FRACTIONS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)

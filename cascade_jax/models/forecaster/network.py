@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 
-from cascade_jax.data.events import NO_PARENT, offsets_of, ranges
+from cascade_jax.data.events import NO_PARENT
+from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.layers import GraphSage, Lanes, SampledLstm, mean_pool
 from cascade_jax.layers.graphsage import pack_graphs
 from cascade_jax.layers.temporal import pack_sampled

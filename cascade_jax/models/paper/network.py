@@ -49,7 +49,7 @@ class SageLstm(Regressor):
         """Builds the variant that `config.model` names."""
         return cls(
             pooling={"vgraph_mean": "mean", "vtemporal": None}.get(model.name, "top_k"),
-            temporal=model.name in ("sage_lstm", "vtemporal"),
+            temporal=model.name not in ("vgraph", "vgraph_mean"),
             graph_width=model.graph_width,
             lstm_width=model.lstm_width,
             mlp_width=model.mlp_width,

@@ -12,10 +12,10 @@ from cascade_jax.config import Config
 from cascade_jax.data import daily_dataset, names
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily import reading as daily_reading
-from cascade_jax.data.daily.table import name_some
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.data.events import event_table, reading
+from cascade_jax.data.messages import name_some
 from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.tabular import arrow, tables
 from cascade_jax.errors import UserError

@@ -10,9 +10,9 @@ import pyarrow as pa
 from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import cells as daily_cells
-from cascade_jax.data.daily.table import counted, name_some
 from cascade_jax.data.daily.windows import Known, cut
 from cascade_jax.data.events import reading
+from cascade_jax.data.messages import counted, name_some
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.pipeline.kinds import plans

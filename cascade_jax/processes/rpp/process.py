@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from cascade_jax.config import Config
-from cascade_jax.data.events import offsets_of
+from cascade_jax.data.ragged import offsets_of
 from cascade_jax.processes.rpp import network, simulation
 from cascade_jax.processes.rpp.inputs import Runs, Scales
 from cascade_jax.processes.rpp.network import Clocks, EventBatch

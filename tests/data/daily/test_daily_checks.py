@@ -53,8 +53,8 @@ def test_an_unfinished_last_day_does_not_lower_the_forecast():
         model.predict(cut_short, now="latest"),
         model.predict(table[table.number < 30], now="latest"),
     )
-    assert set(read_series(table).lengths) == {30}
-    assert set(read_series(cut_short, columns="last_day=whole").lengths) == {30}
+    assert set(read_series(table).sizes) == {30}
+    assert set(read_series(cut_short, columns="last_day=whole").sizes) == {30}
 
 
 def test_today_is_never_over():
