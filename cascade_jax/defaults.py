@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from cascade_jax.config import Config, flatten
+from cascade_jax.errors import UserError
 from cascade_jax.models.registry import section_of
 
 _SECTIONS = ("data", "data.videos", "data.simulation", "model", "train")
@@ -24,7 +25,25 @@ class _Stated(ConfigDict):
     def __getitem__(self, key: str) -> Any:
         if key in self or key.startswith("_"):
             return super().__getitem__(key)
-        return flatten(of_model(self._root.model.name))[self._prefix + key]
+        usual, name = flatten(of_model(self._root.model.name)), self._prefix + key
+        if name not in usual:
+            raise KeyError(f"There is no field {name}")
+        return usual[name]
+
+    def get_ref(self, key: str) -> Any:
+        if key not in self:
+            self[key] = self[key]
+        return super().get_ref(key)
+
+    def lock(self) -> _Stated:
+        """Any field may still be stated. A misspelt one is refused when the config is resolved."""
+        return self
+
+    def __deepcopy__(self, _memo: object = None) -> Any:
+        whole = get_config(flatten(self._root))
+        return whole[self._prefix.removesuffix(".")] if self._prefix else whole
+
+    copy_and_resolve_references = __deepcopy__
 
 
 def get_config(fields: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -37,6 +56,8 @@ def get_config(fields: Mapping[str, Any] | None = None) -> ConfigDict:
     config.model.name = "sage_lstm"
     for name, value in (fields or {}).items():
         section, _, key = name.rpartition(".")
+        if name in sections:
+            raise UserError(f"Unknown config field {name!r}. Give one within it, as in model.name.")
         if section in sections:
             sections[section][key] = value
         else:  # A slip is kept whole, for `settings.resolved` to refuse.

@@ -6,7 +6,7 @@ more. `resolved` then fills in the model's defaults, and checks the whole.
 
 import pathlib
 import runpy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -53,6 +53,12 @@ def resolved(
     """
     fields = _own(flatten(stated) | dict(overrides or {}), among)
     return resolve(defaults.of_model(fields["model.name"]), fields)
+
+
+def refuse_unused(fields: Mapping[str, Any], models: Sequence[str]) -> None:
+    """Refuses any of the dotted `fields` that none of the models of a comparison has."""
+    known = {*flatten(defaults.of_model(x)) for x in models}
+    resolve(defaults.of_model(models[0]), {k: x for k, x in fields.items() if k not in known})
 
 
 def read(name: str, overrides: Mapping[str, Any] | None = None) -> Config:

@@ -27,8 +27,9 @@ _HINTS = {
 }
 
 
-def main(options: Any, stated: Any) -> None:
+def main(options: Any, command: _cli.Command) -> None:
     """Trains as the flags say."""
+    stated = command.config()
     workdir = options.workdir or f"runs/{pathlib.Path(options.config).stem}"
     if not options.sweep:
         config = settings.resolved(stated)
@@ -43,7 +44,9 @@ def main(options: Any, stated: Any) -> None:
         if options.coordinator:
             hosts.join(options.coordinator, options.num_processes, options.process_id)
         if options.sweep:
-            table = tables.sweep_table(sweep.train_all(stated, options.sweep, workdir))
+            table = tables.sweep_table(
+                sweep.train_all(stated, options.sweep, workdir, command.overrides)
+            )
         else:
             try:
                 table = tables.score_table(experiment.train(config, workdir, stop=stop))
@@ -63,4 +66,4 @@ if __name__ == "__main__":
     )
     command.define("num_processes", None, "With --coordinator=HOST:PORT.", 1)
     command.define("process_id", None, "With --coordinator=HOST:PORT; from 0.", 0)
-    command.run(lambda options: main(options, command.config()))
+    command.run(lambda options: main(options, command))

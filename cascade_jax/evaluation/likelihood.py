@@ -106,7 +106,7 @@ class HeldOut:
         return np.sort(np.diff(arrivals, prepend=0.0))
 
     def scores(self) -> dict[str, Any]:
-        """The `held_out` block of metrics.json; its figures are None if no event came."""
+        """The `held_out` block of metrics.json; its scores are None if no event came."""
         count, grew = int(self.counts.sum()), self.counts > 0
         if count == 0:
             names = ("nll_per_event", "median_nll_per_event", "rescaling_distance")

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 
 from cascade_jax.layers.graphsage import segment_max
 
@@ -36,7 +37,7 @@ class TopKPool(nn.Module):
             ratio: Replaces the module's. It may be traced, so that one program serves all ratios.
         """
         ratio = self.ratio if ratio is None else ratio
-        if isinstance(ratio, int | float) and not 0 < ratio <= 1:
+        if isinstance(ratio, int | float | np.number) and not 0 < ratio <= 1:
             raise ValueError(f"The ratio ({ratio}) is a share of the nodes: above 0, at most 1.")
         nodes, n_node, graph = jnp.asarray(graphs.nodes), graphs.n_node, _node_graph(graphs)
         width = nodes.shape[1]

@@ -14,6 +14,7 @@ import numpy as np
 
 from cascade_jax.config import Config, ModelConfig
 from cascade_jax.data.dataset import Dataset
+from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import Calibration, Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import stored
@@ -103,6 +104,11 @@ class Fit:
         """
         truth = dataset.validation.log2_growth
         labels = truth if log2_growth is None else log2_growth
+        if estimate.mean.shape != labels.shape or np.isnan(estimate.mean).any():
+            raise UserError(
+                f"{type(model).__name__} must estimate a number for each of the {len(labels):,} "
+                f"examples, and gave NaN or another shape, {estimate.mean.shape}."
+            )
         calibrations: dict[tuple[int, ...], Calibration] = {
             (): Calibration.fit(estimate, labels, len(truth))
         }

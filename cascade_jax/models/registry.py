@@ -1,10 +1,13 @@
 """Finding a model by its name: a built-in one, a registered one, or an installed package's."""
 
+import dataclasses
 import pkgutil
 lazy from importlib.metadata import entry_points
 
-from cascade_jax.config import ModelConfig, flatten, models
+from cascade_jax.config import ModelConfig, models
+from cascade_jax.config.resolving import check_section
 from cascade_jax.errors import UserError
+lazy from cascade_jax.models.daily.interface import DailyModel
 lazy from cascade_jax.models.interface import Model
 
 # Each class and its `section`. The class is named, not imported, so that a config is checked at
@@ -47,11 +50,11 @@ def register_model(name: str, cls: type[Model]) -> None:
         raise UserError(f"{name} is a built-in model. Give yours another name.")
     if not (isinstance(cls, type) and issubclass(cls, Model)):
         raise UserError(f"The model {name} must be a subclass of cascade_jax.models.Model.")
-    if not issubclass(cls.section, ModelConfig) or "__dataclass_fields__" not in vars(cls.section):
-        raise UserError(f"The section of {name} must be a dataclass that extends ModelConfig.")
-    for field, default in flatten(cls.section()).items():
-        if not isinstance(default, int | float | str):
-            raise UserError(f"The field {field} of {name} must be a number, a boolean or text.")
+    check_section(cls.section)
+    if not (dataclasses.is_dataclass(cls) or cls.to_tree is not Model.to_tree):
+        raise UserError(f"Make the model {name} a dataclass, or give it to_tree and from_tree.")
+    if issubclass(cls, DailyModel) != (cls.section.kind == "daily"):
+        raise UserError(f"For daily series {name} needs both DailyModel and a DailyConfig section.")
     _registered[name] = cls
 
 
@@ -72,5 +75,12 @@ def model_class(name: str) -> type[Model]:
                 f"Unknown model.name {name!r}. Use one of {names}. For a model of your own, "
                 "install the package that declares it, or call cascade_jax.register_model first."
             )
-        register_model(name, installed[name].load())
+        try:
+            cls = installed[name].load()
+        except (ImportError, AttributeError) as error:
+            raise UserError(
+                f"The model {name} is declared as {installed[name].value}, which cannot be loaded "
+                f"({error}). Repair or reinstall its package."
+            ) from error
+        register_model(name, cls)
     return _registered[name]

@@ -20,6 +20,8 @@ import dataclasses
 import typing
 from typing import Annotated, Any, get_args, get_origin
 
+import numpy as np
+
 from cascade_jax.config import Config
 
 
@@ -48,6 +50,7 @@ def from_tree[T](cls: type[T], tree: dict[str, Any], config: Config) -> T:
     fields = {
         name: config if hint is Config else _read(hint, tree[key] if key else tree, config)
         for name, key, hint in _fields(cls)
+        if hint is Config or key in ("", *tree)  # One that was added since keeps its default.
     }
     return cls(**fields)
 
@@ -69,7 +72,7 @@ def _write(hint: Any, value: Any) -> Any:
         return {key: _write(arguments[1], x) for key, x in value.items()}
     if origin is list or arguments[1:] == (...,):
         return [_write(arguments[0], x) for x in value]
-    return value
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _read(hint: Any, stored: Any, config: Config) -> Any:
@@ -88,10 +91,11 @@ def _read(hint: Any, stored: Any, config: Config) -> Any:
         as_key = getattr(arguments[0], "_make", tuple)
         return {as_key(key): _read(arguments[1], x, config) for *key, x in stored}
     if origin is dict:
-        return {key: _read(arguments[1], x, config) for key, x in stored.items()}
+        as_key = arguments[0] if arguments[0] in (int, float) else str  # JSON's keys are text.
+        return {as_key(key): _read(arguments[1], x, config) for key, x in stored.items()}
     if origin is list or arguments[1:] == (...,):
         return origin(_read(arguments[0], x, config) for x in stored)
-    return stored
+    return tuple(stored) if origin is tuple else stored
 
 
 def _fields(cls: Any) -> list[tuple[str, str, Any]]:

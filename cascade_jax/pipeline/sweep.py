@@ -9,7 +9,7 @@ import functools
 import itertools
 import queue
 import urllib.parse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -23,8 +23,14 @@ from cascade_jax.pipeline import experiment
 from cascade_jax.training.preemption import Stop
 
 
-def expand(stated: ConfigDict, sweeps: Sequence[str]) -> dict[str, Config]:
-    """Every combination of sweeps such as "seed=0,1,2", by a name like "seed=1"."""
+def expand(
+    stated: ConfigDict, sweeps: Sequence[str], flags: Iterable[str] = ()
+) -> dict[str, Config]:
+    """Every combination of sweeps such as "seed=0,1,2", by a name like "seed=1".
+
+    Args:
+        flags: The fields that flags gave. Like a swept one, each must belong to some run's model.
+    """
     axes: dict[str, list[tuple[str, str]]] = {}
     for sweep in sweeps:
         field, equals, values = sweep.removeprefix("config.").partition("=")
@@ -33,7 +39,9 @@ def expand(stated: ConfigDict, sweeps: Sequence[str]) -> dict[str, Config]:
         if field in axes:
             raise UserError(f"{field} is swept twice. List its values once, as in {field}=A,B.")
         axes[field] = [(field, value) for value in values.split(",")]
-    models = [stated.model.name, *(name for _, name in axes.get("model.name", []))]
+    swept = [name for _, name in axes.get("model.name", [])]
+    settings.refuse_unused(dict.fromkeys([*flags, *axes]), swept or [stated.model.name])
+    models = [stated.model.name, *swept]
     return {
         ",".join(map("=".join, choice)): settings.resolved(stated, dict(choice), among=models)
         for choice in itertools.product(*axes.values())
@@ -41,13 +49,13 @@ def expand(stated: ConfigDict, sweeps: Sequence[str]) -> dict[str, Config]:
 
 
 def train_all(
-    stated: ConfigDict, sweeps: Sequence[str], path: epath.PathLike
+    stated: ConfigDict, sweeps: Sequence[str], path: epath.PathLike, flags: Iterable[str] = ()
 ) -> dict[str, dict[str, Any]]:
     """Trains or resumes each combination in `path/NAME`, and returns their metrics by name."""
     return run_all(
         {
             name: functools.partial(experiment.train, own, epath.Path(path) / folder_name(name))
-            for name, own in expand(stated, sweeps).items()
+            for name, own in expand(stated, sweeps, flags).items()
         }
     )
 

@@ -100,6 +100,7 @@ class Plan:
             ratios = () if MAIN not in models else _QUICK_RATIOS if quick else RATIOS
         elif ratios := _listed(ratios):
             models = [MAIN, *models]
+        settings.refuse_unused(overrides, [*models, *BASELINES])
         for window in windows:
             dataset.check_settings(resolve(config, {"data.window": window}).data)
         ratios = [*ratios, config.model.pool_ratio] if ratios else []

@@ -21,7 +21,7 @@ from cascade_jax.storage import migrations, places
 from cascade_jax.storage.migrations import FORMAT_VERSION
 lazy from cascade_jax.storage import archive
 
-# Fields that may change between the sittings of one run. Data is compared by content instead.
+# Fields that may change when a run is resumed. Data is compared by content instead.
 _FREE_FIELDS = ("train.max_epochs", "train.patience", "train.checkpoint_seconds", "train.refit")
 _FINGERPRINT = "data_fingerprint"
 
@@ -74,7 +74,7 @@ class Workdir:
         if unknown := sorted(fields.keys() - flatten(usual).keys()):
             raise UserError(
                 f"{self.config_file} has the field {unknown[0]!r}, which this release does not "
-                "know. If a newer one wrote it, upgrade cascade_jax."
+                "know. If a newer one wrote it, upgrade cascade_jax or the model's own package."
             )
         try:
             return resolve(usual, fields), fingerprint
@@ -213,7 +213,7 @@ def _read_object(path: epath.Path) -> dict[str, Any] | None:
 
 
 def _identity(config: Config, fingerprint: str) -> dict[str, Any]:
-    """What all the sittings of one run have in common."""
+    """What must stay the same when a run is resumed."""
     fields = flatten(config)
     free = {*_FREE_FIELDS, *flatten(config.data, "data.")} - {"data.counting"}
     fixed = {name: x for name, x in fields.items() if name not in free}

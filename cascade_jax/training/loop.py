@@ -62,7 +62,7 @@ class Task:
     Attributes:
         examples: Gives an epoch's training examples, the same number each time.
         validation: The examples to select on, or None to keep the last weights.
-        score: Turns their outputs [validation, ...] into a figure, the lower the better.
+        score: Turns their outputs [validation, ...] into a number, the lower the better.
         capacity: Nodes that a device's share of a batch is padded to; by default the cheapest.
     """
 

@@ -12,7 +12,7 @@ from cascade_jax import _files
 from cascade_jax.errors import UserError
 from cascade_jax.training.history import History
 
-# TensorBoard's own writer would put the host's name here, and start a file for every sitting.
+# TensorBoard's own writer would put the host's name here, and start a file at each resumption.
 _FILE = "events.out.tfevents.cascade_jax"
 
 

@@ -9,6 +9,7 @@ from cascade_jax import UserError, defaults, settings
 from cascade_jax.config import flatten, resolve
 from cascade_jax.models.registry import DAILY_MODELS, MODELS, model_class
 from cascade_jax.pipeline import sweep
+from cascade_jax.reproduction.plan import Plan
 
 
 @pytest.fixture
@@ -99,6 +100,8 @@ def test_a_field_that_the_model_lacks_is_refused(model, field, file_with):
     [
         ({"trian.l1": 0}, "Did you mean train.l1"),
         ({"data.simulation": 3}, "Unknown config field 'data.simulation'"),
+        ({"model": "trees"}, "as in model.name"),
+        ({"data.path": ["a.csv"]}, "must be text"),
         ({"seed": -1}, "from 0 to 2147483647"),
         ({"train.l2": "nan"}, "at least 0, not nan"),
         ({"train.refit": "maybe"}, "true or false"),
@@ -119,3 +122,27 @@ def test_defaults_pass_their_own_checks_as_text_and_cannot_be_changed(name):
     assert type(config.model) is model_class(name).section
     with pytest.raises(dataclasses.FrozenInstanceError):
         config.train.batch_size = 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "c = __import__('copy').deepcopy(c)",
+        "c = c.copy_and_resolve_references()",
+        "c.lock()",
+        "c.data.simulation.seed = c.get_ref('seed'); c.seed = 0; c.data.horizon = None",
+    ],
+)
+def test_a_file_may_use_the_idioms_of_a_config_dict(file_with, line):
+    file = file_with(
+        "defaults.get_config()", line, "c.model.name = 'cascn'", "c.train.batch_size *= 2"
+    )
+    assert settings.read(file) == resolve(defaults.of_model("cascn"), {"train.batch_size": 64})
+
+
+def test_a_comparison_refuses_a_flag_that_only_the_files_own_model_has():
+    flags = {"model.members": "2"}
+    with pytest.raises(UserError, match=r"model\.members"):
+        sweep.expand(settings.load_config("demo", flags), ["model.name=constant,trees"], flags)
+    with pytest.raises(UserError, match=r"model\.members"):
+        Plan.of(settings.load_config("demo", flags), overrides=flags)

@@ -1,5 +1,7 @@
 """What every model in the registry must do, whether of cascades or of daily series."""
 
+import functools
+
 import daily_builders
 import forecast_builders
 import numpy as np
@@ -11,21 +13,23 @@ from forecast_builders import NOW, assert_same
 import cascade_jax
 from cascade_jax.models.registry import DAILY_MODELS, MODELS
 
-LEARNING = {"train.max_epochs": 25, "train.validations_per_epoch": 1, "train.refit": False}
+LEARNING = {"train.max_epochs": 20, "train.validations_per_epoch": 1, "train.refit": False}
 
 
+@functools.cache
 def planted(seed):
-    """Half the cascades are hot, which shows in their timing, shape, users and followers alike."""
+    """Half the cascades are hot, which shows in their timing, shape, users and fame alike."""
     random, parts = np.random.default_rng(seed), []
     for number in range(200):
         hot = random.integers(2)
         age = np.sort(random.lognormal(np.log(7200), 1.2, random.poisson(60 if hot else 4)))
-        users = (100 * hot + random.permutation(100)[: len(age) + 1]).astype(str)
+        users = "named " + (100 * hot + random.permutation(100)[: len(age) + 1]).astype(str)
         parents = users[random.integers(np.arange(1, len(users))) * hot]
         start = pd.Timestamp("2024-01-01", tz="UTC") + pd.Timedelta(hours=3 * number)
-        columns = {"cascade": f"{seed}-{number}", "user": users, "parent": [None, *parents]}
+        followers = [10 ** (2 + 2 * hot), *random.integers(1000, size=len(age))]
+        columns = {"cascade": f"named {seed}-{number}", "user": users, "parent": [None, *parents]}
         columns |= {"time": start + pd.to_timedelta([0, *age.round()], "s")}
-        parts.append(pd.DataFrame(columns | {"followers": random.poisson(10 ** (2 + 2 * hot))}))
+        parts.append(pd.DataFrame(columns | {"followers": followers}))
     return pd.concat(parts)
 
 
@@ -71,7 +75,7 @@ class Daily:
     def __init__(self, name, sharing="auto"):
         (daily, tweets), span = fading(0, 60), (daily_builders.WINDOW, daily_builders.HORIZON)
         config = own_fields(name, daily_builders.QUICK | {"model.sharing": sharing})
-        config |= {"train.max_epochs": 4, "train.refit": False}
+        config |= {"train.max_epochs": 2, "train.refit": False}
         self.model = cascade_jax.fit(daily, *span, model=name, tweets=tweets, config=config)
         self.whole, self.tweets = fading(1, 6)
         self.past = self.whole[self.whole.number <= daily_builders.WINDOW]
@@ -103,6 +107,14 @@ def test_a_saved_model_can_be_moved_and_forecasts_the_same(case, tmp_path):
     forecasts = (case.forecast(case.past, model) for model in (loaded, case.model))
     pd.testing.assert_frame_equal(*forecasts, check_exact=True)
     assert loaded.metrics == case.model.metrics
+
+
+def test_no_name_is_stored_yet_users_are_recognised(case, tmp_path):
+    case.model.save(tmp_path)
+    stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert not [x for x in (b"named ", b"video1", b"channel0") if x in stored]
+    scores = (x.evaluate(case.complete) for x in (case.model, cascade_jax.load(tmp_path)))
+    assert next(scores) == next(scores)
 
 
 def test_the_future_and_the_order_of_rows_change_nothing(case):

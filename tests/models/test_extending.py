@@ -17,9 +17,11 @@ from forecast_builders import export, today
 import cascade_jax
 from cascade_jax import UserError, settings
 from cascade_jax.config import ModelConfig
+from cascade_jax.config.models import DailyConfig
 from cascade_jax.data.dataset import load_dataset
-from cascade_jax.models import registry
+from cascade_jax.models import registry, stored
 from cascade_jax.models.baselines.constant import Constant
+from cascade_jax.storage import archive
 
 ROOT = pathlib.Path(__file__).parents[2]
 BLOCKS = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "docs/extending.md").read_text(), re.M | re.S)
@@ -35,7 +37,9 @@ def test_an_installed_package_stacks_a_second_lstm(command, tmp_path, monkeypatc
     ((group, points),) = tomllib.loads(DECLARATION)["project"]["entry-points"].items()
     (installed := tmp_path / "site/stacked-1.0.dist-info").mkdir(parents=True)
     (installed / "METADATA").write_text("Name: stacked\nVersion: 1.0\n")
-    (installed / "entry_points.txt").write_text(f"[{group}]\nstacked = {points['stacked']}\n")
+    (installed / "entry_points.txt").write_text(
+        f"[{group}]\nstacked = {points['stacked']}\nbroken = nowhere:X\n"
+    )
     (tmp_path / "site/stacked.py").write_text(STACKED)
     monkeypatch.syspath_prepend(tmp_path / "site")
     today().to_csv("today.csv", index=False)
@@ -50,6 +54,7 @@ def test_an_installed_package_stacks_a_second_lstm(command, tmp_path, monkeypatc
     lower = [x.weights.params["lower"] for x in (first, trained.model)]
     assert lower[1]["cell"]["hi"]["kernel"].shape == (4, 4)
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).all(), *lower)))
+    assert "nowhere:X" in command(f"{train} --config.model.name=broken", 1)
     assert "lower_width" in command(f"{train} --config.model.lower_wdth=2", 1)
 
     registry._registered.clear()
@@ -99,7 +104,13 @@ def test_what_could_not_be_stored_or_configured_is_refused():
     class Listing(ModelConfig):
         widths: tuple[int, ...] = (1, 2)
 
+    @dataclasses.dataclass(frozen=True)
+    class Optional(ModelConfig):
+        width: int | None = 3
+
     for name, cls, message in [
+        ("mine", type("Mine", (Constant,), {"section": Optional}), "field width"),
+        ("mine", type("Mine", (Constant,), {"section": DailyConfig}), "both DailyModel"),
         ("trees", Constant, "built-in"),
         ("mine", dict, "subclass of"),
         ("mine", type("Mine", (Constant,), {"section": Undecorated}), "must be a dataclass"),
@@ -107,3 +118,12 @@ def test_what_could_not_be_stored_or_configured_is_refused():
     ]:
         with pytest.raises(UserError, match=message):
             cascade_jax.register_model(name, cls)
+
+
+def test_stored_fields_keep_their_types_and_a_new_one_its_default(tmp_path):
+    fields = [("by_size", dict[int, float]), ("pair", tuple[int, int]), ("count", int)]
+    before = dataclasses.make_dataclass("Before", fields)
+    after = dataclasses.make_dataclass("After", [*fields, ("bias", float, 0.5)])
+    archive.write(tmp_path / "x.npz", stored.to_tree(before({1: 2.0}, (3, 4), np.int64(5))))
+    found = stored.from_tree(after, archive.read(tmp_path / "x.npz"), None)
+    assert repr(found) == repr(after({1: 2.0}, (3, 4), 5))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cascade_jax
-from cascade_jax.models.registry import DAILY_MODELS, MODELS
+from cascade_jax.models.registry import DAILY_MODELS
 
 
 def everything_in(folder):
@@ -21,7 +21,7 @@ def assert_absent(stored, *columns):
     assert names and not [name for name in names if name.encode() in stored]
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["features"])  # test_contract.py has every model, but no refit.
 def test_no_name_is_stored_yet_users_are_recognised(tmp_path, name):
     table = forecast_builders.export(0, cascades=60)
     for column in ("cascade", "user", "parent"):

@@ -238,22 +238,18 @@ def test_what_one_host_refuses_ends_both(tmp_path):
     assert "Another run is using" in first and "Process 0 cannot go on" in second
 
 
-def test_preempting_one_host_saves_both_and_other_devices_resume(tmp_path, undisturbed):
+def test_hosts_that_are_preempted_and_then_killed_lose_nothing(tmp_path, undisturbed):
     hosts = start_hosts(tmp_path, **LONG)
     wait_for(tmp_path, "*[0-9]", hosts[0])
     hosts[1].terminate()
     assert all("Stopped and saved" in finish(host, 143) for host in hosts)
-    assert "Resuming" in run("train", *tiny_flags(tmp_path, **LONG), devices=4)
-    assert_same_up_to_rounding(tmp_path, undisturbed)
 
-
-def test_killing_one_host_loses_nothing_past_the_last_checkpoint(tmp_path, undisturbed):
     hosts = start_hosts(tmp_path, **LONG)
-    wait_for(tmp_path, "[1-9][0-9]", hosts[0])
+    wait_for(tmp_path, "[2-9][0-9]", hosts[0])
     for host in hosts[::-1]:  # A scheduler ends the survivor, which would wait for a time-out.
         host.kill()
-        host.communicate()
+        printed = host.communicate()[0]
         time.sleep(0.5)
-    first, _ = map(finish, start_hosts(tmp_path, **LONG))
-    assert "Resuming" in first
+    assert "Resuming" in printed
+    assert "Resuming" in run("train", *tiny_flags(tmp_path, **LONG), devices=4)
     assert_same_up_to_rounding(tmp_path, undisturbed)

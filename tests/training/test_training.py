@@ -124,7 +124,7 @@ def test_training_beats_the_constant_and_keeps_the_best_point(tmp_path):
 
 def test_hepph_beats_the_published_score(real_data, tmp_path):
     real_data("hepph")
-    metrics = experiment.train(settings.read("hepph"), tmp_path)
+    metrics = experiment.train(settings.read("hepph", {"train.max_epochs": 10}), tmp_path)
     assert metrics["cascades"] == 9506
     assert metrics["test_msle"] < 1.251 < metrics["baselines"]["constant"]
 
