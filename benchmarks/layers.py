@@ -1,6 +1,6 @@
 """What each fast path in `cascade_jax.layers` saves: an epoch with its plain form in its place.
 
-python -m benchmarks.layers [hepph | weibo_sized] [--repeats=9]
+python -m benchmarks.layers [hepph | weibo_sized] [--repeats=9] [--only=Top-K]
 
 A path stays only while it saves a tenth of an epoch. Run it on a quiet machine.
 """
@@ -34,12 +34,19 @@ def scanned(params, packed):
     return jax.lax.scan(step, (zeros, zeros), (packed.values, packed.continues))[1]
 
 
+def sorted_top_k(scores, graph, last):
+    """`_top_k_mask` by one sort on two keys."""
+    leading = jnp.arange(len(scores)) <= last[graph]
+    return jnp.zeros_like(leading).at[jnp.lexsort((-scores, graph))].set(leading)
+
+
 SCAN, LANE_EACH = (temporal, "run_lanes", scanned), (lanes, "one_lane", lambda: False)
 PLAIN_FORMS = {
     "Nothing": [],
     "The derivative of segment_max": [
         (module, "segment_max", graphsage.segment_max.fun) for module in (graphsage, pooling)
     ],
+    "Top-K by integer sorts": [(pooling, "_top_k_mask", sorted_top_k)],
     "One lane for all sequences": [LANE_EACH],
     "The LSTM's backward pass": [SCAN],
     "Both, as with padded arrays": [LANE_EACH, SCAN],
@@ -63,13 +70,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", nargs="?", default="hepph")
     parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--only", default="", help="Part of one path's name.")
     options = parser.parse_args()
-    epochs = [epoch_with(options.config, replacements) for replacements in PLAIN_FORMS.values()]
+    forms = {name: x for name, x in PLAIN_FORMS.items() if options.only in name or not x}
+    epochs = [epoch_with(options.config, replacements) for replacements in forms.values()]
     # They take turns, so that all meet the same noise.
     times = np.median([[call(x)[:2] for x in epochs] for _ in range(options.repeats)], axis=0)
     rows = [
         [name, f"{wall:.2f}", f"{cpu:.2f}", f"{1 - times[0, 1] / cpu:.0%}"]
-        for name, (wall, cpu) in zip(PLAIN_FORMS, times, strict=True)
+        for name, (wall, cpu) in zip(forms, times, strict=True)
     ]
     print(format_table(["Left out", "Seconds", "CPU seconds", "CPU time that it saves"], rows))
 

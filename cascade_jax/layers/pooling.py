@@ -3,6 +3,8 @@
 A padding graph gets a row like any other, which `jraph.get_graph_padding_mask` marks.
 """
 
+from collections.abc import Iterator
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,41 @@ def _node_graph(graphs: jraph.GraphsTuple) -> jax.Array:
     """[nodes] the graph that each node belongs to."""
     index = jnp.arange(len(graphs.n_node))
     return jnp.repeat(index, graphs.n_node, total_repeat_length=len(graphs.nodes))
+
+
+def _top_k_mask(scores: jax.Array, graph: jax.Array, last: jax.Array) -> jax.Array:
+    """[nodes] True for those up to their graph's `last` [graphs] place, in order of rank.
+
+    That order is by `graph` [nodes], falling `scores` [nodes], then position. XLA sorts one integer
+    column several times faster than three, so each graph's cut is found digit by digit.
+    """
+    if len(scores) == 0:
+        return jnp.zeros(0, bool)
+    digit_bits = 32 - max((len(last) - 1).bit_length(), 1)
+    largest = jnp.uint32(2**digit_bits - 1)
+    upper = graph.astype(jnp.uint32) << digit_bits
+    ahead, tied = jnp.zeros(len(scores), bool), jnp.ones(len(scores), bool)
+    for digit in _rank_digits(scores, digit_bits):
+        key = upper | jnp.where(tied, digit & largest, jnp.where(ahead, 0, largest))
+        cut = jax.lax.sort(key, is_stable=False)[last][graph]
+        ahead, tied = ahead | (tied & (key < cut)), tied & (key == cut)
+    return ahead | tied
+
+
+def _rank_digits(scores: jax.Array, digit_bits: int) -> Iterator[jax.Array]:
+    """Cuts a number that orders nodes by falling score, then position, into digits [nodes].
+
+    The most significant comes first. Each is in the low `digit_bits` bits of a uint32.
+    """
+    bits = jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.uint32)
+    sign = jnp.uint32(2**31)
+    falling = jnp.where(bits >= sign, bits, sign - bits)
+    node, node_bits = jnp.arange(len(scores), dtype=jnp.uint32), len(scores).bit_length()
+    for shift in reversed(range(0, 32 + node_bits, digit_bits)):
+        if shift >= node_bits:
+            yield falling >> (shift - node_bits)
+        else:
+            yield (falling << (node_bits - shift)) | (node >> shift)
 
 
 class TopKPool(nn.Module):
@@ -44,11 +81,9 @@ class TopKPool(nn.Module):
         direction = self.param("direction", nn.initializers.normal(width**-0.5), (width,))
         scores = nodes @ (direction / jnp.linalg.norm(direction))
 
-        # Sorted by graph and then by falling score, each graph's nodes stay in its own stretch.
-        order = jnp.lexsort((-jax.lax.stop_gradient(scores), graph))
         num_kept = jnp.ceil(jnp.float32(ratio) * jnp.float32(n_node)).astype(jnp.int32)
-        leading = jnp.arange(len(nodes)) < (jnp.cumsum(n_node) - n_node + num_kept)[graph]
-        kept = jnp.zeros_like(leading).at[order].set(leading)
+        last = jnp.maximum(jnp.cumsum(n_node) - n_node + num_kept - 1, 0)
+        kept = _top_k_mask(jax.lax.stop_gradient(scores), graph, last)
         segments = jnp.where(kept, graph, len(n_node))
         return segment_max(jnp.tanh(scores)[:, None] * nodes, segments, len(n_node))
 

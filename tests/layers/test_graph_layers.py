@@ -14,6 +14,7 @@ from jax.test_util import check_grads
 
 from cascade_jax.layers import GraphSage, TopKPool, mean_pool
 from cascade_jax.layers.graphsage import segment_max
+from cascade_jax.layers.pooling import _top_k_mask
 
 
 def graph(nodes, edges=()):
@@ -129,3 +130,21 @@ def test_top_k_counts_in_float32_and_breaks_ties_by_position(size, ratio, kept):
 def test_a_count_is_not_a_ratio():
     with pytest.raises(ValueError, match=r"ratio \(5\)"):
         TopKPool(5).init(jax.random.key(0), CYCLE)
+
+
+score_values = st.sampled_from([-1e30, -2.5, -0.0, 0.0, 1e-3, 1.0, 1.0000001, 7.0])
+
+
+@given(st.lists(st.lists(score_values, max_size=10), min_size=4, max_size=4), st.floats(0.01, 1))
+def test_integer_sorts_keep_the_nodes_that_a_stable_sort_would(graphs, ratio):
+    graphs = [*graphs, [0.0] * (41 - sum(map(len, graphs)))]
+    n_node, expected = np.array([len(scores) for scores in graphs]), []
+    num_kept = np.ceil(ratio * n_node).astype(int)
+    for scores, count in zip(graphs, num_kept, strict=True):
+        kept = np.argsort(-np.float32(scores), kind="stable")[:count]
+        expected += [node in kept for node in range(len(scores))]
+    last = np.maximum(np.cumsum(n_node) - n_node + num_kept - 1, 0)
+    found = jax.jit(_top_k_mask)(
+        np.float32(np.concatenate(graphs)), np.repeat(range(5), n_node), last
+    )
+    assert found.tolist() == expected
