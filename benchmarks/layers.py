@@ -77,10 +77,10 @@ def main() -> None:
     # They take turns, so that all meet the same noise.
     times = np.median([[call(x)[:2] for x in epochs] for _ in range(options.repeats)], axis=0)
     rows = [
-        [name, f"{wall:.2f}", f"{cpu:.2f}", f"{1 - times[0, 1] / cpu:.0%}"]
+        [name, f"{wall:.2f}", f"{cpu:.2f}", f"{1 - times[0, 0] / wall:.0%}"]
         for name, (wall, cpu) in zip(forms, times, strict=True)
     ]
-    print(format_table(["Left out", "Seconds", "CPU seconds", "CPU time that it saves"], rows))
+    print(format_table(["Left out", "Seconds", "CPU seconds", "Time that it saves"], rows))
 
 
 if __name__ == "__main__":
