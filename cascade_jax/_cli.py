@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -41,6 +40,7 @@ _DEFINERS: dict[type, Any] = {
     type(None): flags.DEFINE_integer,
     list: flags.DEFINE_multi_string,
 }
+INPUT = "A file, a folder or a pattern. It may be repeated."
 TABLE = "A .csv, .tsv, .parquet or .xlsx file to write."
 
 
@@ -63,16 +63,15 @@ class Command:
         define = _DEFINERS[type(default)]
         define(name, default, meaning, *bounds, flag_values=self.flags)
 
-    def define_required(self, name: str, meaning: str) -> None:
+    def define_required(self, name: str, meaning: str, *, repeated: bool = False) -> None:
         """Defines a flag of text that must be given."""
-        self.define(name, "", f"Required. {meaning}")
+        self.define(name, [] if repeated else "", f"Required. {meaning}")
         self._required.append(name)
 
-    def define_reading_flags(self, *, daily: bool = False) -> None:
-        """Defines the flags that say how to read --input; `daily` if it may be a daily table."""
+    def define_reading_flags(self) -> None:
+        """Defines the flags that say how to read --input."""
         for name, meaning in _READING_FLAGS.items():
-            if daily or name != "tweets":
-                self.define(name, "", meaning)
+            self.define(name, "", meaning)
 
     def config(self) -> ConfigDict:
         """What the config file and the flags state."""
@@ -128,7 +127,7 @@ class Command:
 def require_files(*paths: str) -> None:
     """Refuses a local file that is named but missing, without the imports that reading needs."""
     for path in paths:
-        if path and _files.is_local(path) and not os.path.exists(os.path.expanduser(path)):
+        if path and _files.is_local(path) and not _files.is_present(path):
             raise UserError(f"There is no file {path}.")
 
 

@@ -4,6 +4,7 @@ import contextlib
 import glob
 import json
 import os
+import re
 import stat
 import time
 import uuid
@@ -22,6 +23,22 @@ _unfinished: set[epath.Path] = set()
 def is_local(path: epath.PathLike) -> bool:
     """False for a bucket's path."""
     return "://" not in str(path)
+
+
+def matching(pattern: epath.PathLike) -> list[epath.Path]:
+    """The paths that a pattern such as `dumps/*.zst` stands for; none if it is no pattern."""
+    text = os.path.expanduser(pattern)
+    if not glob.has_magic(text):
+        return []
+    if is_local(text):
+        return [epath.Path(x) for x in glob.glob(text, recursive=True)]
+    folder = re.split(r"/[^/]*[*?[]", text)[0]
+    return list(epath.Path(folder).glob(text[len(folder) + 1 :]))
+
+
+def is_present(path: epath.PathLike) -> bool:
+    """Whether a local path exists, or is a pattern that something matches."""
+    return os.path.exists(os.path.expanduser(path)) or bool(matching(path))
 
 
 @contextlib.contextmanager

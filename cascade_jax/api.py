@@ -1,6 +1,5 @@
 """The Python interface. See docs/python.md."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +7,10 @@ from typing import Any
 from etils import epath
 lazy import pandas as pd
 
-from cascade_jax import defaults, settings
-from cascade_jax.config import flatten
+from cascade_jax import settings
 from cascade_jax.data.daily import reading as daily_reading
-from cascade_jax.data.events import event_table, reading
-from cascade_jax.data.tabular import units
-from cascade_jax.data.tabular.tables import MissingColumn
-from cascade_jax.errors import UserError
+from cascade_jax.data.events import event_table
+from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.models.registry import section_of
 from cascade_jax.pipeline.fitted import FittedDailyModel, FittedModel, as_text
 from cascade_jax.pipeline.kinds import KINDS
@@ -28,15 +24,15 @@ _CLASSES: dict[str, Any] = {"cascades": FittedModel, "daily": FittedDailyModel}
 
 
 def fit(
-    events: reading.Source,
+    events: Source,
     window: Any,
     horizon: Any = None,
     *,
     model: str | None = None,
     seed: int = 0,
     columns: str | Mapping[str, str] = "",
-    items: reading.Source | None = None,
-    tweets: reading.Source | None = None,
+    items: Source | None = None,
+    tweets: Source | None = None,
     time_unit: str | None = None,
     end: Any = None,
     config: Mapping[str, Any] | None = None,
@@ -46,7 +42,7 @@ def fit(
     The latest 15% are held out to give `metrics`, and then learnt from too.
 
     Args:
-        events: A path or a DataFrame: events, or a daily table.
+        events: Events or a daily table: a path, a pandas, polars or Arrow table, or a list.
         window: The age at which cascades are usually forecast, as in "1h".
         horizon: The age that growth runs to, as in "24h". None: no limit.
         model: One of those in docs/models.md. By default `forecaster`, or
@@ -68,23 +64,8 @@ def fit(
     fields |= {"seed": seed, **({"model.name": model} if model else {}), **(config or {})}
     if "model.name" in fields:
         return _fit(section_of(fields["model.name"]).kind, tables, columns, fields)
-    only_daily = tweets is not None or as_text(window) == "0" or _names_daily_columns(columns)
-    if fields.keys() - flatten(defaults.of_model("forecaster")).keys():
-        only_daily |= daily_reading.is_daily(events)
-    if only_daily or daily_reading.is_daily_folder(events):
-        return _fit("daily", tables, columns, fields)
-    try:
-        return _fit("cascades", tables, columns, fields)
-    except MissingColumn:
-        if not daily_reading.is_daily(events):
-            raise
-    return _fit("daily", tables, columns, fields)
-
-
-def _names_daily_columns(columns: str | Mapping[str, str]) -> bool:
-    with contextlib.suppress(UserError):
-        return not set(daily_reading.parse_columns(columns)) <= set(event_table.COLUMNS)
-    return False
+    daily = tweets is not None or as_text(window) == "0" or daily_reading.is_daily(events, columns)
+    return _fit("daily" if daily else "cascades", tables, columns, fields)
 
 
 def _fit(
@@ -114,13 +95,15 @@ def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:
 
 
 def describe_events(
-    events: reading.Source, window: Any, horizon: Any = None, **fields: Any
+    events: Source, window: Any = None, horizon: Any = None, **fields: Any
 ) -> pd.DataFrame:
-    """Returns `cascade,status,start,observed,growth`; the arguments are those of `fit`."""
-    given = KINDS["cascades"].given(fields | {"end": as_text(fields.get("end"))})
-    found = reading.read_events(events, **given)
-    span = units.parse_span(as_text(window), as_text(horizon), found.unit_seconds)
-    return summary.describe(found, *span).to_pandas()
+    """Returns `cascade,status,start,observed,growth`; the arguments are those of `fit`.
+
+    For daily series, which need no window, it is `item,first_day,days,missing_days,views`.
+    """
+    kind = KINDS["daily" if "tweets" in fields else "cascades"]
+    given = kind.given(fields | {"end": as_text(fields.get("end"))})
+    return summary.describe(events, as_text(window), as_text(horizon), **given)[0].to_pandas()
 
 
 def _absolute(path: Any) -> str:

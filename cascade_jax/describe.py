@@ -1,30 +1,27 @@
-"""Summarises a file of events, and lists each cascade's observed size and growth.
+"""Summarises events or daily series, and lists each cascade's or item's figures.
 
 python -m cascade_jax.describe --input=events.csv --window=1h --horizon=24h --output=cascades.csv
+python -m cascade_jax.describe --input=channel.zip --output=videos.csv
 """
 
 import logging
 from typing import Any
 
 from cascade_jax import _cli
-lazy from cascade_jax.data.events import reading
-lazy from cascade_jax.data.tabular import units
 lazy from cascade_jax.reporting import outputs, summary
 
 
 def main(options: Any) -> None:
     """Describes as the flags say."""
-    _cli.require_files(options.input, options["items"].value)
+    sources = [*options.input, options["items"].value, options.tweets]
+    _cli.require_files(*sources)
 
-    units.check_span(options.window, options.horizon)
     if options.output:
-        outputs.check_output(options.output, inputs=[options.input, options["items"].value])
-    fields = _cli.reading_fields(options)
-    events = reading.read_events(options.input, counting=options.counting, **fields)
-    window, horizon = units.parse_span(options.window, options.horizon, events.unit_seconds)
-    table = summary.describe(events, window, horizon)
+        outputs.check_output(options.output, inputs=sources)
+    fields = _cli.reading_fields(options) | {"counting": options.counting}
+    table, lines = summary.describe(options.input, options.window, options.horizon, **fields)
     logger = logging.getLogger("cascade_jax")
-    logger.info("\n" + summary.summarise(events, table, window, horizon))
+    logger.info("\n" + lines)
     if options.output:
         outputs.write_table(table, options.output)
         logger.info(f"Wrote {options.output}.")
@@ -32,7 +29,7 @@ def main(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    command.define_required("input", "A file or folder of events.")
+    command.define_required("input", f"Events, or a daily table. {_cli.INPUT}", repeated=True)
     command.define("window", "", "How long to observe each cascade, as in 1h.")
     command.define("horizon", "", "The age that growth runs to. Default: no limit.")
     command.define("output", "", _cli.TABLE)

@@ -16,7 +16,7 @@ def main(options: Any) -> None:
     """Evaluates as the flags say."""
     workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
     workdir.read_config()
-    _cli.require_files(options.input, fields["items"], options.tweets)
+    _cli.require_files(*options.input, fields["items"], options.tweets)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
     runtime.configure()
     with workdir.locked():  # Else training could replace the model that the report is about.
@@ -29,7 +29,7 @@ def main(options: Any) -> None:
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
     command.define_required("workdir", "The folder of a trained model.")
-    command.define("input", "", "Data to score. Default: the run's own test set.")
+    command.define("input", [], f"Data to score. {_cli.INPUT} Default: the run's own test set.")
     command.define("threshold", "", "Also scores the chance of this size, or a multiple as in 2x.")
     command.define(
         "observed",
@@ -37,5 +37,5 @@ if __name__ == "__main__":
         "With --threshold: ask when a cascade reaches this size, not at the window.",
         1,
     )
-    command.define_reading_flags(daily=True)
+    command.define_reading_flags()
     command.run(main)

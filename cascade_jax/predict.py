@@ -22,7 +22,7 @@ def main(options: Any) -> None:
     """Forecasts as the flags say."""
     workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
     config, _ = workdir.read_config()
-    sources = [options.input, fields["items"], options.tweets, *options.promotion]
+    sources = [*options.input, fields["items"], options.tweets, *options.promotion]
     _cli.require_files(*sources)
 
     question = Question(
@@ -48,7 +48,7 @@ def main(options: Any) -> None:
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
     command.define_required("workdir", "The folder of a trained model.")
-    command.define_required("input", "Events, or a daily table.")
+    command.define_required("input", f"Events, or a daily table. {_cli.INPUT}", repeated=True)
     command.define("output", "", _cli.TABLE)
     command.define(
         "threshold",
@@ -71,5 +71,5 @@ if __name__ == "__main__":
         [],
         "For daily series, a plan: the shares to come (item,day,shares) or the tweets.",
     )
-    command.define_reading_flags(daily=True)
+    command.define_reading_flags()
     command.run(main)

@@ -21,7 +21,7 @@ def main(options: Any) -> None:
     """Answers as the flags say."""
     workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
     config, _ = workdir.read_config()
-    sources = [options.input, options.users, fields["items"], options.tweets, *options.promotion]
+    sources = [*options.input, options.users, fields["items"], options.tweets, *options.promotion]
     _cli.require_files(*sources)
 
     names = ("measure", "days", "dose", "day", "baseline", "simulations")
@@ -60,7 +60,7 @@ if __name__ == "__main__":
     )
     command.define("output", "", _cli.TABLE)
     command.define("plot", "", "A .png, .svg or .pdf file. Default: --output as .png.")
-    command.define("input", "", "A daily table. Default: some training items.")
+    command.define("input", [], "A daily table. Default: some training items.")
     command.define("promotion", [], "A plan: a table of shares (item,day,shares) or of tweets.")
     command.define("dose", 1.0, "Without a plan, how many shares to add.")
     command.define("day", 1, "The day to add them on.")
@@ -68,5 +68,5 @@ if __name__ == "__main__":
     command.define("days", 0, "How long to follow the response. Default: the horizon.")
     command.define("users", "", "For loudness, a table of user,followers[,cohort].")
     command.define("simulations", 200, "For loudness, how many of each tweet.")
-    command.define_reading_flags(daily=True)
+    command.define_reading_flags()
     command.run(main)

@@ -1,6 +1,7 @@
 """What the workers get: the code, the config and the data, in one archive."""
 
 import dataclasses
+import glob
 import pathlib
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -46,8 +47,13 @@ def gather(train_flags: Sequence[str], named_data: str) -> Payload:
             raise Failure(f"The launcher sets train's {flag} itself. Leave it out after --.")
         if flag in _PATH_FLAGS and value and "://" not in value:
             path = _config_file(value) if flag == "--config" else pathlib.Path(value).expanduser()
-            value = f"inputs/{flag.lstrip('-')}/{path.name or 'folder'}"
-            files |= _data(path, value)
+            folder, matches = f"inputs/{flag.lstrip('-')}", glob.glob(str(path), recursive=True)
+            if path.exists() or not matches:
+                files |= _data(path, value := f"{folder}/{path.name or 'folder'}")
+            else:  # A pattern, whose files go into one folder in their order.
+                value = folder
+                for i, match in enumerate(map(pathlib.Path, sorted(matches))):
+                    files |= _data(match, f"{folder}/{i:06}/{match.name}")
         flags.append(f"{flag}={value}")
     if named_data:
         files |= _data(pathlib.Path(named_data).expanduser(), "data")

@@ -90,3 +90,15 @@ def random_cascades(sizes, *, seed=0, num_users=50):
         users=arrow.numbered(np.arange(num_users), 1),
     )
     return observe(events, 10.0, 100.0)
+
+
+def listed(events):
+    """Cascade id to its (user, age, parent's user) in order; "" is anonymous."""
+    names = [*events.users.to_pylist(), ""]
+    result = {}
+    for i, cascade in enumerate(events.ids.to_pylist()):
+        own = slice(events.offsets[i], events.offsets[i + 1])
+        users = [names[user] for user in events.user[own]]
+        parents = [users[parent] if parent >= 0 else None for parent in events.parent[own]]
+        result[cascade] = list(zip(users, events.age[own], parents, strict=True))
+    return result

@@ -47,7 +47,7 @@ def command(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(logger, "propagate", logger.propagate)
 
     def run(line, status=0):
-        name, *flags = line.split()
+        name, *flags = line.split() if isinstance(line, str) else line
         monkeypatch.setattr(logger, "handlers", [])
         monkeypatch.setattr(sys, "argv", [name, *flags])
         with pytest.raises(SystemExit) as stop:

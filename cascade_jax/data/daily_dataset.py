@@ -160,6 +160,8 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     """Cuts and splits series by `config.data` and `config.seed`."""
     data = config.data
     check_settings(data)
+    if len(series) == 0:
+        raise UserError("The input has no rows, so there is nothing to learn from.")
     window, horizon = parse_span(data)
     windows, removed = complete_windows(series, window, horizon)
     summary = parts.selection_summary(len(series), removed, "items")

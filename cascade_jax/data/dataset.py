@@ -114,7 +114,9 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
     """
     data = config.data
     check_settings(data)
-    window, horizon = units.parse_span(data.window, data.horizon, events.unit_seconds)
+    if len(events) == 0:
+        raise UserError("The input has no rows, so there is nothing to learn from.")
+    events, window, horizon = recording.with_span(events, data.window, data.horizon)
     filters = publication.filters(events, data, window)
     select = functools.partial(select_cascades, events, window, horizon, filters=filters)
     rows, removed = select(min_observed=data.min_observed, max_observed=data.max_observed)

@@ -17,7 +17,7 @@ from cascade_jax import _files
 from cascade_jax.data import named
 from cascade_jax.data.events import Events, citations, counting
 from cascade_jax.data.messages import logger
-from cascade_jax.data.tabular import arrow, sources, units
+from cascade_jax.data.tabular import arrow, streams, units
 from cascade_jax.errors import UserError
 
 URL = "https://snap.stanford.edu/data/"
@@ -119,7 +119,7 @@ def _read(folder: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _parse(path: epath.Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns both columns [rows]: papers as integers, and dates as datetime64."""
-    data = sources.read_bytes(path)
+    data = b"".join(streams.blocks(path))
     num_comments = sum(line.startswith(b"#") for line in data[:4096].splitlines())
     types = {"left": pa.uint32(), "right": pa.date32() if name == DATES else pa.int32()}
     table = csv.read_csv(

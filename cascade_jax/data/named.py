@@ -6,7 +6,7 @@ import platformdirs
 from etils import epath
 
 from cascade_jax.data.events import lines
-from cascade_jax.data.tabular import sources
+from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 
 _CASFLOW = "the download that https://github.com/Xovee/casflow links under Datasets"
@@ -30,7 +30,7 @@ def locate(name: str, path: str = "") -> epath.Path:
     given, usual = epath.Path(path).expanduser(), (name, f"{name}_deephawkes")
     folders = [given] if path else [root / x for root in roots() for x in usual]
     files = (x / file for x in folders for file in (f"dataset_{name}.txt", "dataset.txt"))
-    found = given if path and not given.is_dir() else sources.first_existing(files)
+    found = given if path and not given.is_dir() else inputs.first_existing(files)
     if found is None:
         raise UserError(
             f"The {name} data set is not in {folders[0]}, and it cannot be downloaded for you. "

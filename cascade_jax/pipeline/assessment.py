@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from cascade_jax.data.events import reading
+from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.scored import Scored
 from cascade_jax.evaluation.threshold import Threshold
@@ -20,7 +20,7 @@ logger = logging.getLogger("cascade_jax")
 
 def assess(
     trained: Trained,
-    source: reading.Source | None = None,
+    source: inputs.Source | None = None,
     *,
     threshold: str | float | None = None,
     observed: int | None = None,

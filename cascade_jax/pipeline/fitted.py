@@ -8,7 +8,7 @@ from etils import epath
 lazy import pandas as pd
 
 from cascade_jax import _files
-from cascade_jax.data.events import reading
+from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import COVERAGE
 from cascade_jax.pipeline import assessment, forecasting
@@ -45,7 +45,7 @@ class _Fitted:
 
     def predict(
         self,
-        events: reading.Source,
+        events: inputs.Source,
         *,
         threshold: float | str | None = None,
         horizon: Any = None,
@@ -86,7 +86,7 @@ class _Fitted:
 
     def evaluate(
         self,
-        events: reading.Source | None = None,
+        events: inputs.Source | None = None,
         *,
         report: epath.PathLike | None = None,
         **fields: Any,
@@ -120,19 +120,19 @@ class FittedModel(_Fitted):
 class FittedDailyModel(_Fitted):
     """A model of daily series."""
 
-    def predict(self, series: reading.Source, **options: Any) -> pd.DataFrame:  # type: ignore[override]
+    def predict(self, series: inputs.Source, **options: Any) -> pd.DataFrame:  # type: ignore[override]
         return super().predict(series, **options)
 
-    def evaluate(self, series: reading.Source | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+    def evaluate(self, series: inputs.Source | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
         return super().evaluate(series, **options)
 
     def whatif(
         self,
         measure: str,
-        series: reading.Source | None = None,
+        series: inputs.Source | None = None,
         *,
         promotion: Any = None,
-        users: reading.Source | None = None,
+        users: inputs.Source | None = None,
         plot: epath.PathLike | None = None,
         **fields: Any,
     ) -> pd.DataFrame:

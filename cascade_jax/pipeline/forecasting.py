@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import reading
+from cascade_jax.data.tabular import inputs
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.pipeline.kinds.interface import Asked
 from cascade_jax.pipeline.question import Question
@@ -41,7 +41,7 @@ class Forecast:
 
 
 def forecast(
-    trained: Trained, source: reading.Source, question: Question, **fields: Any
+    trained: Trained, source: inputs.Source, question: Question, **fields: Any
 ) -> Forecast:
     """Reads `source` as `fields` say, and forecasts all that it holds."""
     kind, goal = trained.kind, question.goal

@@ -5,11 +5,8 @@ import pathlib
 from collections.abc import Callable
 from typing import Any
 
-from etils import epath
-
 from cascade_jax import _files
 from cascade_jax.config import Config, flatten, resolve
-from cascade_jax.data.daily import reading
 from cascade_jax.errors import UserError
 from cascade_jax.storage import places
 from cascade_jax.storage.workdir import Workdir
@@ -34,7 +31,7 @@ def training_files(config: Config, workdir: Workdir | None) -> list[dict[str, st
             k: folder / pathlib.Path(x).expanduser() for k, x in paths.items() if _files.is_local(x)
         }
         named = paths | {name: str(path) for name, path in local.items()}
-        if named not in found and all(path.exists() for path in local.values()):
+        if named not in found and all(map(_files.is_present, local.values())):
             found.append(named)
     return found
 
@@ -59,8 +56,6 @@ def protected(config: Config, workdir: Workdir, *sources: str) -> list[Any]:
     """The files that an output must not replace: `sources`, the run's own, and its data."""
     paths: list[Any] = [x for x in sources if x]
     paths += [*place.values() for place in training_files(config, workdir)]
-    folders = [x for path in paths if (x := epath.Path(path).expanduser()).is_dir()]
-    paths += [*reading.tables_in(folder).values() for folder in folders]
     return [*paths, workdir.config_file, workdir.metrics_file, workdir.model_file]
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from cascade_jax.data.events import reading
+from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import COVERAGE
 from cascade_jax.evaluation.threshold import Threshold
@@ -42,7 +42,7 @@ class Question:
     def plans(self) -> list[Any]:
         """The tables of `promotion`."""
         listed = self.promotion if isinstance(self.promotion, list | tuple) else [self.promotion]
-        return [table for x in listed if (table := reading.resolve(x)) is not None]
+        return [table for x in listed if (table := inputs.resolve(x)) is not None]
 
     @property
     def goal(self) -> Threshold | None:

@@ -15,8 +15,8 @@ from cascade_jax import _files
 from cascade_jax.data.daily import Series, Tweets, sides
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.daily_dataset import MAX_HORIZON
-from cascade_jax.data.events import reading
 from cascade_jax.data.messages import counted, name_some, printable
+from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily import effects, voices
 from cascade_jax.models.daily.interface import Response, Responsive, Spreading
@@ -100,9 +100,9 @@ class _Subjects:
 def answer(
     trained: Trained,
     question: WhatIf,
-    source: reading.Source | None = None,
+    source: inputs.Source | None = None,
     promotion: Any = None,
-    users: reading.Source | None = None,
+    users: inputs.Source | None = None,
     **fields: Any,
 ) -> Answer:
     """Answers for the items of `source`, or else for some of the training items."""
@@ -111,7 +111,7 @@ def answer(
     plan = plans.read_plan(
         trained.scope, Question(promotion=promotion).plans, subjects.series, **fields
     )
-    users, planned = reading.resolve(users), any(x is not None for x in plan)
+    users, planned = inputs.resolve(users), any(x is not None for x in plan)
     unit = (question.dose, question.day) != (WhatIf.dose, WhatIf.day)
     if question.measure != "promotion" and (planned or unit or question.baseline):
         raise UserError("--promotion, --dose, --day and --baseline go with --measure=promotion.")
@@ -137,13 +137,13 @@ def answer(
     return _by_day(subjects, columns, f"Views gained from {what}")
 
 
-def _subjects(trained: Trained, source: reading.Source | None, fields: dict[str, Any]) -> _Subjects:
+def _subjects(trained: Trained, source: inputs.Source | None, fields: dict[str, Any]) -> _Subjects:
     if not isinstance(model := trained.model, Responsive):
         raise UserError(
             f"{trained.config.model.name} forecasts totals and has no daily response. Train "
             "rnn_mas or hip for what-if questions."
         )
-    if reading.resolve(source) is not None:
+    if inputs.resolve(source) is not None:
         series = trained.scope.read(source, **fields)
     elif {"items", "tweets"} & fields.keys():
         raise UserError("--items and --tweets describe the items of --input. Give that too.")

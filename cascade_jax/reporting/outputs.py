@@ -21,6 +21,7 @@ lazy from pyarrow import parquet
 from cascade_jax import _files
 from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.tabular import arrow, times
+from cascade_jax.data.tabular.inputs import files_of
 from cascade_jax.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -43,7 +44,8 @@ def check_output(
     Call it before the work.
     """
     named, target = epath.Path(path).expanduser(), destination(path)
-    for source in (destination(x) for x in inputs if x):
+    files = (*files_of(epath.Path(x).expanduser()) for x in inputs if x)
+    for source in map(destination, files):
         local = os.path.exists(target) and os.path.exists(source)
         same = os.path.samefile(target, source) if local else target.resolve() == source.resolve()
         if same:

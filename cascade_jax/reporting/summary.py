@@ -1,18 +1,68 @@
-"""What `describe` shows: a row for every cascade, and a few lines about them all."""
+"""What `describe` shows: a row for every cascade or item, and a few lines about them all."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cascade_jax.data import dataset
-from cascade_jax.data.events import Events, observe, recording
-from cascade_jax.data.tabular import arrow, times, units
+from cascade_jax.data.daily import Series
+from cascade_jax.data.daily import reading as daily_reading
+from cascade_jax.data.events import Events, observe, reading, recording
+from cascade_jax.data.tabular import arrow, inputs, times, units
 
 _STATUSES = ("open", "complete", "no_root")
+_COUNTED = {
+    "users": "people, each once in a cascade; --counting=paths counts every event",
+    "paths": "every event; --counting=users counts each person once in a cascade",
+}
 
 
-def describe(events: Events, window: float, horizon: float) -> pa.Table:
+def describe(
+    source: inputs.Source,
+    window: str,
+    horizon: str,
+    *,
+    end: str = "",
+    tweets: inputs.Source | None = None,
+    counting: str = "users",
+    **fields: Any,
+) -> tuple[pa.Table, str]:
+    """Reads events or daily series as the arguments say. Returns a table, and a few lines."""
+    if not inputs.is_folder(source := inputs.resolve(source)):
+        source = inputs.parts(source)  # So that a workbook is opened once.
+    if inputs.resolve(tweets) is not None or daily_reading.is_daily(
+        source, fields.get("columns", "")
+    ):
+        daily_reading.refuse_end(end)
+        return _of_series(daily_reading.read_series(source, tweets=tweets, **fields))
+    units.check_span(window, horizon)
+    events = reading.read_events(source, end=end, counting=counting, **fields)
+    events, first, last = recording.with_span(events, window, horizon)
+    table = of_events(events, first, last)
+    return table, _summarise(events, table, first, last, counting)
+
+
+def _of_series(series: Series) -> tuple[pa.Table, str]:
+    """The table is `item,first_day,days,missing_days,views`; `days` includes the missing ones."""
+    missing, views = (
+        np.bincount(series.row, x, len(series))
+        for x in (np.isnan(series.views), np.nan_to_num(series.views))
+    )
+    first = series.days(np.zeros(len(series), np.int64), series.sizes == 0)
+    columns = {"item": series.items.ids, "first_day": first, "days": series.sizes}
+    table = pa.table(columns | {"missing_days": missing.astype(np.int64), "views": views})
+    facts = {"Items": f"{len(series):,}"}
+    if series.sizes.any():
+        facts["First days"] = " to ".join(map(str, pc.min_max(first).as_py().values()))
+        facts["Days"] = f"{spread(series.sizes)}; {missing.sum():,.0f} missing in all"
+        facts["Views"] = spread(np.rint(views).astype(np.int64))
+    return table, _aligned(facts)
+
+
+def of_events(events: Events, window: float, horizon: float) -> pa.Table:
     """Returns `cascade,status,start,observed,growth`, unfiltered; growth is as recorded so far."""
     dataset.check_window(events, window)
     dataset.check_clock(events, window)
@@ -31,13 +81,15 @@ def describe(events: Events, window: float, horizon: float) -> pa.Table:
     return pa.table(columns)
 
 
-def summarise(events: Events, table: pa.Table, window: float, horizon: float) -> str:
-    """Puts the table that `describe` made into a few lines."""
+def _summarise(
+    events: Events, table: pa.Table, window: float, horizon: float, counting: str
+) -> str:
     counts = {name: arrow.matches(table["status"], name) for name in _STATUSES}
     statuses = ", ".join(f"{rows.sum():,} {name}" for name, rows in counts.items() if rows.any())
     facts = {
-        "Cascades": f"{len(events):,} ({statuses})",
+        "Cascades": f"{len(events):,} ({statuses})" if statuses else "0",
         "Events": f"{len(events.age):,}, by {len(events.users):,} named users",
+        "Counted": _COUNTED[counting],
     }
     rooted, complete = ~counts["no_root"], counts["complete"]
     if not np.isnan(events.start).all():
@@ -52,6 +104,10 @@ def summarise(events: Events, table: pa.Table, window: float, horizon: float) ->
         facts[label] = f"{spread(growth)}; {np.mean(growth == 0):.0%} zero ({scope})"
     if rooted.any() and np.isnan(events.followed).all():
         facts["Note"] = "all count as open until --end says how long they were followed"
+    return _aligned(facts)
+
+
+def _aligned(facts: dict[str, str]) -> str:
     width = max(map(len, facts))
     return "\n".join(f"{name:<{width}}  {value}" for name, value in facts.items())
 

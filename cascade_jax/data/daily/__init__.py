@@ -3,7 +3,8 @@
 `Series` is all that was recorded of some items: their views and shares by day, what was known of
 them beforehand (`Items`), and single tweets about them (`Tweets`). `windows` cuts it into what a
 model may see. `reading` runs the readers: `cells` parses the daily table, `table` lays it out by
-item, `sides` adds the other tables, and `checks` refuses counts that are not daily ones.
+item, `sides` adds the other tables, `totals` turns a counter's readings into days, and `checks`
+refuses counts that are not daily ones.
 """
 
 import dataclasses
@@ -182,6 +183,13 @@ class Series(Ragged):
         if self.dated:
             return str(np.datetime64(int(self.first_date[row] + day), "D"))
         return f"day {day + self.first_number}"
+
+    def days(self, day: np.ndarray, blank: np.ndarray) -> pa.Array:
+        """[items] a `day` of each, as the source would write it; null where `blank`."""
+        if not self.dated:
+            return pa.array(day + self.first_number, mask=blank)
+        dates = np.nan_to_num(self.first_date + day).astype(np.int32)
+        return pa.array(dates, mask=blank).cast(pa.date32()).cast(pa.string())
 
     def block(
         self, values: np.ndarray, rows: np.ndarray, first: np.ndarray, days: int

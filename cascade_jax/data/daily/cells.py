@@ -11,7 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data.tabular import arrow, dates, ids, numbers, sources, tables, times, units
+from cascade_jax.data.tabular import (
+    arrow,
+    dates,
+    ids,
+    inputs,
+    numbers,
+    sources,
+    tables,
+    times,
+    units,
+)
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
@@ -31,7 +41,7 @@ NAMES = {
     "cohort": (),
 }
 ITEM_COLUMNS = ("channel", "category", "start")
-_ADVICE = {"item": "If all rows are one video, add that column, with the same id in each."}
+_ADVICE = {"item": "Even a table of one item needs it."}
 _DAY_HEADER = re.compile(
     r"(?:(?P<kind>views|shares)[ _.-]*)?(?:d|day|x)?[ _.]*(?P<day>\d{1,5}|\d{8}"  # R adds the x.
     r"|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
@@ -39,6 +49,10 @@ _DAY_HEADER = re.compile(
     r")(?:[t ]\d\d?:\d\d.*)?)",
     re.IGNORECASE,
 )
+
+
+class NoRows(UserError):
+    """A table that is empty."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,8 +100,17 @@ class _Wide(tables.Wanted):
         return found
 
 
+def is_daily(part: inputs.Part) -> bool:
+    """Whether a table has `item` under a usual name, with `day` or a column for each day."""
+    long = wanted(["item", "day"], ["item", "day"], {})
+    wide = _Wide(**vars(wanted(["item"], ["item"], {})))
+    return any(long.is_met(x.header) for x in tables.sheets(part, long)) or any(
+        wide.is_met(x.header) and len(wide.find(x.header)) > 2 for x in tables.sheets(part, wide)
+    )
+
+
 def read_cells(
-    source: tables.Source,
+    source: inputs.Source,
     renamed: Mapping[str, str],
     kind: str = "views",
     *,
@@ -107,8 +130,14 @@ def read_cells(
     else:  # With one row for each item, `date` and `views` may be its upload and its total.
         if main and len(pc.unique(text := ids.as_text(table.columns["item"]))) == len(text):
             table = _read_wide(source, renamed, main) or table
-    table.require_rows()
-    columns = table.columns
+    return to_cells(table, kinds)
+
+
+def to_cells(table: tables.Table, kinds: Sequence[str] = ("views", "shares")) -> Cells:
+    """Parses a table of counts of the first of the `kinds`, and perhaps of the others."""
+    if len(table) == 0:
+        raise NoRows(f"{table.label} has no rows.")
+    columns, kind = table.columns, kinds[0]
     if "item" in columns:
         names, row_item = ids.read_ids(columns["item"])
     else:
@@ -129,7 +158,7 @@ def read_cells(
 
 
 def _read_wide(
-    source: tables.Source, renamed: Mapping[str, str], main: bool
+    source: inputs.Source, renamed: Mapping[str, str], main: bool
 ) -> tables.Table | None:
     """The table, if it has `item` and columns for at least two days."""
     own = wanted(["item", *ITEM_COLUMNS * main], ["item"], renamed, main=main)
@@ -140,7 +169,9 @@ def _read_wide(
     return table if sum(name not in NAMES for name in table.columns) >= 2 else None
 
 
-def _wide_cells(table: tables.Table, names: pa.Array, item: np.ndarray, kinds: list[str]) -> Cells:
+def _wide_cells(
+    table: tables.Table, names: pa.Array, item: np.ndarray, kinds: Sequence[str]
+) -> Cells:
     """The cells that are not blank. Each row's `item` [rows] is an index into `names` [items]."""
     headers: dict[str, dict[str, Column]] = {}
     for name, column in table.columns.items():

@@ -45,10 +45,14 @@ def refuse_running_totals(series: Series, declared: Collection[str]) -> None:
             rises, falls = tallies[1:3, totals].sum(axis=1)
             raise UserError(
                 f"The {name} of {name_some(series.items.ids, np.flatnonzero(totals))} rise on "
-                f"{rises:,} days and fall on {falls:,}, so they look like running totals. Give "
-                "each day's own: its total less that of the day before. If they are so already, "
-                f"say it with --columns daily_{name}={name} (data.columns in a config), with the "
-                "column's name on the right."
+                f"{rises:,} days and fall on {falls:,}, so they look like running totals. "
+                + (
+                    f"If they are, say so with total_views=NAME in {IN_COLUMNS}. "
+                    if name == "views"
+                    else "Give each day's own: its total less that of the day before. "
+                )
+                + f"If they are each day's own already, say it with --columns daily_{name}={name}, "
+                "with the column's name on the right."
             )
 
 

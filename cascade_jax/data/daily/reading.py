@@ -1,4 +1,4 @@
-"""Daily series from wherever they are: a table, or a folder of tables."""
+"""Daily series from wherever they are: tables, a folder of them, or a platform's export."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,10 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 from etils import epath
 
-from cascade_jax.data.daily import Items, Series, checks, sides, table
+from cascade_jax.data import platforms
+from cascade_jax.data.daily import Items, Series, blank_texts, checks, sides, table, totals
 from cascade_jax.data.daily import cells as daily_cells
-from cascade_jax.data.events import event_table, reading
-from cascade_jax.data.tabular import arrow, dates, sources, tables
+from cascade_jax.data.events import event_table
+from cascade_jax.data.messages import logger
+from cascade_jax.data.ragged import select
+from cascade_jax.data.tabular import arrow, dates, inputs, sources, tables
+from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.errors import UserError
 
 # What the tables in a folder may be called.
@@ -19,30 +23,28 @@ _STEMS = {
     "items": ("items", "videos"),
     "tweets": ("tweets",),
 }
-# Naming a column so says that its counts are each day's own, however much they look like totals.
-_DECLARED_DAILY = {"daily_views": "views", "daily_shares": "shares"}
+_TOTALS = "total_views"
+# Naming a column so says that it holds each day's own counts, or totals, whatever they look like.
+_DECLARED = {"daily_views": "views", "daily_shares": "shares", _TOTALS: "views"}
+_SETTINGS = (dates.DATE_ORDER, dates.UTC_OFFSET, event_table.LAST_DAY, event_table.MISSING_DAYS)
 _SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def parse_columns(columns: str | Mapping[str, str]) -> dict[str, str]:
     """Reads `item=video,day=when` as our names to the tables'."""
-    known = (*daily_cells.NAMES, *_DECLARED_DAILY, dates.DATE_ORDER, event_table.LAST_DAY)
+    known = (*daily_cells.NAMES, *_DECLARED, *_SETTINGS)
     return event_table.parse_columns(columns, known, "item=clip,day=when")
 
 
 def by_role(columns: Mapping[str, str]) -> dict[str, str]:
-    """What `parse_columns` read, with `daily_views` as `views`."""
-    return {
-        _DECLARED_DAILY.get(ours, ours): x
-        for ours, x in columns.items()
-        if _DECLARED_DAILY.get(ours) != x
-    }
+    """What `parse_columns` read, with `daily_views` and `total_views` as `views`."""
+    return {_DECLARED.get(ours, ours): x for ours, x in columns.items() if _DECLARED.get(ours) != x}
 
 
 def tables_in(folder: epath.Path) -> dict[str, epath.Path]:
     """The tables of a folder, by their role."""
     paths = {
-        role: sources.first_existing(folder / f"{x}{suffix}" for x in stems for suffix in _SUFFIXES)
+        role: inputs.first_existing(folder / f"{x}{suffix}" for x in stems for suffix in _SUFFIXES)
         for role, stems in _STEMS.items()
     }
     return {role: path for role, path in paths.items() if path}
@@ -50,11 +52,11 @@ def tables_in(folder: epath.Path) -> dict[str, epath.Path]:
 
 @sources.within_memory()
 def read_series(
-    source: reading.Source,
+    source: Source,
     *,
     columns: str | Mapping[str, str] = "",
-    items: reading.Source | None = None,
-    tweets: reading.Source | None = None,
+    items: Source | None = None,
+    tweets: Source | None = None,
     time_unit: str = "",
     unstarted: bool = False,
     ahead: int = 0,
@@ -62,7 +64,7 @@ def read_series(
     """Reads daily series as docs/formats.md describes, and logs what is missing from them.
 
     Args:
-        source: A table, or a folder that holds it and those that go with it.
+        source: One or more tables, or a folder that holds one and those that go with it.
         time_unit: Of tweets' times that are plain numbers; days by default.
         unstarted: Whether a list of items without any days will do.
         ahead: How many days past the series its tweets may be expected to reach.
@@ -70,19 +72,16 @@ def read_series(
     columns = parse_columns(columns)
     renamed = by_role(columns)
     given = {"views": source, "items": items, "tweets": tweets}
-    found = {role: x for role, each in given.items() if (x := reading.resolve(each)) is not None}
+    found = {role: x for role, each in given.items() if (x := inputs.resolve(each)) is not None}
     if "views" not in found:
         raise UserError("Say where the daily table is with --config.data.path=FILE.")
-    if isinstance(folder := found["views"], epath.Path) and folder.is_dir():
-        del found["views"]
-        found = tables_in(folder) | found
-        if "views" not in found:
-            raise UserError(f"The folder {folder} holds no daily.csv or views.csv. Name a file.")
+    if is_daily_folder(found["views"]):
+        found = tables_in(found.pop("views")) | found
     try:
-        cells = daily_cells.read_cells(found["views"], renamed)
-        listed = table.with_item_columns(
-            Items.named(cells.ids), cells.table.columns, cells.row_item
-        )
+        cells, listed, columns = _read_main(inputs.parts(found["views"]), columns)
+    except daily_cells.NoRows as error:
+        logger.warning(str(error))
+        return Series.unstarted(Items.named(blank_texts(0)))
     except tables.MissingColumn:
         if not unstarted:
             raise
@@ -96,12 +95,13 @@ def read_series(
     if cells is None or (unstarted and np.isnan(cells.counts["views"]).all()):
         series = Series.unstarted(listed)
     else:
-        series = table.to_series(cells, listed)
+        cells = totals.to_days(cells, listed) if _TOTALS in columns else cells
+        series = table.to_series(cells, listed, columns.get(event_table.MISSING_DAYS, ""))
     if "shares" in found:
         shares = daily_cells.read_cells(found["shares"], renamed, "shares")
         series = table.with_shares(series, shares)
-    checks.refuse_running_totals(series, [_DECLARED_DAILY.get(x, "") for x in columns])
-    if event_table.LAST_DAY not in columns:
+    checks.refuse_running_totals(series, [_DECLARED[x] for x in columns if x in _DECLARED])
+    if not columns.keys() & {event_table.LAST_DAY, _TOTALS}:
         series = checks.without_unfinished_days(series)
     if "tweets" in found:
         read = sides.read_tweets(found["tweets"], renamed, series, time_unit, ahead)
@@ -111,18 +111,55 @@ def read_series(
     return series
 
 
-def is_daily(source: reading.Source) -> bool:
-    """Whether a table has the columns of daily series under their usual names."""
+def _read_main(
+    parts: list[inputs.Part], columns: dict[str, str]
+) -> tuple[daily_cells.Cells, Items, dict[str, str]]:
+    """Its cells, its items, and the `columns` with what the table itself declares."""
+    renamed, attributes = by_role(columns), {}
+    platform = platforms.recognise(parts)
+    if platform and platform.shape != "daily":
+        raise tables.MissingColumn(f"{parts[0]} is events from {platform.name}, not daily views.")
+    if platform and not (_TOTALS in columns or renamed.keys() & {"item", "day", "views", "shares"}):
+        platform.announce(export := platform.read(parts))
+        cells, attributes = daily_cells.to_cells(export.table), dict(export.attributes)
+        columns = {"daily_views": "views", event_table.MISSING_DAYS: platform.zeros} | columns
+    elif _TOTALS in columns:
+        cells = totals.read_readings(parts, renamed)
+    else:
+        try:
+            cells = daily_cells.read_cells(parts, renamed)
+        except tables.MissingColumn:
+            if "views" in renamed or not _has(parts[0], _TOTALS):
+                raise
+            return _read_main(parts, columns | {_TOTALS: _TOTALS})
+    first = np.unique(cells.row_item, return_index=True)[1]
+    items = dataclasses.replace(Items.named(cells.ids), attributes=select(attributes, first))
+    return cells, table.with_item_columns(items, cells.table.columns, cells.row_item), columns
+
+
+def _has(part: inputs.Part, *names: str) -> bool:
+    wanted = tables.Wanted({name: [name] for name in names}, names)
+    return any(wanted.is_met(sheet.header) for sheet in tables.sheets(part, wanted))
+
+
+def is_daily(source: Source, columns: str | Mapping[str, str] = "") -> bool:
+    """Whether an input is daily series, by its own columns or by those that are named."""
     try:
-        daily_cells.read_cells(reading.resolve(source), {})
-    except tables.MissingColumn as error:
-        return error.column == "views"  # It has `item` and `day`.
-    return True
+        named = parse_columns(columns)
+    except UserError:
+        return False
+    if not named.keys() <= set(event_table.COLUMNS) or is_daily_folder(source):
+        return True
+    if "time" in named or not (parts := inputs.parts(source)) or _has(parts[0], "cascade", "time"):
+        return False
+    if platform := platforms.recognise(parts):
+        return platform.shape == "daily"
+    return daily_cells.is_daily(parts[0])
 
 
-def is_daily_folder(source: reading.Source) -> bool:
-    """Whether it is a folder that holds a daily table."""
-    return isinstance(path := reading.resolve(source), epath.Path) and "views" in tables_in(path)
+def is_daily_folder(source: Source) -> bool:
+    """Whether it is a folder that holds a daily table under its usual name."""
+    return inputs.is_folder(path := inputs.resolve(source)) and "views" in tables_in(path)
 
 
 def refuse_end(end: object) -> None:

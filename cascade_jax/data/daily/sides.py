@@ -13,7 +13,7 @@ from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.daily import table as daily_table
 from cascade_jax.data.events import event_table
 from cascade_jax.data.messages import logger, name_some
-from cascade_jax.data.tabular import arrow, ids, sources, tables, times, units
+from cascade_jax.data.tabular import arrow, ids, inputs, sources, tables, times, units
 from cascade_jax.errors import UserError
 
 _FOR_ALL = "The plan has no `item` column, so it is taken as every item's."
@@ -32,7 +32,7 @@ class Users(NamedTuple):
 
 
 def _read(
-    source: tables.Source,
+    source: inputs.Source,
     kind: str,
     required: list[str],
     optional: Sequence[str],
@@ -45,7 +45,7 @@ def _read(
 
 
 def read_items(
-    source: tables.Source, renamed: Mapping[str, str], items: Items | None = None
+    source: inputs.Source, renamed: Mapping[str, str], items: Items | None = None
 ) -> Items:
     """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists."""
     table = _read(source, "items", ["item"], daily_cells.ITEM_COLUMNS, renamed)
@@ -63,7 +63,7 @@ def read_items(
 
 
 def read_tweets(
-    source: tables.Source,
+    source: inputs.Source,
     renamed: Mapping[str, str],
     series: Series,
     unit: str,
@@ -145,7 +145,7 @@ def _days_since_start(
     return days
 
 
-def read_users(source: tables.Source, renamed: Mapping[str, str]) -> Users:
+def read_users(source: inputs.Source, renamed: Mapping[str, str]) -> Users:
     """Reads `user,followers` and perhaps `cohort`."""
     table = _read(source, "users", ["user", "followers"], ("cohort",), renamed)
     table.require_rows()
@@ -160,7 +160,7 @@ def read_users(source: tables.Source, renamed: Mapping[str, str]) -> Users:
 
 @sources.within_memory()
 def read_promotion(
-    source: tables.Source, renamed: Mapping[str, str], series: Series, unit: str, ahead: int
+    source: inputs.Source, renamed: Mapping[str, str], series: Series, unit: str, ahead: int
 ) -> daily_cells.Cells | Tweets:
     """Reads a plan: shares by day or else single tweets, for each item or for all."""
     try:

@@ -1,4 +1,4 @@
-"""From the cells of a daily table to series. No gap is filled, and every repair is reported."""
+"""From the cells of a daily table to series. Every repair is reported."""
 
 import dataclasses
 import re
@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from cascade_jax.data.daily import Items, Series
 from cascade_jax.data.daily.cells import ITEM_COLUMNS, MAX_DAYS, Cells
-from cascade_jax.data.messages import counted, logger, name_some, quote, report_count
-from cascade_jax.data.ragged import offsets_of
+from cascade_jax.data.messages import IN_COLUMNS, counted, logger, name_some, quote, report_count
+from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.tabular import arrow, ids, numbers, sources, times, units
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
@@ -82,8 +82,13 @@ def _refuse_parts(cells: Cells, before: np.ndarray, after: np.ndarray) -> None:
             )
 
 
-def to_series(cells: Cells, items: Items) -> Series:
-    """Lays out the cells by item. With dates, day 0 is the first row's, or else the upload's."""
+def to_series(cells: Cells, items: Items, zeros: str = "") -> Series:
+    """Lays out the cells by item. With dates, day 0 is the first row's, or else the upload's.
+
+    Args:
+        zeros: Which absent days had no views: none; with "zero", those up to an item's last row;
+            with "zero to the end", those up to the table's last day.
+    """
     kept = distinct(cells)
     upload = np.floor(items.uploaded / units.DAY)
     views = cells.counts["views"]
@@ -110,6 +115,8 @@ def to_series(cells: Cells, items: Items) -> Series:
         origin, day = upload, day - first_number
     lengths = np.zeros(len(items), np.int64)
     lengths[item] = day + 1
+    if zeros == "zero to the end" and cells.dated:
+        lengths[item] = np.minimum(cells.day.max() + 1 - origin[item], MAX_DAYS)
     if lengths.sum() > sources.MAX_ROWS:
         raise UserError(
             f"The series span {lengths.sum():,} days in all; the limit is {sources.MAX_ROWS:,}. "
@@ -117,9 +124,17 @@ def to_series(cells: Cells, items: Items) -> Series:
             f"{lengths.max():,}. Check its days, or divide the table by item."
         )
     offsets, laid = offsets_of(lengths), {}
+    absent = np.full(offsets[-1], 0.0 if zeros else np.nan)
+    if zeros and cells.dated:  # The table says nothing of the days before its own first.
+        unseen = np.clip(cells.day.min() - origin, 0, lengths).astype(np.int64)
+        absent[ranges(offsets[:-1], unseen)] = np.nan
+    if zeros:
+        report_count(
+            "Absent days taken to have had no views", np.count_nonzero(absent == 0) - len(kept)
+        )
     for kind, counts in cells.counts.items():
         if not np.isnan(counts[kept]).all():
-            laid[kind] = np.full(offsets[-1], np.nan)
+            laid[kind] = absent.copy()
             laid[kind][offsets[item] + day] = counts[kept]
     return Series(
         items=items,
@@ -193,4 +208,6 @@ def report(series: Series) -> None:
             logger.warning(
                 f"{name}: {np.count_nonzero(missing):,}, in {name_some(series.items.ids, rows)} "
                 f"(the first is {first}). None is filled in; write 0 where there were none."
+                + f" If all absent days had none, add missing_days=zero to {IN_COLUMNS}."
+                * (name == "Missing days")
             )

@@ -3,7 +3,7 @@
 `Events` is all that was recorded. `observe` cuts it at an age into `Cascades`, which is what a
 model may see, with its labels. A file becomes `Events` in three steps, which `reading` runs:
 
-1. A reader (`event_table`, `lines` or `citations`) parses one format into a `Recording`.
+1. A reader (`event_table`, `exports`, `lines` or `citations`) parses one format into a `Recording`.
 2. `counting` turns its rows into one event for each participant, in a tree.
 3. `recording` places the cascades in time, and finds how long each was followed.
 """
@@ -44,6 +44,7 @@ class Events(Ragged):
         zone: How it wrote their time zone; see `times.Times`.
         tick: The step of its clock, such as a day, where that shows; else 0.
         linked: Whether the source says who took it from whom. If not, all hang from the root.
+        event: What a platform's reader counted, such as `retweet`; else empty.
     """
 
     PER_ROW = ("ids", "start", "followed", "final_size")
@@ -64,6 +65,7 @@ class Events(Ragged):
     zone: str = "utc"
     tick: float = 0.0
     linked: bool = True
+    event: str = ""
 
     def parent_indices(self) -> np.ndarray:
         """[events] each one's parent as an index into all events; a root is its own."""

@@ -27,18 +27,36 @@ def read_citations(path: epath.Path, dates_path: epath.Path, unit: float | None)
     # One file may pad numbers with zeros and the other not. A first line may be a header.
     if all(arrow.matches(x[1:], r"\d+").all() for x in names):
         names = [pc.ascii_lpad(pc.ascii_ltrim(x, "0"), 1, "0") for x in names]
-    known, (dated, source, target) = arrow.encode(*names, sort=True)
-
-    time = np.full(len(known), np.inf)
-    np.minimum.at(time, dated, moments.values)
-    usable = np.isfinite(time[source] + time[target])
+    _, (dated, source, target) = arrow.encode(*names, sort=True)
+    undated = np.setdiff1d(np.append(source, target), dated)
+    usable = ~(np.isin(source, undated) | np.isin(target, undated))
     if not usable.any():
         raise UserError(f"No citation in {path} has both its papers dated in {dates_path}.")
+    report_count("Papers left out as undated", len(undated))
     report_count("Citations left out for want of a date", np.count_nonzero(~usable))
-    papers, first_line = np.unique(dated, return_index=True)
-    source, target = (np.searchsorted(papers, x[usable]) for x in (source, target))
-    rows = citation_rows(paper.values.take(first_line), time[papers], source, target)
-    order = np.argsort(first_line)
+    return to_recording(paper.values, dated, moments, source[usable], target[usable], unit)
+
+
+def to_recording(
+    names: arrow.Values,
+    paper: np.ndarray,
+    moments: times.Times,
+    citing: np.ndarray,
+    cited: np.ndarray,
+    unit: float | None = None,
+) -> Recording:
+    """Cascades in the order that their papers are listed. A paper's earliest date counts.
+
+    Args:
+        names: [listed] the papers' ids as written, like their numbers `paper` and their `moments`.
+        citing: [citations] a number in `paper`, like `cited`.
+    """
+    papers, first_line, paper = np.unique(paper, return_index=True, return_inverse=True)
+    time = np.full(len(papers), np.inf)
+    np.minimum.at(time, paper, moments.values)
+    citing, cited = (np.searchsorted(papers, x) for x in (citing, cited))
+    listed = pa.chunked_array(names.take(first_line)).combine_chunks()
+    rows, order = citation_rows(listed, time, citing, cited), np.argsort(first_line)
     return Recording(
         rows=dataclasses.replace(
             rows, ids=rows.ids.take(order), cascade=np.argsort(order)[rows.cascade]

@@ -12,24 +12,32 @@ from cascade_jax.data.events import links, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
-from cascade_jax.data.tabular import numbers, tables, times
-from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES
+from cascade_jax.data.tabular import inputs, numbers, tables, times
+from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES, UTC_OFFSET
 from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
 
 _ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
 ROOTS = "roots"  # Declares that each cascade's root is its `first` row, or is `absent`.
 LAST_DAY = "last_day"  # `last_day=whole` declares that a daily table's last day was over.
-_CHOICES = {DATE_ORDER: ORDER_NAMES, ROOTS: ("first", "absent"), LAST_DAY: ("whole",)}
-COLUMNS = (*_ROLES, DATE_ORDER, ROOTS)  # What `columns` may name.
+MISSING_DAYS = "missing_days"  # `missing_days=zero`: a daily table leaves out days without views.
+EVENT = "event"  # What to count in an export of Twitter.
+_CHOICES = {
+    DATE_ORDER: ORDER_NAMES,
+    ROOTS: ("first", "absent"),
+    EVENT: ("retweet", "reply"),
+    LAST_DAY: ("whole",),
+    MISSING_DAYS: ("zero",),
+}
+COLUMNS = (*_ROLES, DATE_ORDER, UTC_OFFSET, ROOTS, EVENT)  # What `columns` may name.
 _COUNTER = re.compile(
     r"^(?!.*id(_str)?$).*(count|total|cumul|num_|view|play|like|favou?r|score|point|vote|star(s|gaz)|share|"
     r"retweet|repost|comment|repl(y|ies)|download|citations|cited_by|subscri|follow|popular|"
     r"value|size)",
     re.IGNORECASE,
 )
-# Not assumed, since a column of ids under another name would then merge all cascades into one.
-_ADVICE = {"cascade": "If all rows are one cascade, add that column, with the same id in each."}
+# One cascade is not assumed, since a column of ids under another name would then merge them all.
+_ADVICE = {"cascade": "Links between posts will also do: post=NAME,parent_post=NAME."}
 
 
 def parse_columns(
@@ -52,15 +60,21 @@ def parse_columns(
     return dict(columns)
 
 
+def names_in(columns: Mapping[str, str]) -> list[str]:
+    """The main table's columns that are named, without the settings and what `items` may hold."""
+    others = (*_CHOICES, UTC_OFFSET, "start", "channel", "category")
+    return [theirs for ours, theirs in columns.items() if ours not in others]
+
+
 def lasting(columns: Mapping[str, str]) -> dict[str, str]:
     """Those of training's `columns` that hold for later files too."""
     return {ours: theirs for ours, theirs in columns.items() if ours not in (ROOTS, LAST_DAY)}
 
 
 def read_event_table(
-    source: tables.Source,
+    source: inputs.Source,
     renamed: Mapping[str, str],
-    items: tables.Source | None,
+    items: inputs.Source | None,
     unit: float | None,
     *,
     expect_numbers: bool = False,
@@ -71,6 +85,10 @@ def read_event_table(
     """
     table = _read_table(source, renamed, items is not None)
     columns, comma_locale = table.columns, table.comma_locale
+    if len(table) == 0:
+        return Recording.empty()
+    if "cascade" not in columns:
+        logger.info("There is no cascade column, so a cascade is the post at the top of a chain.")
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = read_followers(table)
     has_posts, started = "post" in columns, "start" in columns or items is not None
@@ -92,15 +110,20 @@ def read_event_table(
     return dataclasses.replace(found, num_rows=len(cascade))
 
 
-def _read_table(source: tables.Source, renamed: Mapping[str, str], has_items: bool) -> tables.Table:
+def _read_table(source: inputs.Source, renamed: Mapping[str, str], has_items: bool) -> tables.Table:
     """Without a `cascade` column, links between posts will do."""
     named = [x for x in renamed if x in _ROLES and not (x == "start" and has_items)]
 
     def read(*keys: str) -> tables.Table:
         usual, required = {name: [name] for name in _ROLES}, [*keys, "time", *named]
         wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
-        table = tables.read_table(source, wanted)
-        table.require_rows("events")
+        some = [
+            x for x in required if x in ("parent", "parent_post", "followers")
+        ]  # Roots lack them.
+        every = [x for x in required if x not in some]
+        table = tables.read_table(
+            source, dataclasses.replace(wanted, required=every, somewhere=some)
+        )
         table.report_unused()
         return table
 

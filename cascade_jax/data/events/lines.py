@@ -17,7 +17,7 @@ from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import logger
 from cascade_jax.data.ragged import offsets_of, ranges
-from cascade_jax.data.tabular import arrow, numbers, sources, times, units
+from cascade_jax.data.tabular import arrow, inputs, numbers, sources, streams, times, units
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
@@ -31,8 +31,8 @@ _SUMMARY = ("id", "root", "publication time", "count")  # How raw and cascade_* 
 
 
 def read_head(path: epath.Path) -> str:
-    """Enough of a file to tell its format. Whether it is valid text is for its reader to say."""
-    return sources.read_bytes(path, head=True).decode(errors="replace")
+    """Enough of a file to tell its format."""
+    return next(streams.text_blocks(path), b"").decode(errors="replace")
 
 
 def kind_of(head: str) -> str | None:
@@ -122,7 +122,7 @@ def _companion(path: epath.Path, prefix: str, other: str) -> epath.Path | None:
     if not path.name.startswith(prefix):
         return None
     name = other + path.name.removeprefix(prefix).removesuffix(".gz")
-    return sources.first_existing([path.parent / name])
+    return inputs.first_existing([path.parent / name])
 
 
 def _read_cascades(

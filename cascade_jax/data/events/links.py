@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
-from cascade_jax.data.messages import IN_COLUMNS, logger, report_count
+from cascade_jax.data.messages import IN_COLUMNS, report_count
 from cascade_jax.data.tabular import arrow, ids
 from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
@@ -21,13 +21,19 @@ _LEAST_FOUND = 0.05  # The share of links that ids of the wrong kind may match b
 
 
 def read_rows(
-    columns: dict[str, Column], time: np.ndarray, followers: np.ndarray | None, *, started: bool
+    columns: dict[str, Column],
+    time: np.ndarray,
+    followers: np.ndarray | None,
+    *,
+    started: bool,
+    mapped: bool = False,
 ) -> tuple[Rows, np.ndarray]:
     """Reads the columns of ids. They are popped, so that their text is freed once it is read.
 
     Args:
         time: [table rows], like `followers`.
         started: Whether each cascade's start is stated, so that it needs no root row.
+        mapped: Whether a platform's reader made the table, so that its links need no check.
 
     Returns:
         A row for each post, and the cascade of every row of the table [table rows].
@@ -35,14 +41,17 @@ def read_rows(
     names, cascade = None, np.zeros(len(time), np.int32)
     if "cascade" in columns:
         names, cascade = ids.read_ids(columns.pop("cascade"))
-    link = _link_column(columns, lone_rows=names is None or len(names) == len(time))
+    lone_rows = names is None or len(names) == len(time)
+    link = "parent_post" if mapped else _link_column(columns, lone_rows=lone_rows)
     where = columns["post"].where if "post" in columns else str
     nothing = pa.nulls(len(time))
     texts: dict[str, arrow.Values] = {
         x: ids.as_text(columns.pop(x)) for x in ("user", "post") if x in columns
     }
     parent_of = {"user": nothing, "post": nothing}
-    if link:
+    if mapped:
+        parent_of["post"] = ids.as_text(columns.pop(link))
+    elif link:
         target, parents = _match(columns.pop(link), texts, cascade, started=started)
         parent_of[target] = parents
         del parents
@@ -61,8 +70,10 @@ def read_rows(
         )
         post = np.where(ids.is_placeholder(posts, post, cascade)[post], -1, post)
         column = Column("post", pa.DictionaryArray.from_arrays(post, posts, mask=post < 0), where)
-        counts = [] if followers is None else [-followers]
-        kept = _first_copies(column, post, cascade, [*counts, parent, parent_post, -user, time])
+        # A platform's later copy of a post has the followers that its author gained since.
+        counts = [] if followers is None else [followers if mapped else -followers]
+        keys = [*counts, parent, parent_post, -user, time]
+        kept = _first_copies(column, post, cascade, keys, checked=not mapped)
         if names is None:
             names, cascade = _cascades_from_links(column, posts, post, parent_post, kept)
         if by_post:
@@ -154,12 +165,13 @@ def _unmatched(
 
 
 def _first_copies(
-    column: Column, post: np.ndarray, cascade: np.ndarray, keys: list[np.ndarray]
+    column: Column, post: np.ndarray, cascade: np.ndarray, keys: list[np.ndarray], *, checked: bool
 ) -> np.ndarray | slice:
     """The rows that are left when each post of a cascade keeps its first copy.
 
     Args:
         keys: [rows] each, to sort copies by. The last decides first, and is the time.
+        checked: Whether to refuse a column whose copies are mostly other events.
     """
     shared = np.flatnonzero((np.bincount(post + 1)[post + 1] > 1) & (post >= 0))
     shared = shared[np.lexsort([x[shared] for x in (*keys, post, cascade)])]
@@ -167,7 +179,7 @@ def _first_copies(
     if not again.any():
         return slice(None)
     later = shared[1:][again & (np.diff(keys[-1][shared]) > 0)]
-    if len(later) >= len(post) / 2:
+    if checked and len(later) >= len(post) / 2:
         raise column.error(
             later.min(),
             "is on an earlier row at another time, as most are. A post counts once, so give each "
@@ -193,7 +205,6 @@ def _cascades_from_links(
     has_parent = above != np.arange(len(posts))
     top = counting.climb(above, has_parent)[1][np.where(post < 0, parent_post, post)]
     column.require(~has_parent[top], "hangs from a circle of posts. Correct their parent_post.")
-    logger.info("There is no cascade column, so a cascade is the post at the top of a chain.")
     names, (cascade,) = arrow.encode(posts.take(top))
     return names, cascade
 

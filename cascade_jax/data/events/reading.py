@@ -1,21 +1,19 @@
-"""Reading events from a file, a folder or a DataFrame: tells the format, and runs its reader."""
+"""Reading events from any input: tells the format, and runs its reader."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Mapping
 
 import numpy as np
 from etils import epath
-lazy import pandas as pd
 
-from cascade_jax.data.events import Events, citations, event_table, lines, recording
+from cascade_jax.data import platforms
+from cascade_jax.data.events import Events, citations, event_table, exports, lines, recording
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import logger
-from cascade_jax.data.tabular import sources, tables, units
+from cascade_jax.data.tabular import inputs, sources, tables, units
+from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.errors import UserError
-
-type Source = epath.PathLike | pd.DataFrame
 
 _PARTS = ("train", "val", "validation", "test")
 
@@ -28,11 +26,13 @@ class Precedent:
         columns: Its other column names. Those that a file lacks give way to the standard ones.
         unit_seconds: The unit that was named for its numbers, or None.
         unitless: Whether its times were numbers of an unknown unit.
+        event: What was counted in it; see `Events`.
     """
 
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     unit_seconds: float | None = None
     unitless: bool = False
+    event: str = ""
 
 
 @sources.within_memory()
@@ -49,7 +49,7 @@ def read_events(
     """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
 
     Args:
-        source: A file, a folder of prepared or citation files, or a DataFrame.
+        source: A file, a folder, a pattern or a table, or a list of those.
         columns: Other column names, as in `cascade=tweet_id,time=created_at`.
         items: A table with each cascade's `start`; for citations, the file of dates.
         time_unit: The unit of times that are plain numbers.
@@ -63,36 +63,44 @@ def read_events(
     precedent = precedent or Precedent()
     renamed = event_table.parse_columns(columns)
     unit = units.parse_unit(time_unit) if time_unit else None
-    main, side = resolve(source), resolve(items)
+    main, side = inputs.resolve(source), inputs.resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
-    if isinstance(main, epath.Path) and main.is_dir():
-        found = _read_folder(main, unit)
-    else:
-        try:
-            found = _read_table(main, renamed, side, unit, precedent)
-        except tables.MissingColumn:
-            if not (isinstance(main, epath.Path) and (other := _read_lines(main, side, unit))):
-                raise
-            found = other
+    found = _read_research_folder(main, unit) if inputs.is_folder(main) else None
+    found = found or _read_parts(inputs.parts(main), renamed, side, unit, precedent)
     if unit is None and precedent.unit_seconds and not found.dated:
         found = _in_usual_unit(found, precedent.unit_seconds)
     return recording.to_events(found, end, repeats=counting == "paths")
 
 
-def resolve(source: Source | None) -> tables.Source | None:
-    """A path or a DataFrame; None for an empty name."""
-    if isinstance(source, str | os.PathLike):
-        return epath.Path(source).expanduser() if source else None
-    if source is None or hasattr(source, "iloc"):
-        return source
-    raise UserError(f"Expected a path or a pandas DataFrame, not a {type(source).__name__}.")
+def _read_parts(
+    parts: list[inputs.Part],
+    renamed: dict[str, str],
+    items: Source | None,
+    unit: float | None,
+    precedent: Precedent,
+) -> Recording:
+    platform = platforms.recognise(parts, event_table.names_in(precedent.columns))
+    if platform and platform.shape == "daily":
+        raise tables.MissingColumn(f"{parts[0]} is daily views from {platform.name}, not events.")
+    if platform and not event_table.names_in(renamed):
+        settings = {event_table.EVENT: precedent.event, **precedent.columns, **renamed}
+        return exports.read_export(platform, parts, settings, items)
+    if platform:
+        exports.check_names(platform, parts, renamed)
+    try:
+        return _read_table(parts, renamed, items, unit, precedent)
+    except tables.MissingColumn:
+        alone = parts[0] if len(parts) == 1 else None
+        if isinstance(alone, epath.Path) and (found := _read_lines(alone, items, unit)):
+            return found
+        raise
 
 
 def _read_table(
-    source: tables.Source,
+    source: Source,
     renamed: dict[str, str],
-    items: tables.Source | None,
+    items: Source | None,
     unit: float | None,
     precedent: Precedent,
 ) -> Recording:
@@ -130,9 +138,7 @@ def _in_usual_unit(found: Recording, unit: float) -> Recording:
     return dataclasses.replace(found, unit_seconds=unit)
 
 
-def _read_lines(
-    path: epath.Path, items: tables.Source | None, unit: float | None
-) -> Recording | None:
+def _read_lines(path: epath.Path, items: Source | None, unit: float | None) -> Recording | None:
     """Reads a file of paths or of citations; None if it is neither."""
     head = lines.read_head(path)
     if kind := lines.kind_of(head):
@@ -161,19 +167,14 @@ def _read_lines(
 def _dates_beside(path: epath.Path) -> epath.Path | None:
     """SNAP keeps the dates of NAME.txt in NAME-dates.txt."""
     name = path.name.removesuffix(".gz").removesuffix(".txt") + "-dates.txt"
-    return sources.first_existing([path.parent / name])
+    return inputs.first_existing([path.parent / name])
 
 
-def _read_folder(folder: epath.Path, unit: float | None) -> Recording:
+def _read_research_folder(folder: epath.Path, unit: float | None) -> Recording | None:
+    """Reads prepared files or one pair of citation files; None if it holds neither."""
     files = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir())}
     for prefix, kind in (("shortestpath_", "paths"), ("", "paths"), ("cascade_", "edges")):
         if paths := [files[name] for x in _PARTS if (name := f"{prefix}{x}.txt") in files]:
             return lines.read_prepared(paths, kind, unit)
     pairs = [(path, dates) for path in files.values() if (dates := _dates_beside(path))]
-    if len(pairs) == 1:
-        return citations.read_citations(*pairs[0], unit)
-    present = ", ".join(path.name for path in list(files.values())[:10]) or "nothing"
-    raise UserError(
-        f"{folder} is a folder, but not one of prepared files or of one pair of citation files. "
-        f"Name a file in it. It holds {present}."
-    )
+    return citations.read_citations(*pairs[0], unit) if len(pairs) == 1 else None

@@ -7,6 +7,7 @@ import dataclasses
 import math
 import re
 import time
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +37,7 @@ class Recording:
         guessed_roots: Whether each cascade's first row was taken for its root, for want of a mark.
         num_rows: Of the source, if it has more or fewer than `rows`.
         growth: [cascades] labels, from prepared files; otherwise None.
+        event: As in `Events`.
     """
 
     rows: counting.Rows
@@ -47,6 +49,15 @@ class Recording:
     guessed_roots: bool = False
     num_rows: int | None = None
     growth: np.ndarray | None = None
+    event: str = ""
+
+    @classmethod
+    def empty(cls) -> Self:
+        """Of a source with no rows."""
+        none, texts = np.zeros(0, np.int32), pa.array([], pa.string())
+        index = dict.fromkeys(("cascade", "user", "link_row", "link_user"), none)
+        rows = counting.Rows(ids=texts, users=texts, time=np.zeros(0), is_root=none > 0, **index)  # type: ignore[arg-type]
+        return cls(rows=rows, origin=np.zeros(0), unit_seconds=1.0, dated=True)
 
 
 def to_events(recording: Recording, end: str | float = "", *, repeats: bool = False) -> Events:
@@ -67,8 +78,12 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
         zone=recording.zone,
         tick=max(_tick(events), units.DAY / unit if unit and by_day else 0.0),
         linked=rows.linked,
+        event=recording.event,
         unix_clock=recording.dated or bool(_UNIX_SECONDS[0] < typical < _UNIX_SECONDS[1]),
     )
+    if len(events) == 0:
+        logger.warning("The input holds no events.")
+        return events
     _report(events, recording.num_rows or len(rows.time), repairs)
 
     if recording.growth is not None:
@@ -136,12 +151,17 @@ def _without_fragments(events: Events, last: float) -> Events:
 def _report(events: Events, num_rows: int, repairs: counting.Repairs) -> None:
     logger.info(f"Read {num_rows:,} rows: {len(events.age):,} events in {len(events):,} cascades.")
     report_count("Rows left out as earlier than their cascade's root", repairs.early)
-    report_count("Rows left out as repeating a user within a cascade", repairs.repeated)
+    if repairs.repeated:
+        logger.info(
+            f"Rows left out as repeating a user within a cascade: {repairs.repeated:,}. Sizes "
+            "count people. To count every event, describe or train with --counting=paths "
+            "(data.counting in a config)."
+        )
     report_count("Events attached higher up, as their parent had not acted by then", repairs.moved)
     if len(rootless := np.flatnonzero(events.sizes == 0)):
         names = ", ".join(map(quote, events.ids.take(rootless[:5]).to_pylist()))
         logger.warning(
-            f"Cascades without a root, that is, a row whose parent is empty: {len(rootless):,} "
+            f"Cascades without a root, such as a row whose parent is empty: {len(rootless):,} "
             f"({names}{', ...' if len(rootless) > 5 else ''}). They get the status no_root."
         )
 
@@ -210,8 +230,10 @@ def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndar
 
 def in_unit(events: Events, unit_seconds: float | None) -> Events:
     """Converts all times to another unit. Two unknown units are taken to be the same."""
-    if events.unit_seconds == unit_seconds:
-        return events
+    if unit_seconds == units.YEAR:
+        events = _as_years(events)
+    if events.unit_seconds == unit_seconds or len(events) == 0:
+        return dataclasses.replace(events, unit_seconds=unit_seconds)
     if events.unit_seconds is None:
         raise UserError(
             f"The model counts in {units.unit_name(unit_seconds)}, but these times are plain "
@@ -230,6 +252,25 @@ def in_unit(events: Events, unit_seconds: float | None) -> Events:
     return dataclasses.replace(
         events, start=start, followed=followed, age=age, tick=tick, unit_seconds=unit_seconds
     )
+
+
+def with_span(
+    events: Events, window: str | float, horizon: str | float
+) -> tuple[Events, float, float]:
+    """The window and the horizon in the events' unit, which they may show to be years."""
+    if str(window)[-1:].isalpha():
+        events = _as_years(events)
+    return events, *units.parse_span(window, horizon, events.unit_seconds)
+
+
+def _as_years(events: Events) -> Events:
+    """Takes numbers of an unknown unit for years if they all look like them, as 2013 does."""
+    if events.unit_seconds is not None or len(events.age) == 0:
+        return events
+    moments = events.start[events.row] + events.age
+    if not ((moments % 1 == 0) & (moments >= 1500) & (moments <= 2100)).all():
+        return events
+    return dataclasses.replace(events, unit_seconds=units.YEAR, tick=max(events.tick, 1.0))
 
 
 def unix_unit(events: Events) -> float | None:

@@ -11,8 +11,8 @@ from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
-from cascade_jax.data.tabular import arrow, ids, numbers, tables, times, units
-from cascade_jax.data.tabular.dates import DATE_ORDER, FIX
+from cascade_jax.data.tabular import arrow, dates, ids, inputs, numbers, tables, times, units
+from cascade_jax.data.tabular.dates import FIX
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.data.tabular.times import Times
 from cascade_jax.errors import UserError
@@ -21,14 +21,19 @@ _STEPS = {"day": units.DAY, "hour": units.HOUR, "minute": units.MINUTE, "second"
 _FEWEST_CUT = 5  # Cascades that must begin before the first row for an export to count as cut.
 
 
-def from_column(column: Column, cascade: np.ndarray, names: pa.Array, comma_locale: bool) -> Times:
-    """[cascades] from a column whose rows belong to `cascade` [rows], or to none where -1."""
+def from_column(
+    column: Column, cascade: np.ndarray, names: pa.Array, comma_locale: bool, *, every: bool = True
+) -> Times:
+    """[cascades] from a column whose rows belong to `cascade` [rows], or to none where -1.
+
+    Unless `every` cascade needs a start, it is NaN for those that have none.
+    """
     column = numbers.without_unknown(column)
     rows = column.filled & (cascade >= 0)
     column, unknown = column.filter(rows), np.full(len(names), np.nan)
     given = times.parse_days(column, comma_locale=comma_locale)
     start = ids.one_each(column, cascade[rows], given.values, unknown, "cascade")
-    if len(missing := np.flatnonzero(np.isnan(start))):
+    if every and len(missing := np.flatnonzero(np.isnan(start))):
         raise UserError(
             f"Cascade {quote(names[int(missing[0])].as_py())} has no start ({len(missing):,} in "
             "all). Give every cascade one, or remove their events."
@@ -36,16 +41,18 @@ def from_column(column: Column, cascade: np.ndarray, names: pa.Array, comma_loca
     return dataclasses.replace(given, values=start)
 
 
-def from_items(items: tables.Source, renamed: Mapping[str, str], names: pa.Array) -> Times:
+def from_items(
+    items: inputs.Source, renamed: Mapping[str, str], names: pa.Array, *, every: bool = True
+) -> Times:
     """[cascades] from a table of `cascade,start`."""
     headers = {
         "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
         "start": [renamed.get("start", "start")],
     }
-    wanted = tables.Wanted(headers, list(headers), date_order=renamed.get(DATE_ORDER, ""))
+    wanted = tables.Wanted(headers, list(headers), **dates.spelling(renamed))
     table = tables.read_table(items, wanted, "The table of items")
     cascade = arrow.find(ids.as_text(table.columns["cascade"]), names)
-    return from_column(table.columns["start"], cascade, names, table.comma_locale)
+    return from_column(table.columns["start"], cascade, names, table.comma_locale, every=every)
 
 
 def to_recording(
@@ -83,12 +90,13 @@ def to_recording(
             f"Times are read as {'moments, like' if are_moments else 'ages since'} `start`."
         )
     if not are_moments:
-        rooted = _with_roots(rows, np.zeros(len(first)), marked)
+        rooted = with_roots(rows, np.zeros(len(first)), marked)
         return dataclasses.replace(found, rows=rooted, origin=moment)
     if not (marked or roots == "absent"):
         is_first = ~np.isnan(first) if roots == "first" else _is_truncated(moment, first, unit)
         moment = np.where(is_first, first, moment)
-    rooted = _with_roots(rows, np.where(_before_the_export(rows, moment), np.nan, moment), marked)
+    is_cut = before_the_export(rows.cascade, rows.time, moment, rows.time.min())
+    rooted = with_roots(rows, np.where(is_cut, np.nan, moment), marked)
     # From a day alone, the age of a later moment is known only to the day.
     vague = start.timeless and len(rooted.time) > len(rows.time) + len(first) / 2
     return dataclasses.replace(found, rows=rooted, timeless=time.timeless or vague)
@@ -116,15 +124,24 @@ def _is_truncated(start: np.ndarray, first: np.ndarray, unit: float | None) -> n
     return np.zeros(len(start), bool)
 
 
-def _before_the_export(rows: Rows, start: np.ndarray) -> np.ndarray:
-    """[cascades] that began so long before the file's first row that they have lost events."""
-    lead, first = rows.time.min() - start, np.full(len(start), np.inf)
-    early = lead > 0
-    if early.sum() >= _FEWEST_CUT and not early.all():
-        np.minimum.at(first, rows.cascade, rows.time)
-        if np.median(lead[early]) > np.quantile((first - start)[~early], 0.9):
-            logger.warning(f"Cascades that began before this export did: {early.sum():,}.")
-            return early
+def before_the_export(
+    cascade: np.ndarray, time: np.ndarray, start: np.ndarray, began: float
+) -> np.ndarray:
+    """[cascades] whose `start` is so long before collection `began` that they have lost events.
+
+    Args:
+        cascade: [rows] of the events that followed a start, like their `time`.
+    """
+    lead, first = began - start, np.full(len(start), np.inf)
+    np.minimum.at(first, cascade, time)
+    early, waits = lead > 0, (first - start)[(lead <= 0) & np.isfinite(first)]
+    if (
+        early.sum() >= _FEWEST_CUT
+        and len(waits)
+        and np.median(lead[early]) > np.quantile(waits, 0.9)
+    ):
+        logger.warning(f"Cascades that began before this export did: {early.sum():,}.")
+        return early
     return np.zeros(len(start), bool)
 
 
@@ -157,7 +174,7 @@ def _on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
     return start.values
 
 
-def _with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
+def with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
     """Gives a cascade without a `marked` root its row at `start` [cascades], or an anonymous one.
 
     Where `start` is NaN it gets neither.

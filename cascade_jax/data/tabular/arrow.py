@@ -1,6 +1,8 @@
 """Operations on Arrow text that give NumPy arrays, with nulls counted as empty text."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +42,23 @@ def chained(columns: Iterable[Values], kind: pa.DataType) -> pa.ChunkedArray:
     """Columns end to end, as one type."""
     parts = (pa.chunked_array(x.cast(kind, safe=False)) for x in columns)
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], kind)
+
+
+def stacked(parts: Sequence[Values]) -> pa.ChunkedArray:
+    """Parts of one column end to end; as text if their types differ."""
+    kinds = {x.type for x in parts} - {pa.null()} or {pa.null()}
+    return chained(parts, kinds.pop() if len(kinds) == 1 else pa.string())
+
+
+def from_python(values: list[Any]) -> pa.Array:
+    """Values as JSON holds them; as text if their types differ. NaN is null."""
+    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+        return pa.array(values, from_pandas=True)
+    # Text that was cut short may end in half an emoji.
+    texts = [
+        None if x is None or x != x else str(x).encode(errors="backslashreplace") for x in values
+    ]
+    return pa.array(texts, pa.string())
 
 
 def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndarray]]:

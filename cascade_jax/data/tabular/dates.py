@@ -5,6 +5,8 @@ by the whole column, and never guessed: if two orders fit and disagree, the colu
 """
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +21,7 @@ PROBLEM = "is neither a number nor a date-time such as 2024-03-05T08:00:00Z."
 FIX = "Write dates as YYYY-MM-DD."
 DATE_ORDER = "date_order"  # The setting in --columns that names one of the following.
 ORDER_NAMES = ("day_first", "month_first", "year_first")
+UTC_OFFSET = "utc_offset"  # The setting that says what a zone's name means.
 
 # In English, German, French and Spanish.
 _MONTHS = (
@@ -50,20 +53,31 @@ _FORMATS = (
     ("%m %d %Y", "%m %d %y"),
     ("%y %m %d",),
 )
+_PARTIAL = ("%Y", "%Y %m", "month %m %Y")  # Each is the first day of its period.
+_TRENDING = "%y %d %m"  # As in the well-known table of YouTube's trending videos.
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = range(3)
 _PLAIN = ""  # The style of dates that can be read in one way only.
 _EITHER_CENTURY = range(2040, 2069)  # Two digits are 1969 to 2039.
 
 
-def parse_dates(column: Column, text: pa.Array) -> np.ndarray:
+def spelling(settings: Mapping[str, str]) -> dict[str, Any]:
+    """What the settings in --columns say of dates and times, as the fields of a `Column`."""
+    return {name: settings.get(name, "") for name in (DATE_ORDER, UTC_OFFSET)}
+
+
+def parse_dates(column: Column, text: pa.Array, *, partial: bool = False) -> np.ndarray:
     """Reads the lower-case dates `text` [rows] of a column's values, as days since 1970 [rows].
 
     Dates of one style, such as `9/9/9999`, must all fit one order, and no other that differs,
-    unless the user has named one that fits.
+    unless the user has named one that fits. If `partial`, a year or a month is a date too.
     """
     column, texts, code = column.distinct(text)
     dates, styles = zip(*map(_normalised, texts.to_pylist()), strict=True)
-    readings = np.column_stack([_read(list(dates), formats) for formats in _FORMATS])
+    orders = (_FORMATS[0] + _PARTIAL * partial, *_FORMATS[1:])
+    readings = np.column_stack([_read(list(dates), formats) for formats in orders])
+    dotted = set(styles) == {".yy"} and np.isnan(readings).any(axis=0).all()
+    if dotted and not np.isnan(days := _read(list(dates), (_TRENDING,))).any():
+        return days[code]
     column.require(arrow.is_filled(texts), PROBLEM)
     column.require(~np.isnan(readings).all(axis=1), PROBLEM)
     days, style_of = np.zeros(len(texts)), np.array(styles)

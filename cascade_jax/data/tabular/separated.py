@@ -14,12 +14,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from etils import epath
 lazy from pyarrow import csv as arrow_csv
 
 from cascade_jax.data.messages import quote
-from cascade_jax.data.tabular import arrow, sources
+from cascade_jax.data.tabular import arrow, streams
 from cascade_jax.data.tabular.sources import Column
+from cascade_jax.data.tabular.streams import File
 from cascade_jax.errors import UserError
 
 _SEPARATORS = ",\t;| "
@@ -85,11 +85,16 @@ def _split(lines: list[str], index: int, separator: str) -> tuple[list[str], int
         return [], index + 1
 
 
-def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> dict[str, Column]:
-    """Reads the columns at the positions `found` as text, without the blanks around values."""
-    if layout.num_bytes > sources.HEAD_BYTES - 8:
+def read_columns(
+    path: File, layout: Layout, found: Mapping[str, int], prose: Collection[str] = ()
+) -> dict[str, Column]:
+    """Reads the columns at the positions `found` as text, without the blanks around values.
+
+    Only those named in `prose` may hold line breaks.
+    """
+    if layout.num_bytes > streams.HEAD_BYTES - 8:
         raise UserError(
-            f"The header of {path} is longer than the limit of {sources.HEAD_BYTES // 2**20} MiB. "
+            f"The header of {path} is longer than the limit of {streams.HEAD_BYTES // 2**20} MiB. "
             "Leave out unused columns, or give a row for each day."
         )
     texts, layout, quoted = _read_texts(path, layout, found)
@@ -104,24 +109,29 @@ def read_columns(path: epath.Path, layout: Layout, found: Mapping[str, int]) -> 
         if quoted and arrow.contains_any(text, '"'):  # Arrow keeps quotes that follow a blank.
             text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
         column = columns[name] = Column(name, pc.utf8_trim_whitespace(text), where)
-        if quoted and arrow.contains_any(column.values, "\n"):
+        if quoted and name not in prose and arrow.contains_any(column.values, "\n"):
             column.require(~column.matches(r"(?s).*\n.*"), _STRAY_QUOTE)
     return _without_headers(columns, [layout.header[position] for position in found.values()])
 
 
 def _read_texts(
-    path: epath.Path, layout: Layout, found: Mapping[str, int]
+    path: File, layout: Layout, found: Mapping[str, int]
 ) -> tuple[dict[str, pa.ChunkedArray], Layout, bool]:
     """The columns as written, the layout that they proved to have, and whether any has quotes."""
-    data = sources.read_text(path)
-    quoted = data.find(b'"', layout.num_bytes) >= 0
-    num_lines = data.count(b"\n", layout.num_bytes, -2) + 1 if quoted else 0
-    data += f"{layout.end_mark}\n".encode()
-    table = _parse(data, layout, found.values())
-    if quoted and (table is None or num_lines > len(table)):
+    quoted, num_lines, is_open = False, 0, False
+
+    def watched() -> Iterator[bytes]:
+        nonlocal quoted, num_lines, is_open
+        for block in filter(None, _body(path, layout)):
+            quoted, num_lines = quoted or b'"' in block, num_lines + block.count(b"\n")
+            is_open = not block.endswith(b"\n")
+            yield block
+
+    table = _parse(watched(), layout, found.values())
+    if quoted and (table is None or num_lines + is_open > len(table)):
         # If every line is a whole row, a quote in some text has swallowed those that follow it.
         bare = dataclasses.replace(layout, quoting=False)
-        rows = _parse(data, bare, found.values())
+        rows = _parse(_body(path, layout), bare, found.values())
         if rows is not None and (table is None or _has_more_alike(rows, table)):
             if layout.separator != "\t" or any(arrow.matches(x, '".*').any() for x in rows.columns):
                 raise _malformed(path, layout, swallowed=True)
@@ -139,8 +149,15 @@ def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
     )
 
 
-def _parse(data: bytearray, layout: Layout, positions: Collection[int]) -> pa.Table | None:
-    """The rows below the header, or None if one is malformed."""
+def _body(path: File, layout: Layout) -> Iterator[bytes]:
+    """The text below the header, a block at a time."""
+    blocks = streams.text_blocks(path)
+    yield next(blocks)[layout.num_bytes :]
+    yield from blocks
+
+
+def _parse(body: Iterator[bytes], layout: Layout, positions: Collection[int]) -> pa.Table | None:
+    """The rows of the text below the header, or None if one is malformed."""
     ended: list[bool] = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:
@@ -152,7 +169,7 @@ def _parse(data: bytearray, layout: Layout, positions: Collection[int]) -> pa.Ta
     types = {str(position): pa.string() for position in positions}
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[layout.num_bytes :]),
+            streams.as_file(itertools.chain(body, [f"\n{layout.end_mark}\n".encode()])),
             arrow_csv.ReadOptions(
                 column_names=[str(i) for i in range(len(layout.header))],
                 block_size=_MAX_ROW_BYTES,
@@ -185,9 +202,9 @@ def _without_headers(columns: dict[str, Column], names: list[str]) -> dict[str, 
     return {name: column.filter(~again) for name, column in columns.items()}
 
 
-def _records(path: epath.Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _records(path: File, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """Yields the rows below the header with their line numbers. Slow, so only for messages."""
-    text = io.TextIOWrapper(io.BytesIO(sources.read_bytes(path)), "utf-8", newline="")
+    text = io.TextIOWrapper(streams.as_file(streams.text_blocks(path)), "utf-8", newline="")
     reader = csv.reader(
         itertools.islice(text, layout.num_lines, None),
         delimiter=layout.separator,
@@ -204,7 +221,7 @@ def _records(path: epath.Path, layout: Layout) -> Iterator[tuple[int, list[str]]
         yield line, []
 
 
-def _malformed(path: epath.Path, layout: Layout, *, swallowed: bool = False) -> UserError:
+def _malformed(path: File, layout: Layout, *, swallowed: bool = False) -> UserError:
     line, fields, width = layout.num_lines, layout.header, len(layout.header)
     for line, fields in _records(path, layout):
         runs_on = any("\n" in field or "\r" in field for field in fields)

@@ -1,26 +1,22 @@
-"""A file's bytes and lines within the size limits, and columns that know their lines."""
+"""Columns that know the file and line of each value, and the limits on their size."""
 
-import codecs
+import bisect
 import contextlib
 import dataclasses
-import os
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from etils import epath
 
 from cascade_jax.data.messages import quote
-from cascade_jax.data.tabular import arrow
+from cascade_jax.data.tabular import arrow, streams
 from cascade_jax.errors import UserError
 
-MAX_BYTES = 4 * 2**30  # Of one file, unpacked.
 MAX_ROWS = 100_000_000
 MAX_COLUMN_BYTES = 2**31 - 2  # Of one column's text: what Arrow's strings can hold.
-HEAD_BYTES = 2**20
 EMPTY = "is empty. Fill it in or remove the row."
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +26,14 @@ class Column:
     Attributes:
         date_order: The order that the user named for dates like `01/02/2024`. Empty if they named
             none, and None if they have no way to.
+        utc_offset: What they said a zone's name such as `CST` means.
     """
 
     name: str
     values: arrow.Values
     where: Callable[[int], str]
     date_order: str | None = None
+    utc_offset: str = ""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -88,6 +86,22 @@ class Column:
         return self.take(first), encoded.dictionary, code
 
 
+def stacked(parts: Sequence[dict[str, Column]]) -> dict[str, Column]:
+    """Tables end to end. A column is empty in those that lack it."""
+    firsts = [next(iter(part.values())) for part in parts]
+    edges, wheres = [0, *itertools.accumulate(map(len, firsts))], [x.where for x in firsts]
+
+    def where(row: int) -> str:
+        part = bisect.bisect_right(edges, row) - 1
+        return wheres[part](row - edges[part])
+
+    def whole(name: str) -> arrow.Values:
+        pairs = zip(parts, firsts, strict=True)
+        return arrow.stacked([x[name].values if name in x else pa.nulls(len(y)) for x, y in pairs])
+
+    return {name: Column(name, whole(name), where) for name in {**part for part in parts}}
+
+
 def check_num_rows(num_rows: int, source: object) -> None:
     if num_rows > MAX_ROWS:
         raise UserError(
@@ -118,66 +132,12 @@ def within_memory() -> Iterator[None]:
         ) from None
 
 
-def first_existing(paths: Iterable[epath.Path]) -> epath.Path | None:
-    """The first of the paths that exists as it is or with `.gz` added."""
-    spellings = (path.with_name(path.name + suffix) for path in paths for suffix in ("", ".gz"))
-    return next((x for x in spellings if x.exists()), None)
-
-
-def read_bytes(path: epath.Path, *, head: bool = False) -> bytearray:
-    """Reads a file or only its head, unpacked as its suffix says, without a byte-order mark."""
-    data = bytearray()
-    try:
-        with path.open("rb") as file:
-            if not file.seekable():  # It is read more than once.
-                raise UserError(f"{path} is a pipe. Save it as a file.")
-            # Not `path.stat()`, which fails if the file's owner has no name, as in a container.
-            file.seek(0, os.SEEK_END)
-            too_large = file.tell() > MAX_BYTES
-            file.seek(0)
-            stream = pa.input_stream(file, compression=_CODECS.get(path.suffix.lower()))
-            while not (too_large or (head and data)) and (block := stream.read(HEAD_BYTES)):
-                data += block
-                too_large = len(data) > MAX_BYTES
-    except FileNotFoundError:
-        raise UserError(f"There is no file {path}.") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
-    if too_large:
-        raise UserError(
-            f"{path} holds more than the limit of {MAX_BYTES / 2**30:g} GiB. "
-            "Leave out unused columns, or divide it into parts."
-        )
-    if data.startswith(codecs.BOM_UTF8):
-        del data[: len(codecs.BOM_UTF8)]
-    return data
-
-
-def check_utf8(data: bytearray, path: epath.Path) -> None:
-    """Refuses bytes that are not UTF-8, but for a character that is cut off at the end."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    for first in range(0, len(data), HEAD_BYTES):  # As one str it may be 4 times as large.
-        try:
-            decoder.decode(data[first : first + HEAD_BYTES])
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, first) + error.object.count(b"\n", 0, error.start) + 1
-            raise UserError(
-                f"{path}, line {line} is not UTF-8 text. Save the file with UTF-8 encoding. If it "
-                f"is compressed, its name must end in one of {', '.join(_CODECS)}."
-            ) from None
-
-
-def read_text(path: epath.Path) -> bytearray:
-    """Reads a file that must be UTF-8, leaving it encoded and adding a line feed."""
-    data = read_bytes(path)
-    data += b"\n"
-    check_utf8(data, path)
-    return data
-
-
-def read_lines(path: epath.Path) -> Column:
+def read_lines(path: streams.File) -> Column:
     """Reads the lines that are not blank, without the blanks around them."""
-    data = read_text(path)
+    data = bytearray()
+    for block in streams.text_blocks(path):
+        data += block
+    data += b"\n"
     line_end = "\n" if data.find(b"\n", 0, -1) >= 0 else "\r"
     lines = pa.array([data], pa.large_string())
     del data

@@ -1,24 +1,30 @@
-"""Tables as people save them: CSV with any separator, JSON Lines, Parquet and DataFrames."""
+"""Tables as people save them: finding the wanted columns in each part of an input."""
 
 import collections
 import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
-lazy import pandas as pd
-lazy from pyarrow import parquet
 
-from cascade_jax.data.messages import IN_COLUMNS, logger, quote
-from cascade_jax.data.tabular import arrow, dates, json_lines, separated, sources
+from cascade_jax.data.messages import IN_COLUMNS, counted, logger, quote
+from cascade_jax.data.tabular import (
+    dates,
+    frames,
+    inputs,
+    json_records,
+    separated,
+    sources,
+    streams,
+)
+from cascade_jax.data.tabular.inputs import Part, Source
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
-
-type Source = epath.Path | pd.DataFrame
 
 
 class MissingColumn(UserError):
@@ -37,13 +43,18 @@ class Wanted:
         names: Our name for each, to the names it may have in the table, best first.
         required: Our names of those that must be there.
         advice: By our name, more to say when that column is missing.
-        date_order: As in `Column`.
+        date_order: As in `Column`, like `utc_offset`.
+        somewhere: Our names of those that must be in at least one of several files.
+        prose: Our names of those that may hold line breaks.
     """
 
     names: Mapping[str, Sequence[str]]
     required: Sequence[str]
     advice: Mapping[str, str] = dataclasses.field(default_factory=dict)
     date_order: str | None = None
+    utc_offset: str = ""
+    somewhere: Sequence[str] = ()
+    prose: Collection[str] = ()
 
     @classmethod
     def renaming(
@@ -60,8 +71,8 @@ class Wanted:
         A column that was given another role does not keep the role of its own name. Unless
         `strictly`, the usual name serves where the user's is absent.
         """
-        taken = set(map(_plain, renamed.values()))
-        names = {ours: [x for x in xs if _plain(x) not in taken] for ours, xs in usual.items()}
+        taken = set(map(plain, renamed.values()))
+        names = {ours: [x for x in xs if plain(x) not in taken] for ours, xs in usual.items()}
         for ours in renamed.keys() & names.keys():
             names[ours] = [renamed[ours], *([] if strictly else names[ours])]
         for ours in required:
@@ -72,26 +83,29 @@ class Wanted:
                     ours,
                 )
         names = {ours: theirs for ours, theirs in names.items() if theirs}
-        return cls(names, required, advice, renamed.get(dates.DATE_ORDER, ""))
+        return cls(names, required, advice, **dates.spelling(renamed))
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Positions in the header by our name. Letter case and spacing do not matter."""
         exact = {name for theirs in self.names.values() for name in theirs}
-        plain = [None if name in exact else _plain(name) for name in header]
+        loose = [None if name in exact else plain(name) for name in header]
         found = {}
         for ours, theirs in self.names.items():
             positions = [header.index(name) for name in theirs if name in header]
-            positions += [plain.index(_plain(name)) for name in theirs if _plain(name) in plain]
+            positions += [loose.index(plain(name)) for name in theirs if plain(name) in loose]
             if positions:
                 found[ours] = positions[0]
         return found
+
+    def is_met(self, header: Sequence[str]) -> bool:
+        return self.find(header).keys() >= set(self.required)
 
     def locate(self, header: Sequence[str], source: object) -> dict[str, int]:
         """Like `find`, but refuses a header that lacks a required column or repeats one."""
         found = self.find(header)
         for ours in self.required:
             if ours not in found:
-                present = ", ".join(quote(name) for name in header[:20]) or "none"
+                present = ", ".join(quote(name) for name in header) or "none"
                 raise MissingColumn(
                     f"{source} has no column {self.names[ours][0]!r}. Its columns are: {present}. "
                     f"Name the right one with --columns {ours}=NAME (data.columns in a config)."
@@ -118,15 +132,18 @@ class Table:
 
     columns: dict[str, Column]
     label: str
-    header: Sequence[str]
-    comma_locale: bool
-    source: Source
-    wanted: Wanted
-    filled: np.ndarray
+    header: Sequence[str] = ()
+    comma_locale: bool = False
+    source: Source = ()
+    wanted: Wanted = Wanted({}, ())
+    filled: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, bool))
 
-    def require_rows(self, noun: str = "rows") -> None:
-        if not any(map(len, self.columns.values())):
-            raise UserError(f"{self.label} has a header but no {noun}.")
+    def __len__(self) -> int:
+        return max(map(len, self.columns.values()), default=0)
+
+    def require_rows(self) -> None:
+        if len(self) == 0:
+            raise UserError(f"{self.label} has no rows.")
 
     def other_columns(self, test: Callable[[str], object]) -> Iterator[Column]:
         """Reads the columns that were not wanted and whose name passes a test, under that name.
@@ -134,7 +151,10 @@ class Table:
         Each takes another pass over the file, and one that cannot be read is skipped.
         """
         for name in filter(test, self._unused()):
-            more = dataclasses.replace(self.wanted, names={**self.wanted.names, "other": [name]})
+            names = {**self.wanted.names, "other": [name]}
+            more = dataclasses.replace(
+                self.wanted, names=names, prose=[*self.wanted.prose, "other"]
+            )
             with contextlib.suppress(UserError, KeyError):
                 table = read_table(self.source, more, self.label, keep_empty_rows=True)
                 yield dataclasses.replace(table.columns["other"].filter(self.filled), name=name)
@@ -145,9 +165,9 @@ class Table:
 
     def report_unused(self) -> None:
         """Names the columns, such as `user_id`, that may have been meant as ones that it lacks."""
-        spare = {_plain(name): name for name in self._unused()}
+        spare = {plain(name): name for name in self._unused()}
         for ours in (name for name in self.wanted.names if name not in self.columns):
-            like = rf"{_plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
+            like = rf"{plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
             if name := next((spare[x] for x in spare if re.fullmatch(like, x)), None):
                 advice = f"add {ours}={name} to {IN_COLUMNS}."
                 if ours == "parent":
@@ -159,89 +179,128 @@ class Table:
 
 
 @functools.lru_cache(4096)  # The search for the header asks again and again.
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A column's name without letter case and spacing."""
     return re.sub(r"[^\w%]+|_", "", name).casefold() or name
+
+
+class Sheet(NamedTuple):
+    """A table that has been looked at. `read` takes positions in the `header` by our names."""
+
+    label: str
+    header: Sequence[str]
+    read: Callable[[Mapping[str, int]], dict[str, Column]]
+    comma_locale: bool = False
+    json: streams.File | None = None  # The file, if it is JSON.
+
+
+def label_of(parts: Sequence[Part], label: str = "The table") -> str:
+    """What to call an input at the start of a message."""
+    if not parts or not isinstance(parts[0], epath.Path | streams.Inner | inputs.Workbook):
+        return label
+    return f"{parts[0]}{f', with {counted(len(parts) - 1, "more file")},' * (len(parts) > 1)}"
+
+
+def sheets(part: Part, wanted: Wanted, label: str = "The table") -> list[Sheet]:
+    """The tables that a part may hold: a workbook's sheets, JSON's lists, or else the one.
+
+    A file's kind is told by its content. `wanted` shows which line of a text is its header.
+    """
+    if isinstance(part, inputs.Workbook):
+        return [*sheets(x, wanted) for x in part.sheets]
+    if isinstance(part, pa.Table):
+        return [Sheet(label, *frames.open_arrow(part))]
+    if not isinstance(part, epath.Path | streams.Inner):
+        return [Sheet(label, *frames.open_pandas(part))]
+    if next(streams.blocks(part, inputs.ANY_SIZE), b"").startswith(b"PAR1"):
+        return [Sheet(str(part), *frames.open_parquet(part))]
+    if json_records.is_json(head := next(streams.text_blocks(part, inputs.ANY_SIZE), b"")):
+        found = json_records.tables_in(json_records.sample(part))
+        return [
+            Sheet(str(part), list(x), functools.partial(_read_json, part, at, x, wanted), json=part)
+            for at, x in found.items()
+        ]
+    layout = separated.find_layout(head.decode(errors="ignore"), wanted.find, wanted.required)
+    read = functools.partial(separated.read_columns, part, layout, prose=wanted.prose)
+    return [Sheet(str(part), layout.header or [""], read, layout.separator == ";")]
+
+
+def _read_json(
+    path: streams.File,
+    within: json_records.Path,
+    known: Mapping[str, json_records.Path],
+    wanted: Wanted,
+    found: Mapping[str, int],
+) -> dict[str, Column]:
+    """Also tries the wanted keys that the first records lack."""
+    late = {x: tuple(y[0].split(".")) for x, y in wanted.names.items() if x not in found}
+    paths = {name: list(known.values())[i] for name, i in found.items()}
+    columns = json_records.read_columns(path, within, paths | late)
+    return {name: x for name, x in columns.items() if name in paths or x.filled.any()}
+
+
+def choose(options: Sequence[Sheet], wanted: Wanted) -> Sheet | None:
+    """The first table that has the required columns, else the likeliest; None if it is empty."""
+    if met := next((x for x in options if x.header and wanted.is_met(x.header)), None):
+        return met
+    best = max(options, key=lambda x: (len(wanted.find(x.header)), bool(x.header)), default=None)
+    has_empty_list = best and best.json and not all(x.header for x in options)
+    return (
+        best if best and best.header and (wanted.find(best.header) or not has_empty_list) else None
+    )
+
+
+def read_sheet(sheet: Sheet, wanted: Wanted) -> dict[str, Column]:
+    """Reads the wanted columns, and refuses a table that lacks a required one."""
+    found = wanted.find(sheet.header)
+    if not (sheet.json and found):
+        return sheet.read(wanted.locate(sheet.header, sheet.label))
+    columns = sheet.read(found)  # Its keys may be more than its first records show.
+    wanted.locate(
+        [*sheet.header, *(wanted.names[x][0] for x in columns.keys() - found)], sheet.label
+    )
+    return columns
 
 
 def read_table(
     source: Source, wanted: Wanted, label: str = "The table", *, keep_empty_rows: bool = False
 ) -> Table:
-    """Reads a file whose kind is told by its content, or a DataFrame, which `label` names."""
-    comma_locale, label = False, str(source) if isinstance(source, epath.Path) else label
-    if not isinstance(source, epath.Path):
-        header, columns = _read_frame(source, wanted, label)
-    elif (head := sources.read_bytes(source, head=True)).startswith(b"PAR1"):
-        header, columns = _read_parquet(source, wanted)
-    elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{source} is a workbook or an archive. Save the table as CSV.")
-    elif re.match(rb"\s*\[\s*\{", head):
-        raise UserError(f"{source} is one JSON array. Save it as JSON Lines, an object a line.")
-    else:
-        sources.check_utf8(head, source)
-        if not (text := head.decode(errors="ignore")).strip():
-            raise UserError(f"{source} is empty.")
-        if re.match(rb'\s*(.*\n)?\s*\{\s*"', head[:4096].strip()):
-            header, columns = json_lines.read_columns(source, text, wanted.names, wanted.locate)
-        else:
-            layout = separated.find_layout(text, wanted.find, wanted.required)
-            header, comma_locale = layout.header, layout.separator == ";"
-            columns = separated.read_columns(source, layout, wanted.locate(header, source))
+    """Reads all parts of an input as one table. `label` names one that is no file."""
+    parts = inputs.parts(source)
+    whole = dataclasses.replace(wanted, required=[*wanted.required, *wanted.somewhere])
+    each = wanted if len(parts) > 1 else whole
+    label, read, seen, count = label_of(parts, label), [], [], 0
+    for sheet in filter(None, (choose(sheets(x, each, label), each) for x in parts)):
+        if columns := read_sheet(sheet, each):
+            sources.check_num_rows(count := count + len(next(iter(columns.values()))), label)
+            read.append(columns)
+        seen.append(sheet)
+    header = list(dict.fromkeys([*x.header for x in seen]))
+    if not seen:
+        read = [{name: Column(name, pa.array([], pa.string()), str) for name in whole.required}]
+    elif len(read) > 1:
+        read = [_joined(read, seen, whole, label)]
+    columns = read.pop() if read else {}
     filled = np.logical_or.reduce([x.filled for x in columns.values()])
+    spelling = {"date_order": wanted.date_order, "utc_offset": wanted.utc_offset}
     for name, column in columns.items():
         sources.check_size(column, label)
         column = column if keep_empty_rows else column.filter(filled)
-        columns[name] = dataclasses.replace(column, date_order=wanted.date_order)
-    return Table(columns, label, header, comma_locale, source, wanted, filled)
+        columns[name] = dataclasses.replace(column, **spelling)  # type: ignore[arg-type]
+    return Table(columns, label, header, any(x.comma_locale for x in seen), parts, wanted, filled)
 
 
-def _read_frame(
-    frame: pd.DataFrame, wanted: Wanted, label: str
-) -> tuple[list[str], dict[str, Column]]:
-    if frame.ndim == 1:  # As from groupby(...).sum().
-        frame = frame.to_frame()
-    if frame.columns.nlevels > 1:  # As from pivot.
-        frame = frame.set_axis([" ".join(str(x) for x in xs) for xs in frame.columns], axis=1)
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    header = [str(x) for x in frame.columns]
-    return header, {
-        name: Column(name, _to_arrow(frame.iloc[:, i]), lambda row: f"Row {row + 1}")
-        for name, i in wanted.locate(header, label).items()
-    }
-
-
-def _to_arrow(series: pd.Series) -> arrow.Values:
-    if isinstance(series.dtype, pd.SparseDtype):
-        series = series.sparse.to_dense()
-    with contextlib.suppress(pa.ArrowException, OverflowError):  # Mixed types.
-        values = _decoded(pa.array(series, from_pandas=True))
-        # Of objects, Arrow gives all the precision and zone of the first, and keeps UUIDs as bytes.
-        dated = pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)
-        if series.dtype != object or not (dated or isinstance(values.type, pa.BaseExtensionType)):
-            return values
-    return pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
-
-
-def _decoded(values: arrow.Values) -> arrow.Values:
-    """Undoes the encodings that few of Arrow's functions take. A period is its first moment."""
-    if pa.types.is_dictionary(values.type):
-        values = pa.chunked_array(values).combine_chunks().dictionary_decode()
-    if getattr(values.type, "extension_name", "") == "pandas.period":
-        return pa.array(values.to_pandas().dt.to_timestamp(), from_pandas=True)
-    return values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
-
-
-def _read_parquet(path: epath.Path, wanted: Wanted) -> tuple[list[str], dict[str, Column]]:
-    pa.array(pd.PeriodIndex([], freq="D"))  # Registers the type, or periods are read as integers.
+def _joined(
+    read: list[dict[str, Column]], seen: list[Sheet], wanted: Wanted, label: str
+) -> dict[str, Column]:
+    """The columns of several files, with a word about those that some of them lack."""
     try:
-        file = parquet.ParquetFile(pa.BufferReader(sources.read_bytes(path)))
-        sources.check_num_rows(file.metadata.num_rows, path)
-        header = file.schema_arrow.names
-        found = wanted.locate(header, path)
-        table = file.read([header[position] for position in set(found.values())])
-    except (OSError, pa.ArrowInvalid) as error:
-        raise UserError(f"{path} is a damaged Parquet file ({quote(str(error))}).") from None
-    return header, {
-        name: Column(name, _decoded(table[header[i]]), lambda row: f"{path}, row {row + 1}")
-        for name, i in found.items()
-    }
+        columns = sources.stacked(read)
+    except pa.ArrowException as error:
+        raise UserError(f"{label} has columns that cannot be joined ({error}).") from None
+    if not columns.keys() >= set(wanted.required):
+        wanted.locate(list(dict.fromkeys([*x.header for x in seen])), label)
+    for name in columns.keys() & wanted.names.keys():
+        if lacking := [x.label for x, own in zip(seen, read, strict=False) if name not in own]:
+            logger.info(f"{lacking[0]} has no {name}, as others have, so it is empty there.")
+    return columns

@@ -11,11 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cascade_jax.data.messages import IN_COLUMNS
 from cascade_jax.data.tabular import arrow, dates, numbers, units
 from cascade_jax.data.tabular.dates import FIX, PROBLEM
 from cascade_jax.data.tabular.sources import EMPTY, Column
 
 _SAMPLE = 1000
+# Hours ahead of UTC, for the names that have one usual meaning. CST, IST and BST have not.
+_ZONES = {
+    -10: "hst", -9: "akst", -8: "pst akdt", -7: "pdt mst", -6: "mdt", -5: "est cdt", -4: "edt",
+    -3: "brt", 0: "z utc gmt wet", 1: "cet mez west wat", 2: "cest mesz eet sast",
+    3: "eest msk eat", 7: "wib", 8: "hkt sgt awst", 9: "jst kst", 9.5: "acst", 10: "aest",
+    10.5: "acdt", 11: "aedt", 12: "nzst", 13: "nzdt",
+}  # fmt: skip
 # The offset may be followed by its name, or by the year as in "Wed Oct 10 20:19:24 +0000 2018".
 _PARTS = (
     r"^(?P<date>[^:]*?)(?:(?:t|[ ,]+)(?:at )?(?P<hour>\d\d?):(?P<minute>\d\d)"
@@ -62,7 +70,9 @@ def parse_times(column: Column, *, comma_locale: bool = False, local: bool = Fal
         return _dated(ticks_to_seconds(pc.local_timestamp(values) if local else values), values)
     problem = PROBLEM
     if arrow.is_text(values) and len(values):
-        if not re.fullmatch(numbers.LOOKS_NUMERIC, values[0].as_py().strip()):
+        first = values[0].as_py().strip()
+        is_year = len(first) == 4 and arrow.matches(values, r"\d{4}-\d\d.*").any()
+        if is_year or not re.fullmatch(numbers.LOOKS_NUMERIC, first):
             return _dated(_parse_date_times(column, local), values)
         column.require(
             ~arrow.matches(values[:_SAMPLE], numbers.ROUNDED),
@@ -86,7 +96,8 @@ def _dated(seconds: np.ndarray, written: arrow.Values) -> Times:
     sample = written.filter(sampled).cast(pa.string())
     clock = r".*\d:\d\d[^+-]*"
     zone = "utc" if arrow.matches(sample, f"(?i){clock}(z|utc|gmt|[+-]\\d).*").any() else "none"
-    zone = "local" if arrow.matches(sample, f"{clock}[+-][0:]*[1-9].*").any() else zone
+    named = arrow.matches(sample, f"{clock} [A-Z]{{3,4}}( .*)?").any() and zone == "none"
+    zone = "local" if named or arrow.matches(sample, f"{clock}[+-][0:]*[1-9].*").any() else zone
     at_midnight = (
         len(seconds) >= 10 and arrow.matches(sample, ".*[ T]00:00:00[^1-9]*([+-].*)?").all()
     )
@@ -163,16 +174,35 @@ def _parse_date_times(column: Column, local: bool) -> np.ndarray:
     column.require((hour <= np.where(twelve_hour, 12, 24)) & (minute < 60) & (second < 61), PROBLEM)
     hour = np.where(twelve_hour, hour % 12 + 12 * arrow.matches(found.field("half"), "p"), hour)
     date = pc.binary_join_element_wise(found.field("date"), found.field("year"), " ")
-    seconds = dates.parse_dates(column, date) * units.DAY + hour * units.HOUR
+    partial = not (hour + minute + second).any()  # Among exact times, 2024-03 has been cut short.
+    seconds = dates.parse_dates(column, date, partial=partial) * units.DAY + hour * units.HOUR
     seconds += minute * units.MINUTE
     if not local:
-        column.require(
-            arrow.matches(found.field("zone"), "|z|utc|gmt"),
-            "names a zone, and such names are ambiguous. Write its offset, as in -05:00, or UTC.",
-        )
+        signed = arrow.is_filled(found.field("sign"))
         offset = number("zone_hour") * units.HOUR + number("zone_minute") * units.MINUTE
-        zoned = arrow.is_filled(found.field("zone")) | arrow.is_filled(found.field("sign"))
+        offset[arrow.matches(found.field("sign"), "-")] *= -1
+        offset[~signed] = _named_offsets(
+            column.filter(~signed), found.field("zone").filter(~signed)
+        )
         if offset.any():
+            zoned = signed | arrow.is_filled(found.field("zone"))
             column.require(zoned, "has no UTC offset, but others do. Give all of them one.")
-        seconds -= np.where(arrow.matches(found.field("sign"), "-"), -offset, offset)
+        seconds -= offset
     return (seconds + second)[code]
+
+
+def _named_offsets(column: Column, zones: pa.Array) -> np.ndarray:
+    """[rows] seconds ahead of UTC, from the names of the rows' `zones` [rows]; 0 without one."""
+    names, (zone,) = arrow.encode(zones)
+    known = {name: hours for hours, own in _ZONES.items() for name in own.split()}
+    hours = np.array([*(known.get(x, np.nan) for x in names.to_pylist()), 0.0])
+    stated = re.fullmatch(r"([+-]?)(\d\d?):?([0-5]\d)?", column.utc_offset)
+    if stated and np.isnan(hours).sum() == 1:
+        size = int(stated[2]) + int(stated[3] or 0) / 60
+        hours[np.isnan(hours)] = -size if stated[1] == "-" else size
+    column.require(
+        ~np.isnan(hours[zone]),
+        "names a zone that is ambiguous or unknown. Write its offset, or if it is the only such "
+        f"name, say what it means with {dates.UTC_OFFSET}=-06:00 in {IN_COLUMNS}.",
+    )
+    return hours[zone] * units.HOUR

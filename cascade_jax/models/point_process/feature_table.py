@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data.events import reading
-from cascade_jax.data.tabular import arrow, numbers, tables, times
+from cascade_jax.data.tabular import arrow, inputs, numbers, tables, times
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
@@ -88,7 +87,7 @@ class _Named(tables.Wanted):
 
 def _source(table: Any) -> Any:
     """A path, or a DataFrame without its index, which is no feature."""
-    if (source := reading.resolve(table)) is None:
+    if (source := inputs.resolve(table)) is None:
         raise UserError("Name the table of features to read.")
     return source.reset_index(drop=True).infer_objects() if hasattr(source, "iloc") else source
 

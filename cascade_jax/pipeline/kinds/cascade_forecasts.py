@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data import dataset
-from cascade_jax.data.events import Cascades, Events, counting, observe, reading, recording
-from cascade_jax.data.tabular import units
+from cascade_jax.data.events import Cascades, Events, counting, observe, recording
+from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.likelihood import HeldOut
@@ -32,7 +32,7 @@ logger = logging.getLogger("cascade_jax")
 
 
 def ask(
-    scope: CascadeScope, model: Model, source: reading.Source, question: Question, **fields: Any
+    scope: CascadeScope, model: Model, source: inputs.Source, question: Question, **fields: Any
 ) -> Asked:
     """The columns are `status,age,observed,growth,growth_low,growth_high,size`, then any others."""
     if question.plans:
@@ -62,7 +62,8 @@ def ask(
         return own | columns | own
 
     counts = {STATUSES[k]: n for k, n in zip(*np.unique(status, return_counts=True), strict=True)}
-    lines = [f"Cascades: {len(events):,} ({', '.join(f'{n:,} {x}' for x, n in counts.items())})."]
+    kinds = ", ".join(f"{n:,} {x}" for x, n in counts.items())
+    lines = [f"Cascades: {len(events):,} ({kinds})." if kinds else "There is nothing to forecast."]
     lines += [
         f"The {x} ones have no figures: {why}." for x, why in _WHY_BLANK.items() if x in counts
     ]
@@ -141,6 +142,8 @@ def _ages(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cascade's age at the forecast, and whether events of that very age count; [cascades]."""
     rooted, prepared = events.sizes > 0, events.final_size is not None
+    if len(events) == 0:
+        return events.followed, rooted
     if question.age != "":
         stated = units.parse_duration(question.age, events.unit_seconds, "age", zero=True)
         dataset.check_window(events, stated)

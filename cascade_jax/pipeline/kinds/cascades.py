@@ -22,7 +22,7 @@ from cascade_jax.data.events import (
     recording,
 )
 from cascade_jax.data.parts import selection_summary
-from cascade_jax.data.tabular import units
+from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
 from cascade_jax.pipeline.kinds.interface import Sample, Scope
@@ -80,11 +80,13 @@ class CascadeScope(Scope):
         unit_seconds: The length of the training data's unit, or None when unknown.
         tick: The step of its clock; see `Events`.
         unix_unit: See `recording.unix_unit`.
+        event: What a platform's reader counted; see `Events`.
     """
 
     unit_seconds: float | None
     tick: float | None
     unix_unit: float | None
+    event: str
 
     @classmethod
     def of(cls, config: Config, dataset: Dataset) -> Self:
@@ -95,6 +97,7 @@ class CascadeScope(Scope):
             unit_seconds=dataset.events.unit_seconds,
             tick=dataset.events.tick,
             unix_unit=recording.unix_unit(dataset.events),
+            event=dataset.events.event,
             learnt=Learnt.of(dataset),
         )
 
@@ -106,6 +109,7 @@ class CascadeScope(Scope):
             "unit_seconds": self.unit_seconds,
             "tick": self.tick,
             "unix_unit": self.unix_unit,
+            "event": self.event,
             "learnt": known
             and {"ids": known.ids, "start": known.start, "signature": known.signature},
         }
@@ -120,6 +124,7 @@ class CascadeScope(Scope):
             unit_seconds=tree["unit_seconds"],
             tick=tree["tick"],
             unix_unit=tree["unix_unit"],
+            event=tree.get("event", ""),
             learnt=known and Learnt(known["ids"], known["start"], known["signature"]),
         )
 
@@ -127,17 +132,19 @@ class CascadeScope(Scope):
         data = self.config.data
         return units.parse_span(data.window, data.horizon, self.unit_seconds)
 
-    def read(self, source: reading.Source, **fields: Any) -> Events:
+    def read(self, source: inputs.Source, **fields: Any) -> Events:
         """In their own unit; `fields` are those of `reading.read_events`."""
         data = self.config.data
         precedent = reading.Precedent(
             columns=event_table.lasting(event_table.parse_columns(data.columns)),
             unit_seconds=units.parse_unit(data.time_unit) if data.time_unit else None,
             unitless=self.unit_seconds is None,
+            event=self.event,
         )
         events = reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
-        self._check_clock(recording.in_unit(events, self.unit_seconds))
-        return events
+        own = recording.in_unit(events, self.unit_seconds)
+        self._check_clock(own)
+        return own if events.unit_seconds is None or len(events) == 0 else events
 
     def _check_clock(self, events: Events) -> None:
         """Refuses times in another unit than training's, or too coarse for the model."""

@@ -14,10 +14,10 @@ from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.data.events import event_table, reading
+from cascade_jax.data.events import event_table
 from cascade_jax.data.messages import name_some
 from cascade_jax.data.parts import selection_summary
-from cascade_jax.data.tabular import arrow, tables
+from cascade_jax.data.tabular import arrow, inputs, tables
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.scored import Scored, ScoredWindows
 from cascade_jax.models.daily.groups import sharing_of
@@ -96,7 +96,7 @@ class DailyScope(Scope):
     def configured_span(self) -> tuple[int, int]:
         return daily_dataset.parse_span(self.config.data)
 
-    def read(self, source: reading.Source, **fields: Any) -> Series:
+    def read(self, source: inputs.Source, **fields: Any) -> Series:
         """`fields` are `columns`, `items`, `tweets` and `time_unit`."""
         daily_reading.refuse_end(fields.pop("end", ""))
         own: dict[str, Any] = {"columns": self.columns(fields)}

@@ -11,8 +11,8 @@ from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.daily.windows import Known, cut
-from cascade_jax.data.events import reading
 from cascade_jax.data.messages import counted, name_some
+from cascade_jax.data.tabular import inputs
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.pipeline.kinds import plans
@@ -134,7 +134,7 @@ def _days_seen(scope: DailyScope, series: Series, question: Question) -> np.ndar
 
 
 def ask(
-    scope: DailyScope, model: object, source: reading.Source, question: Question, **fields: Any
+    scope: DailyScope, model: object, source: inputs.Source, question: Question, **fields: Any
 ) -> Asked:
     """The columns are `views,views_low,views_high`, any others, and the days if they were moved."""
     if question.goal is not None and question.goal.relative:
@@ -151,7 +151,7 @@ def ask(
             for name, x in columns.items()
         }
         days = {"first_day": seen, "last_day": seen + ahead - 1} if moved else {}
-        return own | {name: _days(series, day, ~served) for name, day in days.items()}
+        return own | {name: series.days(day, ~served) for name, day in days.items()}
 
     days = f"the next {ahead} days" if moved else f"days {scope.window + 1} to {scope.horizon}"
     return Asked(
@@ -164,11 +164,3 @@ def ask(
         overview=f"Forecast {served.sum():,} of {counted(len(series), 'item')}.",
         period=f"in {days}",
     )
-
-
-def _days(series: Series, day: np.ndarray, blank: np.ndarray) -> pa.Array:
-    """[items] a day of each, as the input would write it."""
-    if not series.dated:
-        return pa.array(day + series.first_number, mask=blank)
-    dates = np.nan_to_num(series.first_date + day).astype(np.int32)
-    return pa.array(dates, mask=blank).cast(pa.date32()).cast(pa.string())

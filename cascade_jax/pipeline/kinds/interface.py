@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.config import Config
-from cascade_jax.data.events import reading
+from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.scored import Scored
 
@@ -60,7 +60,7 @@ class Scope(abc.ABC):
         """The window and horizon that the config names, in the same unit."""
 
     @abc.abstractmethod
-    def read(self, source: reading.Source, **fields: Any) -> Any:
+    def read(self, source: inputs.Source, **fields: Any) -> Any:
         """Reads new data as the training data was read."""
 
     @abc.abstractmethod

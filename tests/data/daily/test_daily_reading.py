@@ -147,7 +147,6 @@ def test_a_blank_first_date_is_a_gap_and_not_a_later_start(read):
         ("item,day,views\na,01/02/2024,1\na,02/02/2024,1\n", {}, "ambiguous"),
         ("item,day,views\na,1024-01-01,1\na,2024-01-02,1\n", {}, "line 3.*20,000 days after"),
         ("item,day,plays\na,1,1\n", {}, "no column 'views'"),
-        ("item,day,views\n", {}, "no rows"),
         ("item,d1,d2\na,1,2\nb,1\n", {}, "line 3: 'b,1' has 2 fields"),
         (LONG, {"columns": "views=plays"}, "no column 'plays'"),
         (LONG, {"columns": "channel=owner"}, "channel in a column 'owner'"),

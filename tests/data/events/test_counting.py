@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from builders import listed
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
@@ -26,18 +27,6 @@ def read(rows, names=("cascade", "user", "parent", "time"), **fields):
         if "the tree would be lost" in str(error):  # Random parents may all match nothing.
             reject()
         raise
-
-
-def listed(events):
-    """Cascade id to its (user, age, parent's user) in order; "" is anonymous."""
-    names = [*events.users.to_pylist(), ""]
-    result = {}
-    for i, cascade in enumerate(events.ids.to_pylist()):
-        own = slice(events.offsets[i], events.offsets[i + 1])
-        users = [names[user] for user in events.user[own]]
-        parents = [users[parent] if parent >= 0 else None for parent in events.parent[own]]
-        result[cascade] = list(zip(users, events.age[own], parents, strict=True))
-    return result
 
 
 def by_loop(rows):

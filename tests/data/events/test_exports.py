@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from builders import listed
 from forecast_builders import NOW, assert_same, export, fitted, today
 from hypothesis import given
 from hypothesis import strategies as st
-from test_counting import listed
 
 import cascade_jax
 from cascade_jax import UserError

@@ -104,7 +104,7 @@ def test_damaged_lines_load_or_are_named(tmp_path_factory, kind, cascades, end, 
     with read_or_refused(path):
         events = read_events(path)
         assert (events.age >= 0).all()
-        assert len(summary.describe(events, 1e-3, 100)) == len(events)
+        assert len(summary.of_events(events, 1e-3, 100)) == len(events)
 
 
 @given(EDITS, st.sampled_from(["cit.txt", "cit-dates.txt", "graph.txt"]))

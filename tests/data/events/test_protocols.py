@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+from builders import listed
 from hypothesis import given
 from hypothesis import strategies as st
-from test_counting import NAMES, TABLES, assert_prefixes_are_trees, listed
+from test_counting import NAMES, TABLES, assert_prefixes_are_trees
 from test_counting import read as read_rows
 
 import cascade_jax
@@ -299,5 +300,5 @@ def test_a_bad_global_graph_is_refused(line, message, tmp_path):
 
 def test_a_table_without_cascades_is_not_taken_for_one(tmp_path):
     (tmp_path / "one.csv").write_text("time,magnitude\n0,40989\n21,1445\n")
-    with pytest.raises(UserError, match="If all rows are one cascade, add that column"):
+    with pytest.raises(UserError, match="no column 'cascade'"):
         read_events(tmp_path / "one.csv")

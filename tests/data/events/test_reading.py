@@ -14,7 +14,7 @@ from cascade_jax.data.daily.reading import read_series
 from cascade_jax.data.events import recording
 from cascade_jax.data.events.reading import read_events
 from cascade_jax.data.simulation import simulator
-from cascade_jax.data.tabular import sources, units
+from cascade_jax.data.tabular import sources, streams, units
 from cascade_jax.errors import UserError
 from cascade_jax.reporting import summary
 
@@ -40,7 +40,7 @@ def line(paths, name="c", published=1600000000):
 
 
 def counts(events, window=10, horizon=100):
-    described = summary.describe(events, window, horizon).drop_columns("start").to_pylist()
+    described = summary.of_events(events, window, horizon).drop_columns("start").to_pylist()
     return {row["cascade"]: (row["observed"], row["growth"]) for row in described}
 
 
@@ -147,14 +147,12 @@ def test_repairs_are_counted(save, caplog):
         (HEADER + "c,a,,0\nc,b,a,1,5\n", "line 3: 'c,b,a,1,5' has 5 fields"),
         ('cascade,time,text\nc,0,hi\nc,1,"oh\nc,2,no\n', "line 3: a quote"),
         (HEADER + 'c,"a\nb",,0\n', "line 2: the user .* stray quote"),
-        (HEADER.encode() + b"c,zo\xeb,,0\n", "line 2 is not UTF-8"),
+        (HEADER.encode() + b"c,zo\x81,,0\n", "line 2 is not text"),
         ("id,when\n1,2\n", "no column 'cascade'. Its columns are: 'id', 'when'.*--columns"),
         ("cascade,time,time\nc,1,2\n", "two columns"),
         ("cascade,parent_post,time\nc,,2\n", "no `post` column"),
-        (HEADER, "no events"),
         (HEADER + "c,a,,1\nTotal,,,1\n", "line 3.*totals"),
         (line("1:0 1/2:5").replace("\t", ","), "a tab between fields"),
-        ("", "is empty"),
         (gzip.compress(table("c,a,,0").encode(), mtime=0), "compressed, its name must end in"),
         (table("c,12,,0 c,1.23457E+17,12,1"), "line 3: the user .* lost digits"),
         (table("c,1,,0 c,2,1.7000000000000003e+18,1"), "line 3: the parent .* lost digits"),
@@ -164,10 +162,13 @@ def test_repairs_are_counted(save, caplog):
         ('cascade,time,text\nc,0,"oh\nc,1,hi\nc,2,no"\n', "line 2: a quote"),
         ('cascade,time,text\nc,0,"oh\nc,2,no"\n', "line 2: a quote"),
         ('cascade,time,text\nc,0,"oh\nc,2,no"', "line 2: a quote"),
-        ('{"cascade": "c", "time": 0, "user": {"id": 1}}', "line 1: 'user' holds further values"),
+        (
+            '{"cascade": "c", "time": 0, "user": {"id": 1}}',
+            "line 1: 'user' holds further values.*user.id",
+        ),
         ('{"cascade": "c", "meta": {"time": 0}}', "no column 'time'"),
         (b"PAR1 and no more", "damaged Parquet"),
-        ('{"cascade": "c", "time": 0}\n{"cascade"\n', "line 2"),
+        ('{"cascade": "c", "time": 0}\n{"cascade"\n{"cascade": "c", "time": 1}', "line 2"),
         ("# citing cited\n1\t2\n", "--items"),
         ("1\t5 6\t2005\t2\t5:6:1\t3 4\n", "no event times"),
     ],
@@ -180,9 +181,9 @@ def test_bad_files_are_refused_with_the_place_and_the_value(save, content, messa
 @pytest.mark.parametrize("ending", [b"\xff,1\n", b"\xe2\x82"], ids=["invalid", "cut off"])
 def test_bytes_that_are_not_utf8_are_found_past_the_head(tmp_path, ending):
     row = ("€" * 333 + ",1\n").encode()
-    count = sources.HEAD_BYTES // len(row) + 5
+    count = streams.HEAD_BYTES // len(row) + 5
     (tmp_path / "events.csv").write_bytes(b"cascade,time\n" + row * count + ending)
-    with pytest.raises(UserError, match=f"line {count + 2} is not UTF-8"):
+    with pytest.raises(UserError, match=f"line {count + 2} is not text"):
         read_events(tmp_path / "events.csv")
 
 
@@ -195,7 +196,7 @@ def test_missing_and_oversized_files(save, tmp_path, monkeypatch):
         read_events(save("cascade,time" + f",{'x' * 999}" * 1100 + "\nc,0\n"))
     for limit in ("MAX_COLUMN_BYTES", "MAX_ROWS", "MAX_BYTES"):
         with monkeypatch.context() as patch:
-            patch.setattr(sources, limit, 100)
+            patch.setattr(sources if hasattr(sources, limit) else streams, limit, 100)
             for text in (table("c,a,,0 " * 101), line("1:0 " * 101)):
                 for path in (save(text), save(gzip.compress(text.encode()), "events.gz")):
                     with pytest.raises(UserError, match="limit"):
@@ -204,7 +205,7 @@ def test_missing_and_oversized_files(save, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("read", [read_events, read_series])
 def test_running_out_of_memory_is_a_message(save, monkeypatch, read):
-    monkeypatch.setattr(sources, "read_text", lambda *_, **__: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(streams, "text_blocks", lambda *_, **__: np.empty(2**60, np.uint8))
     with pytest.raises(UserError, match="not enough memory"):
         read(save("cascade,time,day,views\nc,1,1,1\n"))
 

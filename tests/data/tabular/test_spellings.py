@@ -177,7 +177,7 @@ def test_dates_are_read_right_or_refused(first, count, hours, spelling, padded):
         (["24-03-15"], "two-digit year"),
         (["2024-02-30"], "neither"),
         (["2024-03-15 25:00"], "neither"),
-        (["2024-03-15 13:05 EST"], "names a zone"),
+        (["2024-03-15 13:05 CST"], "names a zone"),
         (["13.03.2024", "3/5/2024"], "line 3.*day or month"),
         (["15/03/24", "16/03/24"], "line 2.*two-digit year"),
         (["15-Mar-55"], "either century"),
