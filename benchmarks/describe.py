@@ -1,6 +1,8 @@
 """Times `describe` from a cold process, with its peak memory.
 
-Run: python -m benchmarks.describe [--events=10000000] [--cases=usual,posts,chain,star,small]
+Run: python -m benchmarks.describe [--events=10000000] [--megabytes=2000] [--cases=usual,reddit]
+
+Beside each dump of JSON runs polars, which only reads the same fields and counts nothing.
 """
 
 import os
@@ -8,15 +10,18 @@ import pathlib
 import tempfile
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from absl import app, flags
 from pyarrow import csv
 
-from benchmarks import timing
+from benchmarks import dumps, timing
 from cascade_jax.data.simulation import simulator
 
 _EVENTS = flags.DEFINE_integer("events", 10_000_000, "Rows of the `usual` and `posts` cases.")
-_CASES = flags.DEFINE_list("cases", "usual,posts,chain,star,small", "Which inputs to time.")
+_MEGABYTES = flags.DEFINE_integer("megabytes", 2000, "The unpacked size of each dump.")
+_TABLES = ["usual", "posts", "chain", "star", "small"]
+_CASES = flags.DEFINE_list("cases", [*_TABLES, *dumps.KINDS], "Which inputs to time.")
 
 
 def write_input(case, num_events, path):
@@ -51,11 +56,20 @@ def write_input(case, num_events, path):
 def main(_):
     for case in _CASES.value:
         with tempfile.TemporaryDirectory() as folder:
-            path = str(pathlib.Path(folder) / "events.csv")
-            write_input(case, _EVENTS.value, path)
+            path = str(pathlib.Path(folder) / ("events.csv" if case in _TABLES else case))
+            if case in _TABLES:
+                write_input(case, _EVENTS.value, path)
+            else:
+                print(f"{case}: {dumps.write(path, _MEGABYTES.value):,} rows", end="", flush=True)
             reading = [f"--input={path}", "--window=1h", "--horizon=24h", "--time_unit=s"]
             run = timing.run_module("cascade_jax.describe", *reading, f"--output={path}.csv")
-            print(f", {run.seconds:.2f} s, {run.gigabytes:.2f} GB")
+            print(f", {run.seconds:.2f} s, {run.gigabytes:.2f} GB", end="")
+            if case in dumps.KINDS:
+                print(f", {_MEGABYTES.value / run.seconds:.0f} MB/s", end="")
+            if case.endswith(".jsonl"):
+                peer = pl.scan_ndjson(path, schema=dumps.KINDS[case].fields)
+                print(f"; polars {timing.seconds(peer.collect):.2f} s", end="")
+            print()
 
 
 if __name__ == "__main__":
