@@ -13,9 +13,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-_WORDS = 'the a of kite wind I you really über naïve “so” it\'s "quoted", line\n🪁 https://example.org/a'.split(
-    " "
-)
+_WORDS = [
+    "the",
+    "a",
+    "of",
+    "kite",
+    "wind",
+    "I",
+    "you",
+    "really",
+    "über",
+    "naïve",
+    "“so”",
+    "it's",
+    '"quoted",',
+    "line\n🪁",
+    "https://example.org/a",
+]
 
 
 class Post(NamedTuple):

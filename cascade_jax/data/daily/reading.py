@@ -94,8 +94,9 @@ def read_series(
             raise tables.MissingColumn(f"No table gives a {name} in a column {renamed[name]!r}.")
     if cells is None or (unstarted and np.isnan(cells.counts["views"]).all()):
         series = Series.unstarted(listed)
+    elif _TOTALS in columns:
+        series = table.to_series(totals.to_days(cells, listed), listed)
     else:
-        cells = totals.to_days(cells, listed) if _TOTALS in columns else cells
         series = table.to_series(cells, listed, columns.get(event_table.MISSING_DAYS, ""))
     if "shares" in found:
         shares = daily_cells.read_cells(found["shares"], renamed, "shares")
@@ -107,7 +108,7 @@ def read_series(
         read = sides.read_tweets(found["tweets"], renamed, series, time_unit, ahead)
         series = dataclasses.replace(series, tweets=read)
     if np.any(series.sizes):
-        table.report(series)
+        table.report(series, advise=not columns.keys() & {_TOTALS, event_table.MISSING_DAYS})
     return series
 
 

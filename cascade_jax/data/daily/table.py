@@ -57,7 +57,8 @@ def distinct(cells: Cells) -> np.ndarray:
                 second,
                 f"is repeated with other {kind} ({counts[second]:,.15g}, and {counts[first]:,.15g} "
                 f"at {cells.written.where(first)}). "
-                "Keep one row for each item and day, or add them.",
+                "Keep one row for each item and day, or add them if they are parts of it. If they "
+                f"are readings of a counter, add total_views=NAME to {IN_COLUMNS}.",
             )
     logger.warning(
         f"Repeated days with the same counts, each counted once: {len(again):,} "
@@ -188,8 +189,8 @@ def with_shares(series: Series, cells: Cells) -> Series:
     return dataclasses.replace(series, shares=shares)
 
 
-def report(series: Series) -> None:
-    """Says what was read, and what is missing from it."""
+def report(series: Series, *, advise: bool) -> None:
+    """Says what was read and what is missing from it, and may `advise` on filling that in."""
     lengths = series.sizes
     streams = {"views": series.views, "shares": series.shares, "tweets": series.tweets}
     span = " to ".join(f"{x:,}" for x in np.unique([lengths.min(), lengths.max()]))
@@ -208,6 +209,8 @@ def report(series: Series) -> None:
             logger.warning(
                 f"{name}: {np.count_nonzero(missing):,}, in {name_some(series.items.ids, rows)} "
                 f"(the first is {first}). None is filled in; write 0 where there were none."
-                + f" If all absent days had none, add missing_days=zero to {IN_COLUMNS}."
-                * (name == "Missing days")
             )
+    if advise and gaps["Missing days"].any():
+        logger.info(
+            f"If the table leaves out days without views, add missing_days=zero to {IN_COLUMNS}."
+        )

@@ -30,9 +30,11 @@ def _moments(readings: cells.Cells) -> np.ndarray:
     if not readings.dated:
         return readings.day + float(readings.day.min() == 0)
     written = readings.written
+    is_text = arrow.is_text(written.values)
+    if is_text and not arrow.matches(written.values, r".*:.*|\d{12,}").any():
+        return readings.day + 1.0
     read = times.parse_days(written)
-    has_clock = arrow.is_text(written.values) and arrow.contains_any(written.values, ":")
-    is_day = read.zone == "none" and not has_clock and not (read.values % units.DAY).any()
+    is_day = read.zone == "none" and not is_text and not (read.values % units.DAY).any()
     return read.values / units.DAY + is_day
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from cascade_jax.data.events import links, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
-from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
+from cascade_jax.data.messages import IN_COLUMNS, logger, printable, quote, report_count
 from cascade_jax.data.tabular import inputs, numbers, tables, times
 from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES, UTC_OFFSET
 from cascade_jax.data.tabular.sources import EMPTY, Column
@@ -30,6 +30,7 @@ _CHOICES = {
     MISSING_DAYS: ("zero",),
 }
 COLUMNS = (*_ROLES, DATE_ORDER, UTC_OFFSET, ROOTS, EVENT)  # What `columns` may name.
+_CORRECTION = 0.05  # The share by which a counter is sometimes corrected downwards.
 _COUNTER = re.compile(
     r"^(?!.*id(_str)?$).*(count|total|cumul|num_|view|play|like|favou?r|score|point|vote|star(s|gaz)|share|"
     r"retweet|repost|comment|repl(y|ies)|download|citations|cited_by|subscri|follow|popular|"
@@ -125,6 +126,7 @@ def _read_table(source: inputs.Source, renamed: Mapping[str, str], has_items: bo
             source, dataclasses.replace(wanted, required=every, somewhere=some)
         )
         table.report_unused()
+        report_count("Rows with none of the columns, skipped", np.count_nonzero(~table.filled))
         return table
 
     try:
@@ -151,13 +153,14 @@ def _refuse_counter(table: tables.Table, rows: Rows) -> None:
             continue
         order = np.lexsort([count, rows.time, rows.cascade])
         steps = np.diff(count[order])[np.diff(rows.cascade[order]) == 0]
-        rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        slack = _CORRECTION * count[order][:-1][np.diff(rows.cascade[order]) == 0]
+        rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < -slack)
         if rises >= 2 and falls <= rises / 4 and (steps > 1).any():  # Steps of 1 number events.
             raise UserError(
                 f"{table.label} seems to hold readings of a counter, since {quote(column.name)} "
-                "keeps rising within a cascade. Give a row for each event, or each day's gain as "
-                "a daily table. If these rows are events, remove that column, or name their users "
-                "with --columns user=NAME (data.columns in a config)."
+                "keeps rising within a cascade. To read it as daily series, name its columns as in "
+                f"--columns item=NAME,day=NAME,total_views={printable(column.name)}. If these "
+                "rows are events, remove that column, or name their users with user=NAME."
             )
 
 

@@ -37,15 +37,24 @@ def read_export(
     return dataclasses.replace(found, event=platform.event)
 
 
-def check_names(platform: Platform, parts: Sequence[inputs.Part], named: Mapping[str, str]) -> None:
-    """For an export that is read by the columns that the user `named`."""
-    misled = named.get("cascade") == platform.misleading and "parent_post" not in named
-    if misled and platform.read(parts).has_events:
+def check_names(
+    platform: Platform, parts: Sequence[inputs.Part], named: Mapping[str, str], has_items: bool
+) -> None:
+    """For an export that is to be read by the columns that the user `named`."""
+    knows_roots = has_items or named.keys() & {"parent", "parent_post", "start", "roots"}
+    misled = named.get("cascade") == platform.misleading and not knows_roots
+    if misled and (export := platform.read(parts)).has_events:
+        _refuse_rootless(platform, export)
         raise UserError(
-            f"In an export of {platform.name}, {platform.misleading} does not group the "
-            f"{platform.event}s. Leave out {IN_COLUMNS}: this export is read as it is."
+            f"In an export of {platform.name}, {platform.misleading} does not group a post with "
+            f"its {platform.event}s. Leave out {IN_COLUMNS}: this export is read as it is."
         )
     logger.warning(f"This seems to be an export of {platform.name}, which needs no --columns.")
+
+
+def _refuse_rootless(platform: Platform, export: Export) -> None:
+    if platform.rootless and export.table.columns["parent_post"].filled.all():
+        raise UserError(f"{export.table.label} {platform.rootless}")
 
 
 def _in_seconds(read: times.Times) -> np.ndarray:
@@ -68,8 +77,8 @@ def _from_posts(
 ) -> Recording:
     columns = export.table.columns
     is_root = ~columns["parent_post"].filled
-    if platform.rootless and items is None and not is_root.any():
-        raise UserError(f"{export.table.label} {platform.rootless}")
+    if items is None:
+        _refuse_rootless(platform, export)
     if is_root.all():
         logger.warning(f"There is no {platform.event} in this export, so nothing has grown.")
     if not columns["cascade"].filled.all():
@@ -78,6 +87,10 @@ def _from_posts(
     time, followers = _in_seconds(read), event_table.read_followers(export.table)
     copied = np.asarray(columns.pop("copied").values) if "copied" in columns else is_root & False
     rows, cascade = links.read_rows(columns, time, followers, started=False, mapped=True)
+    if platform.shape == "star":
+        rows = dataclasses.replace(
+            rows, link_row=rows.link_row[:0], link_user=rows.link_user[:0], linked=False
+        )
     root_row = np.full(len(rows.ids), -1)
     root_row[cascade[is_root][::-1]] = np.flatnonzero(is_root)[::-1]
     if items is not None:
@@ -86,9 +99,7 @@ def _from_posts(
     rows = _without_cut_roots(rows, time[~copied].min(initial=np.inf))
     pa.default_memory_pool().release_unused()
     return Recording(
-        rows=dataclasses.replace(
-            rows, linked=platform.shape == "tree", attributes=_attributes(export, root_row)
-        ),
+        rows=dataclasses.replace(rows, attributes=_attributes(export, root_row)),
         origin=np.zeros(len(rows.ids)),
         unit_seconds=1.0,
         dated=True,
@@ -116,7 +127,7 @@ def _from_papers(export: Export) -> Recording:
     names, lists = ids.as_text(columns["post"]), columns["references"].values
     papers, (paper,) = arrow.encode(names, sort=True)
     cited = arrow.find(pc.list_flatten(lists), papers)
-    citing = np.repeat(paper, np.asarray(pc.list_value_length(lists)))
+    citing = np.repeat(paper, np.asarray(pc.list_value_length(lists).fill_null(0)))
     pairs = np.unique((citing.astype(np.int64) << 32 | cited)[(cited >= 0) & (cited != citing)])
     moments = times.parse_times(columns["time"])
     found = citations.to_recording(names, paper, moments, pairs >> 32, pairs & 0xFFFFFFFF)

@@ -87,7 +87,7 @@ def _read_parts(
         settings = {event_table.EVENT: precedent.event, **precedent.columns, **renamed}
         return exports.read_export(platform, parts, settings, items)
     if platform:
-        exports.check_names(platform, parts, renamed)
+        exports.check_names(platform, parts, renamed, items is not None)
     try:
         return _read_table(parts, renamed, items, unit, precedent)
     except tables.MissingColumn:

@@ -3,6 +3,7 @@
 To add a platform, write a module with an `interface.Platform`, and list that in `PLATFORMS`.
 """
 
+import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 
 from cascade_jax.data.platforms import (
@@ -17,7 +18,7 @@ from cascade_jax.data.platforms import (
     wikimedia,
     youtube,
 )
-from cascade_jax.data.platforms.interface import Platform
+from cascade_jax.data.platforms.interface import Platform, Sign
 from cascade_jax.data.tabular import tables
 from cascade_jax.data.tabular.inputs import Part
 from cascade_jax.errors import UserError
@@ -39,7 +40,7 @@ PLATFORMS = (
     youtube.STUDIO,
     wikimedia.PAGEVIEWS,
 )
-_STANDARD = ("cascade,time", "post,parent_post,time", "item,day")
+_STANDARD = ("cascade,time", "post,parent_post,time", "item,day", "item,date")
 
 
 def recognise(parts: Sequence[Part], usual: Collection[str] = ()) -> Platform | None:
@@ -49,28 +50,34 @@ def recognise(parts: Sequence[Part], usual: Collection[str] = ()) -> Platform | 
         usual: The columns that a model's training data was read by. A table that has them, or the
             standard ones, is read as such wherever it came from.
     """
-    own = [*_STANDARD, *[",".join(usual)] * bool(usual)]
-    signs = [*own, *(*x.signs for x in PLATFORMS)]
-    looked: list[tuple[Part, list[Sequence[str]]]] = []
+    ordinary = (*_STANDARD, ",".join(usual)) if usual else _STANDARD
+    any_header = _Signed({}, ["sign"], signs=(*ordinary, *(*x.signs for x in PLATFORMS)))
+    headers: list[tuple[Part, list[Sequence[str]]]] = []
     for part in parts:
-        headers = [x.header for x in tables.sheets(part, _Signed({}, signs)) if x.header]
-        if headers and not looked and _fits(headers, own):
-            return None
-        looked += [(part, headers)] * bool(headers)
-    platform = next((x for x in PLATFORMS if any(_fits(y, x.signs) for _, y in looked)), None)
-    for part, headers in looked if platform else ():
-        if platform and not _fits(headers, platform.signs + platform.asides):
-            raise UserError(
-                f"{part} is no {platform.name} export, as the rest of the input is. Give files of "
-                "one kind."
-            )
-    return platform
+        if own := [x.header for x in tables.sheets(part, any_header) if x.header]:
+            if not headers and _fits(own, ordinary):
+                return None
+            headers.append((part, own))
+    for platform in PLATFORMS:
+        if any(_fits(own, platform.signs) for _, own in headers):
+            for part, own in headers:
+                if not _fits(own, platform.signs + platform.asides):
+                    raise UserError(
+                        f"{part} is no {platform.name} export, as the rest of the input is. Give "
+                        "files of one kind."
+                    )
+            return platform
+    return None
 
 
-def _fits(headers: Sequence[Sequence[str]], signs: Sequence[str]) -> bool:
-    """Whether one of the headers has all the keys of one of the signs."""
-    keys = ({*_with_outer(name) for name in header} for header in headers)
-    return any(own.issuperset(map(tables.plain, x.split(","))) for own in keys for x in signs)
+def _fits(headers: Sequence[Sequence[str]], signs: Sequence[Sign]) -> bool:
+    """Whether one of the headers shows one of the signs."""
+    for header in headers:
+        keys = {*_with_outer(name) for name in header}
+        for sign in signs:
+            if sign(header) if callable(sign) else keys >= set(map(tables.plain, sign.split(","))):
+                return True
+    return False
 
 
 def _with_outer(name: str) -> Iterator[str]:
@@ -79,12 +86,11 @@ def _with_outer(name: str) -> Iterator[str]:
         name = name.rpartition(".")[0]
 
 
+@dataclasses.dataclass(frozen=True)
 class _Signed(tables.Wanted):
-    """Takes a line for the header if it has any one of the signs that are `required`."""
+    """Takes a line for the header if it shows one of the `signs`."""
+
+    signs: Sequence[Sign] = ()
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
-        return (
-            dict.fromkeys(self.required, 0)
-            if len(header) > 1 and _fits([header], self.required)
-            else {}
-        )
+        return {"sign": 0} if len(header) > 1 and _fits([header], self.signs) else {}

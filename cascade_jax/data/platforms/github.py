@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import pathlib
+import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -27,15 +28,21 @@ class Event(Record):
     type: str | None = None
     actor: Entity | None = None
     repo: Entity | None = None
-    payload: Payload | None = None
+    payload: Payload | str | None = None  # BigQuery has it as text.
     created_at: Value = None
+
+
+def _is_repository(payload: Payload | str | None) -> bool:
+    if isinstance(payload, str):
+        return bool(re.search(r"""["']ref_type["']: ?["']repository["']""", payload))
+    return payload is not None and payload.ref_type == "repository"
 
 
 def _rows(event: Event) -> Rows:
     repo, user = (event.repo or Entity()).id, (event.actor or Entity()).id
     if event.type == "WatchEvent" and repo:
         yield Post(repo, event.id, "repository", user, event.created_at)
-    elif event.type == "CreateEvent" and event.payload and event.payload.ref_type == "repository":
+    elif event.type == "CreateEvent" and _is_repository(event.payload):
         yield Post(repo, event.id, None, user, event.created_at)
     else:
         yield "pushes, forks and the like"

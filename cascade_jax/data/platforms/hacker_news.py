@@ -37,8 +37,9 @@ class Item(Record):
 
     @property
     def kind(self) -> str:
-        tagged = (x for x in _KINDS if x in (self.tags or ()))
-        return self.type or next(tagged, "comment" if self.parent or self.parent_id else "story")
+        tags = re.findall(r"\w+", self.tags) if isinstance(self.tags, str) else self.tags or ()
+        usual = "comment" if self.parent or self.parent_id else "story"
+        return next((x for x in (self.type, *tags) if x in _KINDS), usual)
 
 
 def _attributes(story: Item) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from cascade_jax.data.messages import logger
 from cascade_jax.data.tabular import arrow, tables
 from cascade_jax.data.tabular.inputs import Part
 
+# Keys or columns between commas, which must all be there; or a test of a header.
+type Sign = str | Callable[[Sequence[str]], bool]
+
 
 @dataclasses.dataclass(frozen=True)
 class Export:
@@ -40,11 +43,11 @@ class Platform:
         meaning: The same in full, as in `a comment on a submission`.
         shape: "tree" if events say whom they came through, "star" if only which root they follow,
             "citations" for papers with their references, or "daily".
-        signs: Each is keys or columns, between commas, that together show such an export.
+        signs: Any one shows such an export.
         asides: Likewise, for files that come with one and do not show it.
         otherwise: How to read the same files if they hold no `event`, or if the user asks.
         rootless: Why a file of events without any root is refused; empty if it is not.
-        misleading: A column that looks like the cascade's id, and does not group these events.
+        misleading: A column that looks like the cascade's id, and by which these would be misread.
         by_day: Whether its times are known only to the day, however they are written.
         zeros: For daily series, which absent days had no views; see `daily.table.to_series`.
     """
@@ -54,8 +57,8 @@ class Platform:
     meaning: str
     shape: Literal["tree", "star", "citations", "daily"]
     read: Callable[[Sequence[Part]], Export]
-    signs: tuple[str, ...] = ()
-    asides: tuple[str, ...] = ()
+    signs: tuple[Sign, ...] = ()
+    asides: tuple[Sign, ...] = ()
     otherwise: Platform | None = None
     rootless: str = ""
     misleading: str = ""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from cascade_jax.data.platforms import records
 from cascade_jax.data.platforms.interface import Export, Platform
@@ -60,33 +61,31 @@ def _boost_rows(status: Status) -> Rows:
 
 
 def _read_boosts(parts: Sequence[Part]) -> Export:
-    """A status that several servers hold is named by the first id that it has."""
+    """A status is named by the first id that it has, or by its `uri` if another has that too."""
     export = records.read(parts, Status, _boost_rows)
     if len(export.table):
         columns = export.table.columns
-        _, (post, parent) = arrow.encode(
-            *(ids.as_text(columns[x]) for x in ("post", "parent_post"))
-        )
-        _, first, original = np.unique(
-            np.where(parent < 0, post, parent), return_index=True, return_inverse=True
-        )
-        names = columns["cascade"].values.take(first[original])
-        columns["cascade"] = dataclasses.replace(columns["cascade"], values=names)
+        texts = {x: ids.as_text(columns[x]) for x in ("post", "parent_post", "cascade")}
+        uris, (original,) = arrow.encode(pc.coalesce(texts["parent_post"], texts["post"]))
+        names = texts["cascade"].take(np.unique(original, return_index=True)[1])
+        _, (name,) = arrow.encode(names)
+        names = pc.if_else(np.bincount(name)[name] > 1, uris, names)
+        columns["cascade"] = dataclasses.replace(columns["cascade"], values=names.take(original))
     return export
 
 
 def _context_rows(context: Status) -> Rows:
     """A context lacks the status that was asked about, so replies to that hang from the root."""
     listed = [*(context.ancestors or ()), *(context.descendants or ())]
-    root = context.ancestors[0].id if context.ancestors else None
     if context.id:  # That status, from a file of its own.
         yield context.row(None, context.id, context.in_reply_to_id)
     elif not listed:
         yield "errors and empty contexts"
     present = {x.id for x in listed}
     for status in listed:
+        root = listed[0].id if context.ancestors else listed[0].in_reply_to_id
         parent = status.in_reply_to_id
-        parent = None if status.id == root else parent if parent in present else root or parent
+        parent = None if status.id == root else parent if parent in present else root
         yield status.row(None, status.id, parent)
 
 

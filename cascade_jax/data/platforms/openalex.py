@@ -10,7 +10,7 @@ from cascade_jax.data.messages import logger, report_count
 from cascade_jax.data.platforms import records
 from cascade_jax.data.platforms.interface import Export, Platform
 from cascade_jax.data.platforms.records import Record, Rows, Value
-from cascade_jax.data.tabular import ids, numbers
+from cascade_jax.data.tabular import arrow, ids, numbers
 from cascade_jax.data.tabular.inputs import Part
 from cascade_jax.errors import UserError
 
@@ -41,7 +41,7 @@ class Work(Record):
 class Paper(Record):
     post: str
     time: Value
-    references: list[str]
+    references: list[str] | None
     total: Value  # Only to check the file against.
     attributes: dict[str, Any]
 
@@ -51,7 +51,7 @@ def _rows(record: Work) -> Rows:
         if not (work.id and work.publication_date):
             yield "undated papers" if work.id else "errors"
             continue
-        cited = work.referenced_works or []
+        cited = work.referenced_works
         source, topic = (work.primary_location or Location()).source, work.primary_topic
         attributes = {
             "type": work.type,
@@ -61,6 +61,7 @@ def _rows(record: Work) -> Rows:
         }
         if isinstance(cited, str):  # Between bars, or as pandas saves a list.
             cited = [x.strip(" '\"[]") for x in cited.replace(",", "|").split("|")]
+        cited = cited and list(set(cited) - {work.id})
         yield Paper(work.id, work.publication_date, cited, work.cited_by_count, attributes)
 
 
@@ -69,19 +70,21 @@ def _read(parts: Sequence[Part]) -> Export:
     if len(export.table) == 0:
         return export
     columns = export.table.columns
-    if len(cited := pc.list_flatten(columns["references"].values)) == 0:
+    if not columns["references"].filled.any():
         raise UserError(
             f"{export.table.label} has no referenced_works, so it does not say who cites whom. "
             "Export the works again with that field."
         )
-    found = pc.sum(pc.is_in(cited, columns["post"].values.combine_chunks())).as_py()
-    total = np.nansum(numbers.parse_counts([columns.pop("total")], False))
+    works, (work,) = arrow.encode(columns["post"].values)
+    once = {name: x.take(np.unique(work, return_index=True)[1]) for name, x in columns.items()}
+    found = np.count_nonzero(arrow.find(pc.list_flatten(once["references"].values), works) >= 0)
+    total = np.nansum(numbers.parse_counts([once["total"]], False))
     if found < total / 2:
         logger.warning(
             f"Only citers in the input count. It holds {found:,} of the {total:,.0f} citations "
             "that cited_by_count gives."
         )
-    new_year = pc.sum(pc.match_substring(ids.as_text(columns["time"]), "-01-01")).as_py()
+    new_year = pc.sum(pc.match_substring(ids.as_text(once["time"]), "-01-01")).as_py()
     report_count("Papers dated 1 January, which often stands for the year alone", new_year)
     return export
 

@@ -17,7 +17,7 @@ from cascade_jax.data.tabular.inputs import Part
 from cascade_jax.data.tabular.sources import Column
 
 _NAMES = ("citing", "cited", "creation", "timespan")
-_SPAN = r"^(?P<sign>-?)P(?:(?P<Y>\d{1,4})Y)?(?:(?P<M>\d{1,5})M)?(?:(?P<D>\d{1,6})D)?(?:T[0HMS.]*)?$"
+_SPAN = r"^P(?:(?P<Y>\d{1,4})Y)?(?:(?P<M>\d{1,5})M)?(?:(?P<D>\d{1,6})D)?(?:T[0HMS.]*)?$"
 
 
 def _read_span(column: Column) -> tuple[np.ndarray, np.ndarray]:
@@ -27,31 +27,41 @@ def _read_span(column: Column) -> tuple[np.ndarray, np.ndarray]:
     years, months, days = (
         np.asarray(pc.ascii_lpad(found.field(x), 1, "0").cast(pa.int64())) for x in "YMD"
     )
-    sign = np.where(arrow.is_filled(found.field("sign")), -1, 1)
-    return sign * (12 * years + months), sign * days
+    return 12 * years + months, days
+
+
+def _less(dates: Column, months: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """[rows] Unix seconds, so many months and days [rows] before the dates."""
+    text = pc.replace_substring_regex(ids.as_text(dates), r"^(\d{4})(\.0)?$", r"\1-01")
+    seconds = times.parse_times(dataclasses.replace(dates, values=text), local=True).values
+    day = seconds.astype("M8[s]").astype("M8[D]")
+    month = day.astype("M8[M]")
+    return ((month - months.astype("m8[M]") + (day - month)).astype(np.float64) - days) * units.DAY
 
 
 def _read(parts: Sequence[Part]) -> Export:
     table = tables.read_table(parts, tables.Wanted({x: [x] for x in _NAMES}, _NAMES))
-    dated = table.columns["creation"].filled & table.columns["timespan"].filled
-    citing, cited, creation, timespan = (table.columns[x].filter(dated) for x in _NAMES)
-    skipped = {"undated citations": np.count_nonzero(~dated)}
-    if not dated.any():
+    columns = table.columns
+    is_early = arrow.matches(ids.as_text(columns["timespan"]), "-.*")
+    kept = columns["timespan"].filled & ~is_early
+    _, (paper,) = arrow.encode(ids.as_text(columns["cited"]))
+    kept &= np.isin(paper, paper[kept & columns["creation"].filled])
+    skipped = {
+        "undated citations": np.sum(~(kept | is_early)),
+        "citations dated before what they cite": is_early.sum(),
+    }
+    if not kept.any():
         return Export(tables.Table({}, table.label), skipped)
-    written = pc.replace_substring_regex(ids.as_text(creation), r"^(\d{4})$", r"\1-01")
-    moment = times.parse_times(dataclasses.replace(creation, values=written), local=True).values
-    day, (months, days) = (
-        moment.astype("datetime64[s]").astype("datetime64[D]"),
-        _read_span(timespan),
-    )
-    month = day.astype("datetime64[M]")
-    began = (month - months.astype("m8[M]") + (day - month)).astype(np.float64) - days
-    began *= units.DAY
-    papers, paper = ids.read_ids(cited)
-    exactness = sum(np.asarray(pc.binary_length(ids.as_text(x))) // 4 for x in (creation, timespan))
-    order = np.lexsort([began, moment, -exactness, paper])
+    citing, cited, creation, timespan = (columns[x].filter(kept) for x in _NAMES)
+    (papers, paper), (months, days) = ids.read_ids(cited), _read_span(timespan)
+    # The longer the two are as written, the more exact. Of equals, the youngest citation decides.
+    written = [
+        np.asarray(pc.binary_length(ids.as_text(x)).fill_null(0)) for x in (creation, timespan)
+    ]
+    order = np.lexsort([days, months, -(written[1] // 4), -written[0], paper])
     first = order[np.searchsorted(paper[order], np.arange(len(papers)))]
-    time = np.append(began[first], began[first][paper] + months * units.MONTH + days * units.DAY)
+    began = _less(creation.take(first), months[first], days[first])
+    time = np.append(began, began[paper] + months * units.MONTH + days * units.DAY)
 
     def rows(roots: arrow.Values, events: arrow.Values) -> arrow.Values:
         return arrow.stacked([roots, events])
@@ -60,7 +70,7 @@ def _read(parts: Sequence[Part]) -> Export:
         return cited.where(first[row] if row < len(papers) else row - len(papers))
 
     authors, within = rows(papers, ids.as_text(citing)), papers.take(paper)
-    columns = {
+    posts = {
         "cascade": rows(papers, within),
         "post": authors,
         "parent_post": rows(pa.nulls(len(papers)), within),
@@ -69,7 +79,7 @@ def _read(parts: Sequence[Part]) -> Export:
     }
     logger.warning("Papers that nobody cited are absent here, so forecasts for such run too high.")
     return Export(
-        tables.Table({x: Column(x, y, where) for x, y in columns.items()}, table.label), skipped
+        tables.Table({x: Column(x, y, where) for x, y in posts.items()}, table.label), skipped
     )
 
 

@@ -6,17 +6,22 @@ function serves JSON and tables, whose columns name nested keys with dots.
 
 import collections
 import contextlib
+import dataclasses
+import functools
+import itertools
 import operator
+import types
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
 from cascade_jax.data.platforms.interface import Export
 from cascade_jax.data.tabular import arrow, ids, json_records, sources, tables
-from cascade_jax.data.tabular.inputs import Part
+from cascade_jax.data.tabular.inputs import Part, Workbook
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
@@ -67,7 +72,7 @@ def read[R: Record](parts: Sequence[Part], kind: type[R], rows: Callable[[R], Ro
     """Decodes each record of the parts as a `kind`, and joins the `rows` that they give."""
     skipped: collections.Counter[str] = collections.Counter()
     label, read, count = tables.label_of(parts), [], 0
-    for part in parts:
+    for part in (*(x.sheets if isinstance(x, Workbook) else [x]) for x in parts):
         numbers: list[np.ndarray] = []
         batches, where = _open(part, kind, numbers)
         chunks = []
@@ -108,11 +113,11 @@ def _open(
     paths = dict(_paths(kind))
     wanted = tables.Wanted({name: [name] for name in paths}, (), prose=paths)
     sheets = tables.sheets(part, wanted)
-    if sheets and (file := sheets[0].json):
+    if file := sheets[0].json:
         return json_records.batches(file, kind), json_records.locator(file, numbers)
-    if not ((sheet := tables.choose(sheets, wanted)) and (found := wanted.find(sheet.header))):
+    if not (found := wanted.find(sheets[0].header)):
         return (), str
-    columns = sheet.read(found)
+    columns = sheets[0].read(found)
     where = next(iter(columns.values())).where
     batches = _from_table({paths[name]: x for name, x in columns.items()}, kind)
     return batches, lambda row: where(np.concatenate(numbers)[row])
@@ -120,46 +125,78 @@ def _open(
 
 def _paths(kind: type, above: json_records.Path = ()) -> Iterator[tuple[str, json_records.Path]]:
     """The columns that a table may have for a `Record`'s fields, and the keys that lead to each."""
-    for field in msgspec.structs.fields(kind):
+    for field, inner in _fields(kind):
         keys = (*above, field.encode_name)
         yield ".".join(keys), keys
-        for inner in typing.get_args(field.type):
-            if isinstance(inner, type) and issubclass(inner, Record) and len(keys) < _DEEPEST:
-                yield from _paths(inner, keys)
+        if inner and len(keys) < _DEEPEST:
+            yield from _paths(inner, keys)
+
+
+@functools.cache
+def _fields(kind: type) -> list[tuple[msgspec.structs.FieldInfo, type | None]]:
+    """Each field of a `Record`, with the `Record` that it may hold."""
+    is_record = Record.__subclasses__().__contains__
+    fields = msgspec.structs.fields(kind)
+    return [(x, next(filter(is_record, typing.get_args(x.type)), None)) for x in fields]
 
 
 def _from_table(
-    columns: Mapping[json_records.Path, Column], kind: Any
+    columns: Mapping[json_records.Path, Column], kind: type
 ) -> Iterator[tuple[list[Any], np.ndarray]]:
-    values = {keys: _as_text(x) for keys, x in columns.items()}
-    first = next(iter(columns.values()))
-    for start in range(0, len(first), _BATCH_ROWS):
-        objects = _objects({keys: x[start : start + _BATCH_ROWS] for keys, x in values.items()})
-        rows = np.array([start + i for i, x in enumerate(objects) if x], np.int64)
-        records = []
-        for row in rows.tolist():
-            try:
-                records.append(msgspec.convert(objects[row - start], kind))
-            except msgspec.ValidationError as error:
-                raise UserError(
-                    f"{first.where(row)} is not as the platform has it ({error})."
-                ) from None
-        yield records, rows
+    texts = {keys: dataclasses.replace(x, values=_as_text(x)) for keys, x in columns.items()}
+    filled = np.logical_or.reduce([x.filled for x in texts.values()])
+    for start in range(0, len(filled), _BATCH_ROWS):
+        batch = {keys: x.part(start, _BATCH_ROWS) for keys, x in texts.items()}
+        rows = start + np.flatnonzero(filled[start : start + _BATCH_ROWS])
+        yield list(filter(None, _records(batch, kind))), rows
 
 
 def _as_text(column: Column) -> arrow.Values:
     """Lists stay as they are. An id that has lost digits is refused later, if it is used."""
-    if arrow.is_text(column.values) or column.values.type.num_fields:
-        return column.values
+    values = column.values
+    if arrow.is_text(values):  # pandas saves 12 as 12.0 in a column with blanks.
+        is_float = np.asarray(pc.ends_with(values, ".0").fill_null(False)) | ~column.filled
+        return (
+            pc.replace_substring_regex(values, r"^(\d{1,15})\.0$", r"\1")
+            if is_float.all()
+            else values
+        )
     with contextlib.suppress(UserError):
-        return ids.as_text(column)
-    return arrow.from_python([x and str(x) for x in column.values.to_pylist()])
+        return values if values.type.num_fields else ids.as_text(column)
+    return arrow.from_python([x and str(x) for x in values.to_pylist()])
 
 
-def _objects(columns: Mapping[json_records.Path, arrow.Values]) -> list[dict[str, Any]]:
-    """Rows as nested objects, without their empty values."""
-    values = {}
-    for key in dict.fromkeys(keys[0] for keys in columns):
-        inner = {keys[1:]: x for keys, x in columns.items() if keys[0] == key and keys[1:]}
-        values[key] = _objects(inner) if inner else columns[key,].to_pylist()
-    return [{key: x for key, x in zip(values, row) if x} for row in zip(*values.values())]  # noqa: B905
+def _values(column: Column, kind: Any) -> list[Any]:
+    """[rows] as a field's type. Nested values may be there as JSON."""
+    values = column.without(~column.filled).values.to_pylist()
+    with contextlib.suppress(msgspec.ValidationError):
+        return msgspec.convert(values, types.GenericAlias(list, kind))
+    decoder = msgspec.json.Decoder(kind)
+    for row, value in enumerate(values):
+        try:
+            values[row] = value and decoder.decode(value)
+        except msgspec.DecodeError, TypeError:
+            raise column.error(
+                row,
+                "is not as the platform has it. Give its JSON, or a column for each nested key.",
+            ) from None
+    return values
+
+
+def _records(columns: Mapping[json_records.Path, Column], kind: type) -> list[Any]:
+    """[rows] a `kind` for each, or None where all its columns are empty."""
+    fields: list[Iterable[Any]] = []
+    for field, inner in _fields(kind):
+        key = field.encode_name
+        below = {keys[1:]: x for keys, x in columns.items() if keys[0] == key and keys[1:]}
+        if below and inner:
+            fields.append(_records(below, inner))
+        elif (column := columns.get((key,))) is None:
+            fields.append(itertools.repeat(None))
+        else:
+            fields.append(_values(column, field.type))
+    filled = np.logical_or.reduce([x.filled for x in columns.values()]).tolist()
+    return [
+        x if stated else None
+        for x, stated in zip(map(kind, *fields, strict=False), filled, strict=True)
+    ]

@@ -11,6 +11,8 @@ from cascade_jax.data.platforms import records
 from cascade_jax.data.platforms.interface import Platform
 from cascade_jax.data.platforms.records import Post, Record, Rows, Value, flag
 
+_OF_SUBMISSIONS = ("subreddit", "selftext", "num_comments")
+
 
 class Thing(Record):
     id: Value = None
@@ -28,7 +30,7 @@ class Thing(Record):
 
 def _parent(comment: Thing, submission: str) -> str:
     parent = str(comment.parent_id or submission)
-    if parent.startswith("t") and parent[2:3] == "_":
+    if parent[2:3] == "_":
         return parent.removeprefix("t1_")
     # The API of 2022 and 2023 wrote the parent's base-36 id in base 10.
     is_number = not isinstance(comment.parent_id, str) or len(parent) > len(str(comment.id)) + 1
@@ -64,7 +66,9 @@ COMMENTS = Platform(
     meaning="a comment on a submission",
     shape="tree",
     read=functools.partial(records.read, kind=Thing, rows=_rows),
-    signs=("id,link_id,created_utc", "id,title,created_utc"),
+    signs=("id,link_id,created_utc", *(f"id,title,created_utc,{x}" for x in _OF_SUBMISSIONS)),
+    asides=("id,title,created_utc",),
+    misleading="link_id",
     rootless="holds comments alone, so no thread has its start. Add the submissions: repeat "
     "--input, or name both files by their folder or a pattern.",
 )

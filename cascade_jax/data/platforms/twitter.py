@@ -6,7 +6,7 @@ A retweet names the original and never the retweet that was seen, so the tree is
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ import msgspec
 from cascade_jax.data.platforms import records
 from cascade_jax.data.platforms.interface import Platform
 from cascade_jax.data.platforms.records import Post, Record, Rows, Value, has_any
+from cascade_jax.data.tabular import times
 
 
 class Metrics(Record):
@@ -25,10 +26,6 @@ class User(Record):
     id_str: Value = None
     followers_count: Value = None
     public_metrics: Metrics | None = None
-
-    @property
-    def followers(self) -> Value:
-        return (self.public_metrics or self).followers_count
 
 
 class Entities(Record):
@@ -57,6 +54,7 @@ class Tweet(Record):
     retweeted_status: Tweet | None = None
     quoted_status: Tweet | None = None
     in_reply_to_status_id_str: Value = None
+    statuses: list[Tweet] | None = None
     # v2
     author_id: Value = None
     author: User | None = None
@@ -70,65 +68,81 @@ class Tweet(Record):
     retweeted: Value = msgspec.field(default=None, name="referenced_tweets.retweeted.id")
     replied_to: Value = msgspec.field(default=None, name="referenced_tweets.replied_to.id")
 
-    @property
-    def key(self) -> Value:
-        return self.id_str or self.id
-
     def refers_to(self, how: str) -> Value:
-        return next((x.id for x in self.referenced_tweets or () if x.type == how), None)
-
-    @property
-    def original(self) -> Value:
-        """What it retweets."""
-        inner = self.retweeted_status
-        return inner.key if inner else self.retweeted or self.refers_to("retweeted")
-
-
-def _as_retweet(tweet: Tweet) -> tuple[Value, Value]:
-    """Its cascade and its parent. A quote or a reply begins a cascade of its own."""
-    original = tweet.original
-    return original or tweet.key, original
-
-
-def _as_reply(tweet: Tweet) -> tuple[Value, Value] | None:
-    if tweet.original:
+        for other in self.referenced_tweets or ():
+            if other.type == how:
+                return other.id
         return None
-    parent = tweet.in_reply_to_status_id_str or tweet.replied_to or tweet.refers_to("replied_to")
-    top = tweet.conversation_id
-    return top, parent or (top if str(top) != str(tweet.key) else None)
+
+
+_NOBODY, _TAG = User(), re.compile("<[^>]*>")
 
 
 def _attributes(tweet: Tweet) -> dict[str, Any]:
     entities, attached = tweet.entities or Entities(), tweet.attachments or Entities()
     return {
         "lang": tweet.lang,
-        "source": tweet.source and re.sub("<[^>]*>", "", tweet.source),
+        "source": tweet.source and _TAG.sub("", tweet.source),
         "has_hashtag": has_any(entities.hashtags),
         "has_url": has_any(entities.urls),
         "has_media": has_any(entities.media) or has_any(attached.media_keys),
     }
 
 
-def _rows(place: Callable[[Tweet], tuple[Value, Value] | None], line: Tweet) -> Rows:
-    listed = line.data if isinstance(line.data, list) else [line.data or line]
-    if not (listed and listed[0].key):
-        yield "notices, errors and empty pages"
-        return
-    includes = line.includes or Includes()
-    users = {x.id: x for x in includes.users or ()}
-    pending = [*((x, False) for x in listed), *((x, True) for x in includes.tweets or ())]
-    for tweet, copied in pending:
-        inner = (tweet.retweeted_status, tweet.quoted_status, *(tweet.referenced_tweets or ()))
-        pending += [(x, True) for x in inner if x and x.created_at]
-        if (links := place(tweet)) is None:
-            yield "retweets"
-            continue
-        author = tweet.user or tweet.author or users.get(tweet.author_id) or User()
-        user, (cascade, parent) = tweet.author_id or author.id_str or author.id, links
+def _time_in(key: Value) -> str | None:
+    """API v2 gives `created_at` only if asked, but an id since late 2010 holds its time."""
+    if not re.fullmatch(r"\d{15,19}", str(key)):
+        return None
+    return times.format_date_time(((int(str(key)) >> 22) + 1288834974657) // 1000)
+
+
+def _tweet_rows(tweet: Tweet, users: Mapping[Value, User], replies: bool, copied: bool) -> Rows:
+    """Of a tweet and those inside it. Among retweets, a quote or a reply begins its own cascade."""
+    key, inner = tweet.id_str or tweet.id, tweet.retweeted_status
+    parent = (
+        (inner.id_str or inner.id) if inner else tweet.retweeted or tweet.refers_to("retweeted")
+    )
+    cascade = parent or key
+    if replies and parent:
+        yield "retweets"
+    else:
+        if replies:
+            cascade = tweet.conversation_id
+            parent = tweet.in_reply_to_status_id_str or tweet.replied_to
+            parent = (
+                parent or tweet.refers_to("replied_to") or (cascade if cascade != key else None)
+            )
+        author = tweet.user or tweet.author or users.get(tweet.author_id) or _NOBODY
+        user = tweet.author_id or author.id_str or author.id
+        followers = (author.public_metrics or author).followers_count
         attributes = None if parent else _attributes(tweet)
         yield Post(
-            cascade, tweet.key, parent, user, tweet.created_at, author.followers, attributes, copied
+            cascade,
+            key,
+            parent,
+            user,
+            tweet.created_at or _time_in(key),
+            followers,
+            attributes,
+            copied,
         )
+    for other in (inner, tweet.quoted_status, *(tweet.referenced_tweets or ())):
+        if other and other.created_at:
+            yield from _tweet_rows(other, users, replies, True)
+
+
+def _rows(replies: bool, line: Tweet) -> Rows:
+    if line.id_str or line.id:
+        return _tweet_rows(line, {}, replies, False)
+    if not (found := line.data or line.statuses):
+        return iter(["notices, errors and empty pages"])
+    includes = line.includes or Includes()
+    users = {x.id: x for x in includes.users or ()}
+    listed = {
+        False: found if isinstance(found, list) else [found],
+        True: includes.tweets,
+    }
+    return (*_tweet_rows(x, users, replies, y) for y, own in listed.items() for x in own or ())
 
 
 REPLIES = Platform(
@@ -136,14 +150,14 @@ REPLIES = Platform(
     event="reply",
     meaning="a reply in a conversation",
     shape="tree",
-    read=functools.partial(records.read, kind=Tweet, rows=functools.partial(_rows, _as_reply)),
+    read=functools.partial(records.read, kind=Tweet, rows=functools.partial(_rows, True)),
 )
 RETWEETS = Platform(
     name="Twitter",
     event="retweet",
     meaning="a retweet of a tweet",
     shape="star",
-    read=functools.partial(records.read, kind=Tweet, rows=functools.partial(_rows, _as_retweet)),
+    read=functools.partial(records.read, kind=Tweet, rows=functools.partial(_rows, False)),
     signs=(
         "id_str,user,created_at",
         "id,author_id,conversation_id",

@@ -14,13 +14,23 @@ from cascade_jax.data.tabular.inputs import Part
 from cascade_jax.errors import UserError
 
 # The chart's second column is whatever its tab showed.
-_TABS = ("Traffic source", "Geography", "Content type", "Subscription status", "Device type")
+_TABS: tuple[str, ...] = (
+    "Traffic source",
+    "Geography",
+    "Cities",
+    "City",
+    "Content type",
+    "Playlist",
+    "Device type",
+)
+_TABS += ("Operating system", "Playback location", "Subscription status", "YouTube product")
+_COUNTS = ("Views", "Engaged views")
 _REQUIRED = ("item", "day", "views")
 _CHART = tables.Wanted(
     {
         "item": ("Content", "Video", *_TABS),
         "day": ("Date",),
-        "views": ("Views", "Engaged views"),
+        "views": _COUNTS,
         "shares": ("Shares",),
         "start": ("Video publish time",),
         "duration": ("Duration",),
@@ -32,6 +42,24 @@ _REPORT = tables.Wanted(
     | {"item": ["video_id"], "day": ["date"], "channel": ["channel_id"]},
     _REQUIRED,
 )
+
+
+def _is_studios(header: Sequence[str]) -> bool:
+    """Only to the letter, since people's own tables have such columns too."""
+    first, second, *rest = *header, ""
+    if first != "Date":  # A table of totals.
+        is_tab = first in ("Content", "Video", *_TABS)
+        return (
+            is_tab
+            and "Date" not in header
+            and (second == "Video title" or second in _COUNTS)
+            and not set(header).isdisjoint(_COUNTS)
+        )
+    if second in _COUNTS:  # The whole channel's.
+        return len(header) == 2 or "Watch time (hours)" in header
+    if second in _TABS:
+        return rest[0] in _COUNTS and not {"video_id", "Video", "Content"} & set(header)
+    return second in ("Content", "Video") and "Video title" in header
 
 
 def _read_chart(parts: Sequence[Part]) -> Export:
@@ -78,12 +106,7 @@ STUDIO = Platform(
     meaning="views, for each line of the chart",
     shape="daily",
     read=_read_chart,
-    signs=(
-        "Content,Video title",
-        "Video,Video title",
-        "Watch time (hours)",
-        *(f"Date,{x},Views" for x in _TABS),
-    ),
+    signs=(_is_studios,),
     asides=("Date,Views", "Date,Engaged views", *_TABS),
 )
 REPORTS = Platform(
@@ -94,7 +117,7 @@ REPORTS = Platform(
     read=_read_reports,
     signs=tuple(
         f"date,channel_id,video_id,views,{x}"
-        for x in ("country_code", "live_or_on_demand", "subscribed_status")
+        for x in ("country_code", "live_or_on_demand", "subscribed_status", "traffic_source_type")
     ),
     zeros="zero to the end",
 )

@@ -46,7 +46,9 @@ def chained(columns: Iterable[Values], kind: pa.DataType) -> pa.ChunkedArray:
 
 def stacked(parts: Sequence[Values]) -> pa.ChunkedArray:
     """Parts of one column end to end; as text if their types differ."""
-    kinds = {x.type for x in parts} - {pa.null()} or {pa.null()}
+    kinds = {x.type for x in parts}
+    for vague in (pa.null(), pa.list_(pa.null())):
+        kinds = kinds - {vague} or kinds
     return chained(parts, kinds.pop() if len(kinds) == 1 else pa.string())
 
 

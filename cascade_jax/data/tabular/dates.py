@@ -20,7 +20,7 @@ from cascade_jax.data.tabular.sources import Column
 PROBLEM = "is neither a number nor a date-time such as 2024-03-05T08:00:00Z."
 FIX = "Write dates as YYYY-MM-DD."
 DATE_ORDER = "date_order"  # The setting in --columns that names one of the following.
-ORDER_NAMES = ("day_first", "month_first", "year_first")
+ORDER_NAMES = ("day_first", "month_first", "year_first", "year_day_month")
 UTC_OFFSET = "utc_offset"  # The setting that says what a zone's name means.
 
 # In English, German, French and Spanish.
@@ -52,10 +52,10 @@ _FORMATS = (
     ("%d %m %Y", "%d %m %y", "%Y %m %d", "month %m %d %Y", "month %m %d %y", "month %m %Y %d"),
     ("%m %d %Y", "%m %d %y"),
     ("%y %m %d",),
+    ("%y %d %m",),  # Only with dots, as in the well-known table of YouTube's trending videos.
 )
 _PARTIAL = ("%Y", "%Y %m", "month %m %Y")  # Each is the first day of its period.
-_TRENDING = "%y %d %m"  # As in the well-known table of YouTube's trending videos.
-_DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = range(3)
+_DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST, _YEAR_DAY_MONTH = range(4)
 _PLAIN = ""  # The style of dates that can be read in one way only.
 _EITHER_CENTURY = range(2040, 2069)  # Two digits are 1969 to 2039.
 
@@ -75,9 +75,7 @@ def parse_dates(column: Column, text: pa.Array, *, partial: bool = False) -> np.
     dates, styles = zip(*map(_normalised, texts.to_pylist()), strict=True)
     orders = (_FORMATS[0] + _PARTIAL * partial, *_FORMATS[1:])
     readings = np.column_stack([_read(list(dates), formats) for formats in orders])
-    dotted = set(styles) == {".yy"} and np.isnan(readings).any(axis=0).all()
-    if dotted and not np.isnan(days := _read(list(dates), (_TRENDING,))).any():
-        return days[code]
+    readings[np.array(styles) != ".yy", _YEAR_DAY_MONTH] = np.nan
     column.require(arrow.is_filled(texts), PROBLEM)
     column.require(~np.isnan(readings).all(axis=1), PROBLEM)
     days, style_of = np.zeros(len(texts)), np.array(styles)
@@ -151,7 +149,7 @@ def _settle(column: Column, readings: np.ndarray, style: str) -> np.ndarray:
     if _YEAR_FIRST in fits and style != _PLAIN:  # The end that takes a month of values is the day.
         kinds = {order: [len(np.unique(x)) for x in _parts(days)] for order, days in fits.items()}
         fits = {x: fits[x] for x, (years, days) in kinds.items() if not years >= 28 > days} or fits
-    days, *others = fits.values()
+    days, *others = [x for order, x in fits.items() if order != _YEAR_DAY_MONTH] or fits.values()
     doubt = "its two-digit year" if _YEAR_FIRST in fits else "day or month"
     choices = " or ".join(f"{DATE_ORDER}={ORDER_NAMES[order]}" for order in fits)
     way_out = f" Or add {choices} to {IN_COLUMNS}."

@@ -35,7 +35,7 @@ type Path = tuple[str, ...]
 
 def is_json(head: bytes) -> bool:
     """Whether text begins as records do, perhaps after a line that was cut."""
-    return bool(re.match(rb'(\s|null\b|[\[,])*(\{\s*["}]|\]|\Z)|.*\n\s*\{\s*"', head[:4096]))
+    return bool(re.match(rb'(\s|null\b|[\[,])*(\{\s*["}]|\]|\Z)|.*\}\s*\n\s*\{\s*"', head[:4096]))
 
 
 def _texts(path: File) -> Iterator[tuple[int, list[bytes]]]:

@@ -64,6 +64,11 @@ class Column:
         values = self.values.take(rows)
         return dataclasses.replace(self, values=values, where=lambda row: where(rows[row]))
 
+    def part(self, start: int, count: int) -> Column:
+        """Selects a run of rows, without a copy."""
+        values, where = self.values[start : start + count], self.where
+        return dataclasses.replace(self, values=values, where=lambda row: where(start + row))
+
     def filter(self, kept: np.ndarray) -> Column:
         """Selects the rows where `kept` [rows] is True."""
         return self if kept.all() else self.take(np.flatnonzero(kept))

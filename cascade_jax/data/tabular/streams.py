@@ -1,5 +1,6 @@
 """A file's bytes and text, unpacked and decoded a block at a time, within the size limits."""
 
+import array
 import codecs
 import contextlib
 import dataclasses
@@ -10,12 +11,14 @@ import lzma
 import math
 import os
 import pathlib
+import re
 import zlib
 from collections.abc import Buffer, Callable, Iterator
 from compression import bz2, gzip, zstd
 from typing import IO, Any
 lazy import zipfile
 
+import pyarrow as pa
 from etils import epath
 lazy import charset_normalizer
 
@@ -30,6 +33,7 @@ UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     # Reddit's dumps are packed with a window of 2 GiB.
     ".zst": functools.partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31}),
 }
+_HIGH = bytes(range(128, 256))
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Of several that fit, the first is meant.
 
 
@@ -103,7 +107,9 @@ def text_blocks(
         encoding = encoding or _encoding_of(block)
         decoder = decoder or codecs.getincrementaldecoder(encoding)()
         try:
-            text = decoder.decode(block, final=not (block or may_be_cut))
+            text = decoder.decode(
+                _unchecked(block) if encoding == "utf_8" else block, final=not (block or may_be_cut)
+            )
         except UnicodeDecodeError as error:
             before = sum(x.count(b"\n") for x in itertools.islice(blocks(path, limit), index))
             line = before + error.object.count(b"\n", 0, error.start) + 1
@@ -114,6 +120,17 @@ def text_blocks(
             ) from None
         block = block if encoding == "utf_8" else text.encode()
         yield block if index else block.removeprefix(codecs.BOM_UTF8)
+
+
+def _unchecked(block: bytes) -> bytes:
+    """Only the ends of a block whose middle is UTF-8. Arrow checks that far faster than Python."""
+    head, tail = re.match(rb"[\x80-\xff]*.?", block, re.DOTALL), len(block.rstrip(_HIGH))
+    if head and head.end() < tail:
+        with contextlib.suppress(pa.ArrowInvalid):
+            ends = pa.py_buffer(array.array("i", [head.end(), tail]))
+            pa.StringArray.from_buffers(1, ends, pa.py_buffer(block)).validate(full=True)
+            return head[0] + block[tail:]
+    return block
 
 
 def _encoding_of(block: bytes) -> str:

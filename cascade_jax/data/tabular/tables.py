@@ -239,15 +239,19 @@ def _read_json(
     return {name: x for name, x in columns.items() if name in paths or x.filled.any()}
 
 
-def choose(options: Sequence[Sheet], wanted: Wanted) -> Sheet | None:
-    """The first table that has the required columns, else the likeliest; None if it is empty."""
-    if met := next((x for x in options if x.header and wanted.is_met(x.header)), None):
+def choose(options: Sequence[Sheet], wanted: Wanted) -> list[Sheet]:
+    """The tables to read: those with the required columns, else the likeliest; none if empty."""
+    met = [x for x in options if x.header and wanted.is_met(x.header)]
+    if met and met[0].json and met[0] is not options[0]:  # Lists, such as posts and comments.
         return met
+    if len(met) > 1 and wanted.required:
+        logger.warning(f"{met[0].label} is read, and no later sheet or inner list that is like it.")
+    if met:
+        return met[:1]
     best = max(options, key=lambda x: (len(wanted.find(x.header)), bool(x.header)), default=None)
     has_empty_list = best and best.json and not all(x.header for x in options)
-    return (
-        best if best and best.header and (wanted.find(best.header) or not has_empty_list) else None
-    )
+    is_table = best and best.header and (wanted.find(best.header) or not has_empty_list)
+    return [best] if best and is_table else []
 
 
 def read_sheet(sheet: Sheet, wanted: Wanted) -> dict[str, Column]:
@@ -270,7 +274,7 @@ def read_table(
     whole = dataclasses.replace(wanted, required=[*wanted.required, *wanted.somewhere])
     each = wanted if len(parts) > 1 else whole
     label, read, seen, count = label_of(parts, label), [], [], 0
-    for sheet in filter(None, (choose(sheets(x, each, label), each) for x in parts)):
+    for sheet in (*choose(sheets(x, each, label), each) for x in parts):
         if columns := read_sheet(sheet, each):
             sources.check_num_rows(count := count + len(next(iter(columns.values()))), label)
             read.append(columns)

@@ -142,6 +142,10 @@ class CascadeScope(Scope):
             event=self.event,
         )
         events = reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
+        if self.event and events.event not in ("", self.event):
+            logger.warning(
+                f"Warning: an event here is a {events.event}, and in training a {self.event}."
+            )
         own = recording.in_unit(events, self.unit_seconds)
         self._check_clock(own)
         return own if events.unit_seconds is None or len(events) == 0 else events

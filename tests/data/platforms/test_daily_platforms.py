@@ -125,3 +125,16 @@ def test_readings_at_any_moment_are_interpolated(items):
     for name, (first, views) in days(table, columns="day=polled,total_views=count").items():
         assert first == "2024-04-01"
         np.testing.assert_allclose(views, expected[name], atol=1.001)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "item,date,views,content_type",
+        "Video,Date,Views,Device type",
+        "video,date,views,video_title",
+    ],
+)
+def test_a_table_of_ones_own_is_not_taken_for_studios(header):
+    table = pd.DataFrame([[x, "2024-01-01", 5, "tv"] for x in "ab"], columns=header.split(","))
+    assert days(table) == dict.fromkeys("ab", ("2024-01-01", [5]))

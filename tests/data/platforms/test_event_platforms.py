@@ -120,6 +120,8 @@ def test_tables_and_frames_read_as_json_does(save, tmp_path, kind):
         pd.json_normalize(records),
     ):
         assert counts(source) == expected(acts, name)
+    if kind != "twarc's CSV":  # There pandas rounds the ids.
+        assert counts(save(pd.json_normalize(records).to_csv())) == expected(acts, name)
     assert listed(read_events(save(text))) == listed(read_events(save(records, "json")))
 
 
@@ -181,7 +183,7 @@ def test_roots_from_long_before_a_stream_are_not_whole_cascades(save):
 
 def test_conversation_id_is_not_taken_for_the_cascade_of_retweets(save):
     names = "cascade=conversation_id,user=author_id,time=created_at"
-    with pytest.raises(UserError, match="conversation_id does not group the retweets"):
+    with pytest.raises(UserError, match="conversation_id does not group a post with its retweets"):
         counts(save(build.twarc_flat(history(4))), columns=names)
     replies = save(build.twitter_conversations(history(4)))
     assert counts(replies, columns=f"{names},roots=first") == counts(replies)
@@ -204,6 +206,8 @@ def test_reddit_needs_its_submissions_and_numbers_them_apart(save):
     ]
     with pytest.raises(UserError, match="Add the submissions"):
         read_events(save(comments))
+    with pytest.raises(UserError, match="Add the submissions"):
+        read_events(save(comments), columns="cascade=link_id,time=created_utc")
     assert read_events([save(comments), save([submission], "RS")]).parent.tolist() == [-1, 0, 1]
 
 
@@ -281,6 +285,6 @@ def test_opencitations_ages_are_its_timespans(save, said):
     path = save("\n".join(["citing,cited,creation,timespan", *rows]))
     table = cascade_jax.describe_events(path, "2y", "5y")
     assert table.iloc[0].tolist()[2:] == [pd.Timestamp("2013-03-05", tz="UTC"), 3, 1]
-    assert "undated citations (1)" in said.text and "cascade's root: 1" in said.text
+    assert "undated citations (1), citations dated before what they cite (1)" in said.text
     with pytest.raises(UserError, match="no time of day"):
         counts(path)
