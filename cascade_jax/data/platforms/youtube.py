@@ -46,19 +46,15 @@ _REPORT = tables.Wanted(
 
 def _is_studios(header: Sequence[str]) -> bool:
     """Only to the letter, since people's own tables have such columns too."""
-    first, second, *rest = *header, ""
+    first, second, *_ = *header, ""
+    has_count = not set(header).isdisjoint(_COUNTS)
     if first != "Date":  # A table of totals.
-        is_tab = first in ("Content", "Video", *_TABS)
-        return (
-            is_tab
-            and "Date" not in header
-            and (second == "Video title" or second in _COUNTS)
-            and not set(header).isdisjoint(_COUNTS)
-        )
+        is_tab = first in ("Content", "Video", *_TABS) and second in ("Video title", *_COUNTS)
+        return is_tab and has_count and "Date" not in header
     if second in _COUNTS:  # The whole channel's.
         return len(header) == 2 or "Watch time (hours)" in header
     if second in _TABS:
-        return rest[0] in _COUNTS and not {"video_id", "Video", "Content"} & set(header)
+        return has_count and not {"video_id", "Video", "Content"} & set(header)
     return second in ("Content", "Video") and "Video title" in header
 
 

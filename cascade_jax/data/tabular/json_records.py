@@ -137,21 +137,22 @@ def _tolerant(text: str) -> Iterator[Any]:
 
 def sample(path: File) -> list[dict]:
     """The first records, with all their keys."""
-    records: list[Any] = []
+    records: list[dict] = []
+    decoder = msgspec.json.Decoder()
     for first, texts in _texts(path):
         for line, text in enumerate(texts, first):
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):
+                text = _shortened(text)
             try:
-                with contextlib.suppress(msgspec.DecodeError, RecursionError):
-                    text = _shortened(text)
-                records += _records_of(text, msgspec.json.Decoder(), path, line)
+                records += [x for x in _records_of(text, decoder, path, line) if type(x) is dict]
             except _Unfinished:
                 if not records:
                     raise
             if len(records) >= _SAMPLE_RECORDS:
                 break
-        if any(records):
+        if records:
             break
-    return [x for x in records[:_SAMPLE_RECORDS] if type(x) is dict]
+    return records[:_SAMPLE_RECORDS]
 
 
 def _shortened(text: Any) -> Any:

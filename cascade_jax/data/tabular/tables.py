@@ -198,7 +198,8 @@ def label_of(parts: Sequence[Part], label: str = "The table") -> str:
     """What to call an input at the start of a message."""
     if not parts or not isinstance(parts[0], epath.Path | streams.Inner | inputs.Workbook):
         return label
-    return f"{parts[0]}{f', with {counted(len(parts) - 1, "more file")},' * (len(parts) > 1)}"
+    others = f", with {counted(len(parts) - 1, 'more file')}," if len(parts) > 1 else ""
+    return f"{parts[0]}{others}"
 
 
 def sheets(part: Part, wanted: Wanted, label: str = "The table") -> list[Sheet]:
