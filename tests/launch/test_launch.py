@@ -143,13 +143,17 @@ def test_copies_code_and_data_and_nothing_else(cloud):
     cloud.environment["CASCADE_JAX_DATA"] = "sets"
     named = [f"--config.data.{field}" for field in ("items", "tweets", "global_graph")]
     given = [*(f"{flag}=link.csv" for flag in named), "--config.model.pretrained=sets"]
-    status, output = cloud.launch(train=["--config", "mine.py", *given])
+    status, output = cloud.launch(
+        train=["--config", "mine.py", *given, "--config.data.path=i*.csv"]
+    )
     assert status == 0 and "does not track them: configs/key.json" in output
 
     [call] = cloud.calls("train")
     project, flags = project_on_worker(call), train_flags(call)
     assert (project / flags["--config"]).read_text() == "local mine.py"
     assert all((project / flags[flag]).read_text() == "local items.csv" for flag in named)
+    [matched] = (project / flags["--config.data.path"]).rglob("*.*")
+    assert matched.read_text() == "local items.csv"
     assert (project / flags["--config.model.pretrained"] / "hepph/dates.txt").is_file()
     assert pathlib.Path(call["data"], "hepph/dates.txt").is_file()
     assert (project / "configs/demo.py").is_file() and not (project / ".git").exists()

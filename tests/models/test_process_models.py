@@ -190,7 +190,7 @@ def test_tables_of_features_as_people_save_them(tmp_path, caplog):
     model.predict(table[["a"]])
     assert "median stands in: b" in caplog.text
     path.write_text("")
-    with pytest.raises(UserError, match="is empty"):
+    with pytest.raises(UserError, match="at least 5 rows"):
         fit_features(path)
 
 
