@@ -17,6 +17,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cascade_jax.data.platforms.interface import Export
@@ -77,16 +78,9 @@ def read[R: Record](parts: Sequence[Part], kind: type[R], rows: Callable[[R], Ro
         batches, where = _open(part, kind, numbers)
         chunks = []
         for records, lines in batches:
-            found, places = [], []
-            for record, line in zip(records, lines.tolist(), strict=True):
-                for row in ["nulls"] if record is None else rows(record):
-                    if type(row) is str:
-                        skipped[row] += 1
-                    else:
-                        found.append(row)
-                        places.append(line)
+            found, places = _rows_of(records, rows, skipped)
             sources.check_num_rows(count := count + len(found), label)
-            numbers.append(np.array(places, np.int64))
+            numbers.append(lines[places])
             chunks += [_columns(found)] if found else []
         if chunks:
             read.append({x: Column(x, y.values, where) for x, y in sources.stacked(chunks).items()})
@@ -97,13 +91,33 @@ def read[R: Record](parts: Sequence[Part], kind: type[R], rows: Callable[[R], Ro
     return Export(tables.Table(columns, label), skipped, attributes)
 
 
+def _rows_of(
+    records: list[Any], rows: Callable[[Any], Rows], skipped: collections.Counter[str]
+) -> tuple[list[Any], np.ndarray]:
+    """The rows of records, and which record each is from [rows]. Counts the rest as `skipped`."""
+    found: list[Any] = []
+    ends = []
+    for record in records:
+        found += ["nulls"] if record is None else rows(record)
+        ends.append(len(found))
+    places = np.repeat(np.arange(len(records)), np.diff(np.array(ends, np.int64), prepend=0))
+    if str not in set(map(type, found)):
+        return found, places
+    is_row = [type(x) is not str for x in found]
+    skipped.update(x for x in found if type(x) is str)
+    return list(itertools.compress(found, is_row)), places[is_row]
+
+
 def _columns(rows: list[Any]) -> dict[str, Column]:
     """The fields of rows, and their attributes with a dot in front."""
     values = {x: list(map(operator.attrgetter(x), rows)) for x in rows[0].__struct_fields__}
     attributes = values.pop("attributes")
-    for name in next(filter(None, attributes), ()):
-        values[f".{name}"] = [x and x[name] for x in attributes]
-    return {name: Column(name, arrow.from_python(x), str) for name, x in values.items()}
+    columns = {name: arrow.from_python(x) for name, x in values.items()}
+    stated, is_stated = list(filter(None, attributes)), np.array(attributes, bool)
+    index = pa.array(np.cumsum(is_stated) - 1, mask=~is_stated)
+    for name in stated[0] if stated else ():
+        columns[f".{name}"] = arrow.from_python([x[name] for x in stated]).take(index)
+    return {name: Column(name, x, str) for name, x in columns.items()}
 
 
 def _open(

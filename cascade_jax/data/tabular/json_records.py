@@ -27,7 +27,7 @@ from cascade_jax.errors import UserError
 MAX_BYTES = 256 * 2**30  # Of one file of lines, unpacked.
 MAX_DEPTH = 1000  # Of nesting. More is read for as long as the stack lasts.
 _LISTED_DEPTH = 6  # Keys that lie deeper can be named, but are not listed.
-_BATCH_BYTES = 2**22
+_LONG_BYTES = 2**22
 _SAMPLE_RECORDS = 2000
 
 type Path = tuple[str, ...]
@@ -56,7 +56,7 @@ def _texts(path: File) -> Iterator[tuple[int, list[bytes]]]:
         return
     while lines:
         yield number, lines
-        number, lines = number + len(lines), file.readlines(_BATCH_BYTES)
+        number, lines = number + len(lines), file.readlines(streams.HEAD_BYTES)
 
 
 def batches(path: File, kind: Any) -> Iterator[tuple[list[Any], np.ndarray]]:
@@ -157,7 +157,7 @@ def sample(path: File) -> list[dict]:
 
 def _shortened(text: Any) -> Any:
     """JSON whose long arrays keep only their beginning."""
-    if len(text) <= _BATCH_BYTES:
+    if len(text) <= _LONG_BYTES:
         return text
     inner = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
     if isinstance(inner, list):

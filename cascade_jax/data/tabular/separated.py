@@ -123,7 +123,8 @@ def _read_texts(
     def watched() -> Iterator[bytes]:
         nonlocal quoted, num_lines, is_open
         for block in filter(None, _body(path, layout)):
-            quoted, num_lines = quoted or b'"' in block, num_lines + block.count(b"\n")
+            quoted = quoted or b'"' in block
+            num_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             is_open = not block.endswith(b"\n")
             yield block
 

@@ -121,7 +121,6 @@ def test_dots_reach_nested_keys_in_any_container(save, tmp_path):
 
 def test_a_key_may_first_appear_late_and_change_its_type(save, monkeypatch):
     monkeypatch.setattr(streams, "HEAD_BYTES", 64)
-    monkeypatch.setattr(json_records, "_BATCH_BYTES", 64)
     rows = [{"cascade": x, "user": x, "time": 5} for x in range(9)]
     rows.append({"cascade": "8", "user": 10**20, "from": 8, "time": 5.5})
     found = listed(read_events(save(lines(rows)), columns="parent=from"))
