@@ -19,6 +19,8 @@ lazy import xlsxwriter
 lazy from pyarrow import parquet
 
 from cascade_jax import _files
+from cascade_jax.data.daily import reading as daily_reading
+from cascade_jax.data.events import reading
 from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.tabular import arrow, times
 from cascade_jax.data.tabular.inputs import files_of
@@ -44,7 +46,7 @@ def check_output(
     Call it before the work.
     """
     named, target = epath.Path(path).expanduser(), destination(path)
-    files = (*files_of(epath.Path(x).expanduser()) for x in inputs if x)
+    files = (*_files_read(epath.Path(x).expanduser()) for x in inputs if x)
     for source in map(destination, files):
         local = os.path.exists(target) and os.path.exists(source)
         same = os.path.samefile(target, source) if local else target.resolve() == source.resolve()
@@ -53,6 +55,13 @@ def check_output(
     if named.suffix.lower() not in suffixes and not os.path.isdir(target):
         raise UserError(f"The output's name, {named}, must end in one of {', '.join(suffixes)}.")
     _files.check_writable(target)
+
+
+def _files_read(path: epath.Path) -> Iterable[epath.Path]:
+    """Some kinds of folder have files that are no input, such as an earlier output."""
+    if daily_reading.is_daily_folder(path):
+        return daily_reading.tables_in(path).values()
+    return () if reading.research_reader(path) else files_of(path)
 
 
 def destination(path: epath.PathLike) -> epath.Path:

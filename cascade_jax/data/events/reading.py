@@ -1,8 +1,10 @@
 """Reading events from any input: tells the format, and runs its reader."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -66,8 +68,10 @@ def read_events(
     main, side = inputs.resolve(source), inputs.resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
-    found = _read_research_folder(main, unit) if inputs.is_folder(main) else None
-    found = found or _read_parts(inputs.parts(main), renamed, side, unit, precedent)
+    if read_folder := research_reader(main):
+        found = read_folder(unit)
+    else:
+        found = _read_parts(inputs.parts(main), renamed, side, unit, precedent)
     if unit is None and precedent.unit_seconds and not found.dated:
         found = _in_usual_unit(found, precedent.unit_seconds)
     return recording.to_events(found, end, repeats=counting == "paths")
@@ -170,11 +174,13 @@ def _dates_beside(path: epath.Path) -> epath.Path | None:
     return inputs.first_existing([path.parent / name])
 
 
-def _read_research_folder(folder: epath.Path, unit: float | None) -> Recording | None:
-    """Reads prepared files or one pair of citation files; None if it holds neither."""
+def research_reader(folder: Any) -> Callable[[float | None], Recording] | None:
+    """What reads a folder of prepared files or of one pair of citation files; else None."""
+    if not inputs.is_folder(folder):
+        return None
     files = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir())}
     for prefix, kind in (("shortestpath_", "paths"), ("", "paths"), ("cascade_", "edges")):
         if paths := [files[name] for x in _PARTS if (name := f"{prefix}{x}.txt") in files]:
-            return lines.read_prepared(paths, kind, unit)
+            return functools.partial(lines.read_prepared, paths, kind)
     pairs = [(path, dates) for path in files.values() if (dates := _dates_beside(path))]
-    return citations.read_citations(*pairs[0], unit) if len(pairs) == 1 else None
+    return functools.partial(citations.read_citations, *pairs[0]) if len(pairs) == 1 else None

@@ -170,11 +170,8 @@ def _as_text(column: Column) -> arrow.Values:
     values = column.values
     if arrow.is_text(values):  # pandas saves 12 as 12.0 in a column with blanks.
         is_float = np.asarray(pc.ends_with(values, ".0").fill_null(False)) | ~column.filled
-        return (
-            pc.replace_substring_regex(values, r"^(\d{1,15})\.0$", r"\1")
-            if is_float.all()
-            else values
-        )
+        whole = r"^(\d{1,15})\.0$"
+        return pc.replace_substring_regex(values, whole, r"\1") if is_float.all() else values
     with contextlib.suppress(UserError):
         return values if values.type.num_fields else ids.as_text(column)
     return arrow.from_python([x and str(x) for x in values.to_pylist()])
@@ -210,7 +207,5 @@ def _records(columns: Mapping[json_records.Path, Column], kind: type) -> list[An
         else:
             fields.append(_values(column, field.type))
     filled = np.logical_or.reduce([x.filled for x in columns.values()]).tolist()
-    return [
-        x if stated else None
-        for x, stated in zip(map(kind, *fields, strict=False), filled, strict=True)
-    ]
+    every = map(kind, *fields, strict=False)
+    return [x if stated else None for x, stated in zip(every, filled, strict=True)]

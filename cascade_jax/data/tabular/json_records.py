@@ -61,7 +61,7 @@ def _texts(path: File) -> Iterator[tuple[int, list[bytes]]]:
 
 def batches(path: File, kind: Any) -> Iterator[tuple[list[Any], np.ndarray]]:
     """The records as a `kind` that msgspec knows, and their lines [records]. A null is None."""
-    value: Any = kind if kind is Any else kind | list[kind | None] | None
+    value: Any = kind | list[kind | None] | None
     decoder, cut, count = msgspec.json.Decoder(value), None, 0
     for first, texts in _texts(path):
         records: list[Any] = []
@@ -125,11 +125,8 @@ def _records_of(text: bytes, decoder: Any, path: File, line: int) -> list[Any]:
 
 def _tolerant(text: str) -> Iterator[Any]:
     """Values one after another, with NaN, control characters or half an emoji in them."""
-    decoder, value, end = (
-        json.JSONDecoder(strict=False, parse_constant=lambda _: None),
-        re.compile(r"[^\s\ufeff]"),
-        0,
-    )
+    decoder = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+    value, end = re.compile(r"[^\s\ufeff]"), 0
     while found := value.search(text, end):
         decoded, end = decoder.raw_decode(text, found.start())
         yield decoded
@@ -226,14 +223,9 @@ def read_columns(path: File, within: Path, paths: Mapping[str, Path]) -> dict[st
             if {dict, list} & set(map(type, values)):
                 row = next(i for i, x in enumerate(values) if isinstance(x, dict | list))
                 inner = ", ".join(".".join(x) for x in keyed([values[row]], keys))
-                raise UserError(
-                    f"{where(first + row)}: {quote('.'.join(keys))} holds further values. "
-                    + (
-                        f"Name one of {inner} in {IN_COLUMNS}."
-                        if inner
-                        else "Give one value a key."
-                    )
-                )
+                advice = f"Name one of {inner} in {IN_COLUMNS}" if inner else "Give each key one"
+                name = quote(".".join(keys))
+                raise UserError(f"{where(first + row)}: {name} holds further values. {advice}.")
             chunks[name].append(arrow.from_python(values))
     return {name: Column(name, arrow.stacked(x), where) for name, x in chunks.items()}
 
@@ -245,8 +237,7 @@ def locator(path: File, numbers: Sequence[np.ndarray]) -> Callable[[int], str]:
         lines = np.concatenate(numbers)
         same = np.flatnonzero(lines == lines[row])
         record = f", record {row - same[0] + 1}" if len(same) > 1 else ""
-        return (
-            f"{path}{record}" if record and lines[-1] == 1 else f"{path}, line {lines[row]}{record}"
-        )
+        line = "" if record and lines[-1] == 1 else f", line {lines[row]}"
+        return f"{path}{line}{record}"
 
     return where

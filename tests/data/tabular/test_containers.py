@@ -197,6 +197,13 @@ def test_a_run_trains_on_a_pattern_and_never_writes_over_its_files(tmp_path, com
         assert "also an input" in command(f"{line} --output=part1.csv", status=1)
 
 
+def test_an_output_may_be_written_again_beside_a_daily_table(save, command):
+    save("item,day,views\na,1,5\na,2,3\n", "in/daily.csv")
+    for _ in range(2):
+        command("describe --input=in --output=in/summary.csv")
+    assert "also an input" in command("describe --input=in --output=in/daily.csv", status=1)
+
+
 def test_polars_and_arrow_tables():
     model, table = fitted("trees"), pa.Table.from_pandas(today())
     frame = pl.from_arrow(table).with_columns(pl.col("cascade").cast(pl.Categorical))
