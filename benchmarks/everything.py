@@ -84,7 +84,7 @@ class Case:
         if self.size != "giant":
             for name, counts in {"cascades": inputs.CASCADES, "videos": inputs.VIDEOS}.items():
                 flags = _flags({name: counts[self.size], "output": self.own / "simulated.csv"})
-                yield f"simulate {name}", self.run("cascade_jax.simulate", *flags)
+                yield f"simulate {name}", self.run("cascade_jax.simulate", *flags, "--overwrite")
         for name in COMMANDS if self.size == "tiny" else ():
             yield f"{name} --help", self.run(f"cascade_jax.{name}", "--help")
             yield f"{name} --bad_flag", self.run(f"cascade_jax.{name}", "--bad_flag", status=2)
