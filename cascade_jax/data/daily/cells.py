@@ -104,7 +104,7 @@ def is_daily(part: inputs.Part) -> bool:
     """Whether a table has `item` under a usual name, with `day` or a column for each day."""
     long = wanted(["item", "day"], ["item", "day"], {})
     wide = _Wide(**vars(wanted(["item"], ["item"], {})))
-    return any(long.is_met(x.header) for x in tables.sheets(part, long)) or any(
+    return tables.has(part, long) or any(
         wide.is_met(x.header) and len(wide.find(x.header)) > 2 for x in tables.sheets(part, wide)
     )
 

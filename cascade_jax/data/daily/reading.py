@@ -122,7 +122,8 @@ def _read_main(
         raise tables.MissingColumn(f"{parts[0]} is events from {platform.name}, not daily views.")
     if platform and not (_TOTALS in columns or renamed.keys() & {"item", "day", "views", "shares"}):
         platform.announce(export := platform.read(parts))
-        cells, attributes = daily_cells.to_cells(export.table), dict(export.attributes)
+        cells = daily_cells.to_cells(export.table)
+        attributes = select(export.attributes, np.unique(cells.row_item, return_index=True)[1])
         columns = {"daily_views": "views", event_table.MISSING_DAYS: platform.zeros} | columns
     elif _TOTALS in columns:
         cells = totals.read_readings(parts, renamed)
@@ -133,14 +134,12 @@ def _read_main(
             if "views" in renamed or not _has(parts[0], _TOTALS):
                 raise
             return _read_main(parts, columns | {_TOTALS: _TOTALS})
-    first = np.unique(cells.row_item, return_index=True)[1]
-    items = dataclasses.replace(Items.named(cells.ids), attributes=select(attributes, first))
+    items = dataclasses.replace(Items.named(cells.ids), attributes=attributes)
     return cells, table.with_item_columns(items, cells.table.columns, cells.row_item), columns
 
 
 def _has(part: inputs.Part, *names: str) -> bool:
-    wanted = tables.Wanted({name: [name] for name in names}, names)
-    return any(wanted.is_met(sheet.header) for sheet in tables.sheets(part, wanted))
+    return tables.has(part, tables.Wanted({name: [name] for name in names}, names))
 
 
 def is_daily(source: Source, columns: str | Mapping[str, str] = "") -> bool:

@@ -63,7 +63,7 @@ def parse_columns(
 
 def names_in(columns: Mapping[str, str]) -> list[str]:
     """The main table's columns that are named, without the settings and what `items` may hold."""
-    others = (*_CHOICES, UTC_OFFSET, "start", "channel", "category")
+    others = (*_CHOICES, UTC_OFFSET, "start")
     return [theirs for ours, theirs in columns.items() if ours not in others]
 
 
@@ -152,8 +152,8 @@ def _refuse_counter(table: tables.Table, rows: Rows) -> None:
         except UserError:
             continue
         order = np.lexsort([count, rows.time, rows.cascade])
-        steps = np.diff(count[order])[np.diff(rows.cascade[order]) == 0]
-        slack = _CORRECTION * count[order][:-1][np.diff(rows.cascade[order]) == 0]
+        count, within = count[order], np.diff(rows.cascade[order]) == 0
+        steps, slack = np.diff(count)[within], _CORRECTION * count[:-1][within]
         rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < -slack)
         if rises >= 2 and falls <= rises / 4 and (steps > 1).any():  # Steps of 1 number events.
             raise UserError(

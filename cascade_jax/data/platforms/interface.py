@@ -75,5 +75,5 @@ class Platform:
 
 def read_those_with(parts: Sequence[Part], wanted: tables.Wanted) -> tuple[tables.Table, int]:
     """Reads the parts that have the required columns, and counts the others."""
-    kept = [x for x in parts if any(wanted.is_met(y.header) for y in tables.sheets(x, wanted))]
+    kept = [x for x in parts if tables.has(x, wanted)]
     return tables.read_table(kept, wanted, tables.label_of(parts)), len(parts) - len(kept)

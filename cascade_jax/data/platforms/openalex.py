@@ -76,7 +76,8 @@ def _read(parts: Sequence[Part]) -> Export:
             "Export the works again with that field."
         )
     works, (work,) = arrow.encode(columns["post"].values)
-    once = {name: x.take(np.unique(work, return_index=True)[1]) for name, x in columns.items()}
+    first = np.unique(work, return_index=True)[1]
+    once = {name: columns[name].take(first) for name in ("references", "total", "time")}
     found = np.count_nonzero(arrow.find(pc.list_flatten(once["references"].values), works) >= 0)
     total = np.nansum(numbers.parse_counts([once["total"]], False))
     if found < total / 2:

@@ -63,17 +63,14 @@ def _read(parts: Sequence[Part]) -> Export:
     began = _less(creation.take(first), months[first], days[first])
     time = np.append(began, began[paper] + months * units.MONTH + days * units.DAY)
 
-    def rows(roots: arrow.Values, events: arrow.Values) -> arrow.Values:
-        return arrow.stacked([roots, events])
-
     def where(row: int) -> str:
         return cited.where(first[row] if row < len(papers) else row - len(papers))
 
-    authors, within = rows(papers, ids.as_text(citing)), papers.take(paper)
+    authors, within = arrow.stacked([papers, ids.as_text(citing)]), papers.take(paper)
     posts = {
-        "cascade": rows(papers, within),
+        "cascade": arrow.stacked([papers, within]),
         "post": authors,
-        "parent_post": rows(pa.nulls(len(papers)), within),
+        "parent_post": arrow.stacked([pa.nulls(len(papers)), within]),
         "user": authors,
         "time": times.to_timestamps(time),
     }

@@ -226,6 +226,11 @@ def sheets(part: Part, wanted: Wanted, label: str = "The table") -> list[Sheet]:
     return [Sheet(str(part), layout.header or [""], read, layout.separator == ";")]
 
 
+def has(part: Part, wanted: Wanted) -> bool:
+    """Whether one of a part's tables has the required columns."""
+    return any(wanted.is_met(sheet.header) for sheet in sheets(part, wanted))
+
+
 def _read_json(
     path: streams.File,
     within: json_records.Path,
@@ -284,7 +289,7 @@ def read_table(
     if not seen:
         read = [{name: Column(name, pa.array([], pa.string()), str) for name in whole.required}]
     elif len(read) > 1:
-        read = [_joined(read, seen, whole, label)]
+        read = [_joined(read, seen, header, whole, label)]
     columns = read.pop() if read else {}
     filled = np.logical_or.reduce([x.filled for x in columns.values()])
     spelling = {"date_order": wanted.date_order, "utc_offset": wanted.utc_offset}
@@ -296,7 +301,7 @@ def read_table(
 
 
 def _joined(
-    read: list[dict[str, Column]], seen: list[Sheet], wanted: Wanted, label: str
+    read: list[dict[str, Column]], seen: list[Sheet], header: list[str], wanted: Wanted, label: str
 ) -> dict[str, Column]:
     """The columns of several files, with a word about those that some of them lack."""
     try:
@@ -304,7 +309,7 @@ def _joined(
     except pa.ArrowException as error:
         raise UserError(f"{label} has columns that cannot be joined ({error}).") from None
     if not columns.keys() >= set(wanted.required):
-        wanted.locate(list(dict.fromkeys([*x.header for x in seen])), label)
+        wanted.locate(header, label)
     for name in columns.keys() & wanted.names.keys():
         if lacking := [x.label for x, own in zip(seen, read, strict=False) if name not in own]:
             logger.info(f"{lacking[0]} has no {name}, as others have, so it is empty there.")
