@@ -25,8 +25,8 @@ _NO_MEMORY = (
 )
 _READING_FLAGS = {
     "columns": "Other column names, as in cascade=tweet_id,time=created_at.",
-    "items": "A table with each cascade's start, or each daily item's channel and category, or the "
-    "dates that go with citations.",
+    "items": "A table with each cascade's start or attributes, or each daily item's channel and "
+    "category, or the dates that go with citations.",
     "time_unit": "The unit of times that are plain numbers, as in seconds, ms or days.",
     "end": "When collection stopped, or how long each cascade was followed, as in 24h. "
     "By default, where the events stop.",

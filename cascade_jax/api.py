@@ -1,7 +1,7 @@
 """The Python interface. See docs/python.md."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -32,12 +32,13 @@ def fit(
     seed: int = 0,
     columns: str | Mapping[str, str] = "",
     items: Source | None = None,
+    attributes: str | Sequence[str] = (),
     tweets: Source | None = None,
     time_unit: str | None = None,
     end: Any = None,
     config: Mapping[str, Any] | None = None,
 ) -> FittedModel | FittedDailyModel:
-    """Trains on the complete cascades or daily series.
+    """Trains on cascades or daily series.
 
     The latest 15% are held out to give `metrics`, and then learnt from too.
 
@@ -49,8 +50,9 @@ def fit(
             for a daily table `rnn_mas`.
         seed: Decides the initial weights and the order of the data.
         columns: Other column names, as in `{"cascade": "tweet_id", "time": "created_at"}`.
-        items: A table of each cascade's `start`; for citations, the file of dates. For daily
-            series, each item's `channel`, `category` and `start`.
+        items: A table of each cascade's `start` or attributes; for citations, the file of dates.
+            For daily series, each item's `channel`, `category` and `start`.
+        attributes: Columns of `items`, or of the root's row, that were known at posting.
         tweets: A table of the tweets about daily items.
         time_unit: The unit of times that are plain numbers.
         end: When collection stopped. By default, where the events stop.
@@ -58,6 +60,7 @@ def fit(
     """
     tables = {"path": events, "items": items, "tweets": tweets}
     own = {"window": window, "horizon": horizon, "time_unit": time_unit, "end": end}
+    own["attributes"] = as_text(attributes).removesuffix(",")
     if all(isinstance(x, str | os.PathLike | None) for x in tables.values()):
         own |= {name: _absolute(x) for name, x in tables.items()}
     fields: dict[str, Any] = {f"data.{name}": as_text(value) for name, value in own.items()}

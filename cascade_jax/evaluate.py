@@ -1,6 +1,6 @@
 """Scores a trained model beside its baselines, and writes report.html in its workdir.
 
-python -m cascade_jax.evaluate --workdir=runs/mine [--input=later.csv]
+python -m cascade_jax.evaluate --workdir=runs/mine [--input=later.csv] [--age=15min]
 """
 
 import logging
@@ -18,18 +18,21 @@ def main(options: Any) -> None:
     workdir.read_config()
     _cli.require_files(*options.input, fields["items"], options.tweets)
     fields |= {"threshold": options.threshold or None, "observed": options.observed}
+    fields["age"] = options.age
     runtime.configure()
     with workdir.locked():  # Else training could replace the model that the report is about.
         model, report = api.load(workdir.path), workdir.report_file
         scores = model.evaluate(options.input or None, report=report, **fields)
         _files.write_json(workdir.evaluation_file, scores)
-    logging.getLogger("cascade_jax").info(f"\n{tables.score_table(scores)}\nWrote {report}.")
+    shown = f"{tables.score_table(scores)}\n{tables.band_tables(scores)}"
+    logging.getLogger("cascade_jax").info(f"\n{shown}\nWrote {report}.")
 
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
     command.define_required("workdir", "The folder of a trained model.")
     command.define("input", [], f"Data to score. {_cli.INPUT} Default: the run's own test set.")
+    command.define("age", "", "The age to forecast from, if not the trained window.")
     command.define("threshold", "", "Also scores the chance of this size, or a multiple as in 2x.")
     command.define(
         "observed",

@@ -1,7 +1,7 @@
 """Forecasts how much each cascade will grow, or each item's views, and lists the largest.
 
 python -m cascade_jax.predict --workdir=runs/mine --input=today.csv --output=forecast.csv \\
-    [--threshold=1000] [--horizon=12h]
+    [--threshold=1000] [--horizon=6h,24h] [--explain]
 python -m cascade_jax.predict --workdir=runs/views --input=new.csv --output=views.csv \\
     [--promotion=plan.csv] [--tweets=tweets.csv] [--now=latest]
 """
@@ -27,6 +27,10 @@ def main(options: Any) -> None:
 
     question = Question(
         horizon=options.horizon,
+        ahead=options.ahead,
+        curve=options.curve,
+        quantiles=options.quantiles,
+        explain=options.explain,
         now=options.now,
         age=options.age,
         coverage=options.coverage,
@@ -56,7 +60,11 @@ if __name__ == "__main__":
         "Adds p_exceed, the chance of reaching this size, or a multiple of the size so far "
         "as in 2x.",
     )
-    command.define("horizon", "", "The age that growth runs to, if not the model's.")
+    command.define("horizon", "", "The age that growth runs to, or several, as in 6h,24h.")
+    command.define("ahead", "", "In place of --horizon, spans from the forecast, as in 1h,6h.")
+    command.define("curve", False, "Gives a row for each of a grid of ages up to the horizon.")
+    command.define("quantiles", "", "Adds a column for each, as in 0.05,0.5,0.95.")
+    command.define("explain", False, "Adds reasons: what most raises or lowers each forecast.")
     command.define(
         "now",
         "",

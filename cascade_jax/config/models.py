@@ -18,6 +18,11 @@ _Sharing = Literal["auto", "item", "channel", "category", "all"]
 
 
 @dataclass(frozen=True)
+class TreesConfig(ModelConfig):
+    unfinished = True
+
+
+@dataclass(frozen=True)
 class AnyAgeConfig(ModelConfig):
     views: Count = 20000  # Examples to learn from at a time: cascades at random ages and horizons.
 
@@ -27,8 +32,9 @@ class ForecasterConfig(AnyAgeConfig):
     members: Count = 4  # Heads in each of its two ensembles.
     recency: Positive = 4.5  # How much more the latest cascade counts than the earliest.
     trees: bool = True  # Average with boosted trees.
-    context: bool = True  # Read follower counts and the time of day, where the data has them.
+    context: bool = True  # Read follower counts, the clock and records, where the data has them.
     encoders: bool = True  # Read the latest events with GraphSAGE and the LSTM.
+    unfinished = True
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,9 @@ class DataConfig:
     horizon: str = ""  # Empty: no limit.
     end: str = ""  # When collection stopped. Empty: where the events stop.
     columns: str = ""  # Other column names, as in "cascade=tweet_id,time=created_at".
-    items: str = ""  # A table with each cascade's `start`.
+    items: str = ""  # A table with each cascade's `start` or attributes.
+    attributes: str = ""  # Columns known at posting, as in "subreddit,title_*"; or "none".
+    unfinished: bool = True  # Models that can do so learn from cascades short of the horizon too.
     time_unit: str = ""  # Of numeric times, as in "seconds" or "ms".
     split: str = "time"  # Or "embargo", "random", "deephawkes", "casflow".
     validation_share: float = 0.15
@@ -95,11 +97,13 @@ class ModelConfig:
     Attributes:
         kind: The kind of data that the model reads.
         train: The model's own defaults for the `train` section.
+        unfinished: Whether it can learn from cascades that are labelled to different horizons.
     """
 
     name: str = ""
     kind: ClassVar[Literal["cascades", "daily"]] = "cascades"
     train: ClassVar[TrainConfig] = TrainConfig()
+    unfinished: ClassVar[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.config import Config, DataConfig
-from cascade_jax.data import hepph, named, parts
+from cascade_jax.data import context, hepph, named, parts
 from cascade_jax.data.events import (
     Cascades,
     Events,
+    attributes,
     global_graph,
     observe,
     publication,
@@ -26,17 +27,23 @@ from cascade_jax.data.simulation import simulator
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 
+_ENOUGH = 20  # Cascades that must have reached an age for a model to be trusted there.
+_FEW_COMPLETE = 200  # With fewer, and more unfinished ones, those are held out and scored too.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset(parts.Parts[Cascades]):
     """Events, and which of their cascades to use. Rows index `events`, and are in order of start.
 
+    For a model that can learn from them, `rows` has the unfinished cascades too. They are in none of
+    the three parts, unless there are too few complete ones.
+
     Attributes:
-        events: Everything that was read, unfiltered.
+        events: Everything that was read, unfiltered, with its context.
         window: Age at the forecast, in the events' unit.
         horizon: Age that the forecast is for; inf for no limit.
-        any_size: [complete] `rows`, and the ones that only the size filter removed.
-        next_sized: [complete] for each of these the next that passed it, whose part it joins.
+        any_size: [any size] `rows`, and the ones that only the size filter removed.
+        next_sized: [any size] for each of these the next that passed it, whose part it joins.
         global_graph: The weights between users that `data.global_graph` names, or None.
     """
 
@@ -48,7 +55,15 @@ class Dataset(parts.Parts[Cascades]):
     global_graph: GlobalGraph | None = None
 
     def examples(self, rows: np.ndarray) -> Cascades:
-        return observe(self.events, self.window, self.horizon, rows)
+        return observe(self.events, self.window, self.reach(rows), rows)
+
+    def reach(self, rows: np.ndarray) -> np.ndarray:
+        """[rows] the age that each is labelled to: the horizon, unless it is unfinished."""
+        return reach(self.events, self.horizon)[rows]
+
+    def reached(self, rows: np.ndarray) -> float:
+        """The greatest age that enough of some cascades [rows] have reached to learn from."""
+        return float(np.sort(self.reach(rows))[-min(_ENOUGH, math.ceil(len(rows) / 2))])
 
     def unfiltered(self, rows: np.ndarray) -> np.ndarray:
         """Cascades [rows], and those beside them that the size filter removed, in order of start.
@@ -71,6 +86,9 @@ class Dataset(parts.Parts[Cascades]):
             yield part.ids
             optional = (part.followers, part.final_size)
             yield from (np.nan_to_num(x, nan=-1) for x in optional if x is not None)
+            for name, x in sorted(part.attributes.items()):
+                yield pa.array([name])
+                yield np.nan_to_num(x, nan=-1) if isinstance(x, np.ndarray) else x
         if (graph := self.global_graph) is not None:
             yield from [graph.source, graph.target, graph.weight]
 
@@ -89,11 +107,13 @@ def load_events(data: DataConfig, **given: Any) -> Events:
     """
     names = ("columns", "items", "time_unit", "end", "counting")
     fields = {name: getattr(data, name) for name in names} | given
+    fields["request"] = attributes.Request.parse(data.attributes)
     if given:
         return reading.read_events(fields.pop("path"), **fields)
     if data.name in ("hepph", "simulated"):
         is_real = data.name == "hepph"
         events = hepph.load(data.path) if is_real else simulator.simulate(**vars(data.simulation))
+        attributes.check_found(fields["request"], {})
         limit = math.inf if data.end == "" else recording.ages_at(data.end, events)
         return dataclasses.replace(events, followed=np.minimum(events.followed, limit))
     if data.name and data.name not in named.SETS:
@@ -118,17 +138,33 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         raise UserError("The input has no rows, so there is nothing to learn from.")
     events, window, horizon = recording.with_span(events, data.window, data.horizon)
     filters = publication.filters(events, data, window)
-    select = functools.partial(select_cascades, events, window, horizon, filters=filters)
-    rows, removed = select(min_observed=data.min_observed, max_observed=data.max_observed)
-    any_size = select()[0] if data.min_observed > 1 or data.max_observed else rows
+    select = functools.partial(select_cascades, events, window, filters=filters)
+    sizes = {"min_observed": data.min_observed, "max_observed": data.max_observed}
+    rows, removed = select(horizon, **sizes)
+    any_size = select(horizon)[0] if data.min_observed > 1 or data.max_observed else rows
     if horizon == math.inf and not data.name:  # Named protocols keep them, for their counts.
         young = events.followed[rows] < window
         rows, removed["window not yet passed"] = rows[~young], int(young.sum())
         any_size = any_size[~(events.followed[any_size] < window)]
-    sized = np.isin(any_size, rows)
-    next_sized = np.append(rows, np.int64(-1))[np.cumsum(sized) - sized]
+    unfinished = any_unfinished = rows[:0]
+    if data.unfinished and config.model.unfinished and horizon < math.inf and not data.name:
+        is_open = ~is_complete(events, horizon) & (events.followed > window)
+        unfinished, any_unfinished = (
+            x[is_open[x]] for x, _ in (select(math.inf, **sizes), select(math.inf))
+        )
+    next_sized = np.append(_next_among(any_size, rows), _next_among(any_unfinished, unfinished))
+    is_young = len(rows) < min(len(unfinished), _FEW_COMPLETE) and data.split in ("time", "random")
+    if is_young:  # By time, the parts would have no ages in common.
+        logger.info(
+            f"Only {len(rows):,} cascades have reached the horizon, so unfinished ones are learnt "
+            "from and scored too, each up to the age that it has reached."
+        )
+        removed["horizon not yet passed"] -= len(unfinished)
+        rows, unfinished = np.append(rows, unfinished), rows[:0]
+        data = dataclasses.replace(data, split="random")
     if 0 < data.max_cascades < len(rows):
         removed["beyond data.max_cascades"] = len(rows) - data.max_cascades
+        unfinished = unfinished[:: math.ceil(len(rows) / data.max_cascades)][: data.max_cascades]
         rows = rows[np.arange(data.max_cascades) * len(rows) // data.max_cascades]
     train, validation, test = parts.split(rows, events.start, data, config.seed)
     if data.split == "embargo" and len(test):
@@ -163,19 +199,38 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
             "Warning: there is no horizon, so growth is whatever was recorded, and later cascades "
             "had less time for it. Set one (data.horizon) unless all of them have died out."
         )
+    if len(unfinished) and config.refits:
+        logger.info(f"Unfinished cascades, to learn from once it is scored: {len(unfinished):,}.")
+    _refuse_totals(events, horizon, rows)
     return Dataset(
-        events=events,
+        events=context.learn(events, window, horizon, train, validation),
         window=window,
         horizon=horizon,
         train_rows=train,
         validation_rows=validation,
         test_rows=test,
-        rows=rows,
-        any_size=any_size,
+        rows=np.append(rows, unfinished),
+        any_size=np.append(any_size, any_unfinished),
         next_sized=next_sized,
         removed=removed,
         global_graph=graph,
     )
+
+
+def _next_among(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """[rows] for each, the first from there on that is among those `kept`; else -1."""
+    is_kept = np.isin(rows, kept)
+    return np.append(kept, np.int64(-1))[np.cumsum(is_kept) - is_kept]
+
+
+def _refuse_totals(events: Events, horizon: float, rows: np.ndarray) -> None:
+    """Refuses an attribute that is the size of most large cascades [rows], whatever its name."""
+    numbers = {k: x[rows] for k, x in events.attributes.items() if isinstance(x, np.ndarray)}
+    for size in (events.sizes[rows], events.count_before(horizon, rows)) if numbers else ():
+        if len(np.unique(size[large := size >= 5])) >= 10:
+            for name, values in numbers.items():
+                if max(np.mean((size - values)[large] == root) for root in (0, 1)) > 0.6:
+                    raise attributes.gives_away(name)
 
 
 def _known_in_time(
@@ -237,6 +292,11 @@ def is_complete(events: Events, horizon: float) -> np.ndarray:
     return (events.followed >= horizon) | (events.final_size is not None)
 
 
+def reach(events: Events, horizon: float) -> np.ndarray:
+    """[cascades] the horizon, or for an unfinished cascade the age that it has reached."""
+    return np.where(is_complete(events, horizon) | (horizon == math.inf), horizon, events.followed)
+
+
 def check_window(events: Events, window: float) -> None:
     """Refuses a window longer than that of prepared files, which list nothing after theirs."""
     if events.final_size is not None and (window > events.followed).any():
@@ -267,6 +327,7 @@ def check_settings(data: DataConfig) -> None:
     units.check_span(data.window, data.horizon)
     parts.check_split(data)
     publication.check(data)
+    attributes.Request.parse(data.attributes)
     if data.max_cascades < 0:
         raise UserError(f"data.max_cascades must be 0 for all, or more, not {data.max_cascades}.")
     if data.max_observed and data.max_observed < data.min_observed:

@@ -1,55 +1,163 @@
-"""A model's point estimates, and the quantiles of their errors on held-out examples."""
+"""From a model's estimates to distributions, by its errors on examples that it has not seen.
+
+`ErrorModel` is fitted for cascades, and `ErrorTable` for daily series. Workdirs before format 4
+have a table for cascades too.
+"""
 
 import dataclasses
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cascade_jax.data.parts import FEW_TO_VALIDATE
+from cascade_jax.evaluation.distribution import Estimate, Knots
 
-# The distribution is kept at these probabilities, evenly spaced in log-odds from 1.8% to 98.2%.
-_LOG_ODDS = np.linspace(-4.0, 4.0, 33)
+LEAST_SPAN = 1.25  # Models are asked about horizons of at least this many times the age.
+
+_TABLE_ODDS = np.linspace(-4.0, 4.0, 33)  # From 1.8% to 98.2%.
 _LEAST_TAIL_SLOPE = 0.1
 _PER_GROUP = 250
 _MAX_GROUPS = 8
 
+_KNOT_ODDS = np.array([-20.0, -2.0, 0.0, 2.0, 20.0])
+# How the log slopes between those knots follow from the scale, the skew and the two tails.
+_SLOPES = np.array([[1, -1, 0, 1], [1, -1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0]])
+_USUAL = np.array([-0.5, 0.0, 0.0, 0.0, -4.0])  # Those four and the log floor, before any data.
+_TRUST = np.array([[1.0, 10, 10, 10, 1]] + [[30.0, 100, 100, 300, 1e4]] * 7)  # Precision of that.
+_DOUBT_BEYOND = 0.15  # Slope added for each doubling of age that training did not see.
 
-def as_count(log2_growth: np.ndarray) -> np.ndarray:
-    """Reverses log2(growth + 1), to four decimals."""
-    return np.round(np.exp2(np.clip(log2_growth, 0, 52)) - 1, 4)
+
+class Examples(NamedTuple):
+    """What errors depend on, beside the estimate. `Cascades` have the same three [examples]."""
+
+    window: np.ndarray
+    horizon: np.ndarray
+    observed: np.ndarray
 
 
-class Estimate(NamedTuple):
-    """What a model says of some examples, on the scale of log2(growth + 1).
+def _ahead(examples: Any) -> np.ndarray:
+    """[examples] the span to come, in log age."""
+    return np.log(np.clip(examples.horizon / np.maximum(examples.window, 1e-300), 1, 1e4))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ErrorModel:
+    """A distribution whose shape depends on the estimate, the age, the span and the size.
+
+    It is centred so that its mean of log2(growth + 1) is the estimate. Its scale, its skew and the
+    weight of each tail are linear in the terms, and are fitted by maximum likelihood. So is a floor
+    under the estimate, since no growth is impossible.
 
     Attributes:
-        mean: [cascades], never negative. It is the point forecast that minimises MSLE.
-        spread: [cascades] size of the likely error, up to a factor that calibration finds.
+        window: The trained one, which ages are measured against.
+        reached: The greatest age that training saw, if short of the horizon. Beyond it, doubt grows.
+        limits: [2, terms] the range of each term among the held-out examples.
+        center: [terms].
+        weights: [1 + terms, 5].
+        doubt: Added to every slope, where there were few cascades to learn from.
     """
 
-    mean: np.ndarray
-    spread: np.ndarray
+    window: float
+    reached: float | None
+    limits: np.ndarray
+    center: np.ndarray
+    weights: np.ndarray
+    doubt: float
 
     @classmethod
-    def of(cls, mean: np.ndarray) -> Self:
-        """From a model that says nothing about its errors."""
-        return cls(np.maximum(mean, 0.0, dtype=np.float64), np.ones(len(mean)))
+    def fit(
+        cls,
+        estimate: Estimate,
+        examples: Examples,
+        log2_growth: np.ndarray,
+        cascades: int,
+        window: float,
+        reached: float | None = None,
+    ) -> Self:
+        """Learns from the truth [examples] about so many different `cascades`."""
+        terms, growth = _terms(estimate, examples, window), np.rint(np.exp2(log2_growth) - 1)
+        model = cls(
+            window=window,
+            reached=reached,
+            limits=np.quantile(terms, [0.002, 0.998], axis=0),
+            center=terms.mean(axis=0),
+            weights=np.vstack([_USUAL, np.zeros((terms.shape[1], len(_USUAL)))]),
+            doubt=0.0,
+        )
+        design, prior = model._design(estimate, examples), model.weights
+        # Many examples of one cascade say little more than a few.
+        share = min(3 * cascades / len(growth), 1.0)
 
-    @property
-    def growth(self) -> np.ndarray:
-        """[cascades] the point forecast as a count, to four decimals."""
-        return as_count(self.mean)
+        def likelihood(shape: np.ndarray) -> np.ndarray:
+            knots = model._knots(shape, estimate, examples)
+            chance = np.where(growth > 0, knots.chance(growth), 1) - knots.chance(growth + 1)
+            return np.log(chance + 1e-5 / (growth + 1) ** 2)
+
+        def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            each = likelihood(design @ weights)
+            return share * each.sum() - (_TRUST * (weights - prior) ** 2).sum() / 2, each
+
+        weights = prior
+        best, each = objective(weights)
+        for _ in range(20):  # Fisher scoring, with the scores' outer products as the information.
+            shape = design @ weights
+            slopes = [(likelihood(shape + 0.01 * x) - each) / 0.01 for x in np.eye(len(_USUAL))]
+            scores = (design[:, :, None] * np.transpose(slopes)[:, None]).reshape(len(each), -1)
+            gradient = share * scores.sum(axis=0) - (_TRUST * (weights - prior)).ravel()
+            information = share * scores.T @ scores + np.diag(_TRUST.ravel())
+            step, before = np.linalg.solve(information, gradient).reshape(prior.shape), best
+            for length in (2.0, 1.0, 0.3, 0.1):
+                if (found := objective(weights + length * step))[0] > best:
+                    weights, (best, each) = weights + length * step, found
+                    break
+            if best - before < 0.3:
+                break
+        doubt = max(2 / cascades - 2 / FEW_TO_VALIDATE, 0)
+        return dataclasses.replace(model, weights=weights, doubt=doubt)
+
+    def knots(self, estimate: Estimate, examples: Any) -> Knots:
+        return self._knots(self._design(estimate, examples) @ self.weights, estimate, examples)
+
+    def _design(self, estimate: Estimate, examples: Any) -> np.ndarray:
+        terms = np.clip(_terms(estimate, examples, self.window), *self.limits) - self.center
+        return np.insert(terms, 0, 1, axis=1)
+
+    def _knots(self, shape: np.ndarray, estimate: Estimate, examples: Any) -> Knots:
+        slopes = np.exp(np.clip(_SLOPES @ shape[:, :4].T, -5, 1.5))
+        if self.reached:
+            unseen = np.log2(np.maximum(examples.horizon / self.reached, 1))
+            slopes = np.hypot(slopes, _DOUBT_BEYOND * unseen)
+        z = np.cumulative_sum(
+            (slopes + self.doubt) * np.diff(_KNOT_ODDS)[:, None], axis=0, include_initial=True
+        )
+        mean = np.hypot(estimate.mean, np.exp(shape[:, 4]) * -np.expm1(-_ahead(examples)))
+        return Knots(z - z[2] + mean, _KNOT_ODDS).centred(mean)
+
+
+def _terms(estimate: Estimate, examples: Any, window: float) -> np.ndarray:
+    """[examples, terms], each of which varies by about 1."""
+    mean = estimate.mean
+    terms = [
+        2 * np.log(estimate.spread),
+        np.sqrt(mean),
+        2 * np.exp(-2 * mean),
+        np.log(np.maximum(examples.window / window, 1e-3)) / 2,
+        np.log(_ahead(examples) + 0.05),
+        np.log(np.maximum(examples.observed, 1)) / 2,
+        2 / np.maximum(examples.observed, 1),
+    ]
+    return np.column_stack(terms)
 
 
 @dataclasses.dataclass(frozen=True)
-class Calibration:
+class ErrorTable:
     """Quantiles of `(truth - mean) / spread`, for low and for high means.
 
     They differ since growth cannot fall below zero. Beyond the outermost quantiles the tails are
     logistic, so that nothing is called impossible.
 
     Attributes:
-        means: [groups] ascending; the typical mean in each group of held-out cascades.
+        means: [groups] ascending; the typical mean in each group of held-out examples.
         errors: [groups, levels] ascending along the levels.
     """
 
@@ -57,29 +165,35 @@ class Calibration:
     errors: np.ndarray
 
     @classmethod
-    def fit(cls, estimate: Estimate, log2_growth: np.ndarray, num_cascades: int) -> Self:
-        """Learns from estimates [held out] about `num_cascades` that the model had not seen."""
+    def fit(cls, estimate: Estimate, log2_growth: np.ndarray) -> Self:
+        """Learns from estimates [held out] and the truth."""
         errors = (log2_growth - estimate.mean) / estimate.spread
-        # A few cascades understate how far errors range, however often each is asked about.
-        doubt = max(2 / num_cascades - 2 / FEW_TO_VALIDATE, 0) * _LOG_ODDS[None]
+        # A few examples understate how far errors range.
+        doubt = max(2 / len(errors) - 2 / FEW_TO_VALIDATE, 0) * _TABLE_ODDS[None]
         count = int(np.clip(len(errors) // _PER_GROUP, 1, _MAX_GROUPS))
         edges = np.quantile(estimate.mean, np.arange(1, count) / count)
         group = np.searchsorted(edges, estimate.mean)
         groups = [group == number for number in np.unique(group)]
-        levels = 1 / (1 + np.exp(-_LOG_ODDS))
+        levels = 1 / (1 + np.exp(-_TABLE_ODDS))
         return cls(
             np.array([np.median(estimate.mean[members]) for members in groups]),
-            # This method gives a new cascade the stated chance of falling below a quantile.
+            # This method gives a new example the stated chance of falling below a quantile.
             np.array([np.quantile(errors[g], levels, method="weibull") for g in groups]) + doubt,
         )
 
-    def knots(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-        """Quantiles of log2(growth + 1) [cascades, knots], and their log-odds [knots]."""
-        errors = np.stack([np.interp(estimate.mean, self.means, e) for e in self.errors.T], axis=1)
-        reach = 16.0  # In log-odds beyond the last level; the slope is that of the outer half.
-        quarter = len(_LOG_ODDS) // 4
-        slopes = (errors[:, [quarter, -1]] - errors[:, [0, -1 - quarter]]) / (_LOG_ODDS[-1] / 2)
-        tails = errors[:, [0, -1]] + [-reach, reach] * np.maximum(slopes, _LEAST_TAIL_SLOPE)
-        errors = np.concatenate([tails[:, :1], errors, tails[:, 1:]], axis=1)
-        log_odds = np.concatenate([_LOG_ODDS[:1] - reach, _LOG_ODDS, _LOG_ODDS[-1:] + reach])
-        return estimate.mean[:, None] + estimate.spread[:, None] * errors, log_odds
+    def knots(self, estimate: Estimate, examples: Any) -> Knots:
+        errors = np.stack([np.interp(estimate.mean, self.means, e) for e in self.errors.T])
+        reach = np.array([[-16.0], [16.0]])  # In log-odds; the slope is that of the outer half.
+        quarter = len(_TABLE_ODDS) // 4
+        slopes = (errors[[quarter, -1]] - errors[[0, -1 - quarter]]) / (_TABLE_ODDS[-1] / 2)
+        tails = errors[[0, -1]] + reach * np.maximum(slopes, _LEAST_TAIL_SLOPE)
+        errors = np.concatenate([tails[:1], errors, tails[1:]])
+        log_odds = np.concatenate([_TABLE_ODDS[:1] - 16, _TABLE_ODDS, _TABLE_ODDS[-1:] + 16])
+        knots = Knots(estimate.mean + estimate.spread * errors, log_odds)
+        # The errors are those of longer spans, and would not shrink to nothing with the time left.
+        if not examples.known and (short := _ahead(examples) < np.log(LEAST_SPAN) - 1e-6).any():
+            knots.z[:, short] = Knots(knots.z[:, short], log_odds).centred(estimate.mean[short]).z
+        return knots
+
+
+type Calibration = ErrorModel | ErrorTable

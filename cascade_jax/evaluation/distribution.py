@@ -1,89 +1,150 @@
-"""The predictive distribution of growth, from which every output and score is read."""
+"""The predictive distribution of growth, from which every output and score is read.
+
+Growth is `2**z - 1`, rounded to a whole count and never negative. The variable `z` is given by its
+quantiles at a few *knots*, between which it is linear in the log-odds of the probability.
+"""
 
 import dataclasses
+from typing import NamedTuple, Self
 
 import numpy as np
-lazy from scipy import special
-
-from cascade_jax.evaluation.calibration import Calibration, Estimate, as_count
 
 COVERAGE = 0.8
-_LOGISTIC_WIDTH = 1.7  # Log-odds for each standard deviation of a normal variable.
+_WHOLE = np.arange(1.0, 4)  # Counts that expectations take one by one, since rounding matters.
+_STEP = 0.25
+_LOG_ODDS = np.arange(-6, 9, _STEP) + _STEP / 2  # Where means over the distribution are taken.
+_LEVELS = (np.arange(100) + 0.5) / 100
+
+
+def as_count(log2_growth: np.ndarray) -> np.ndarray:
+    """Reverses log2(growth + 1), to four decimals."""
+    return np.round(np.exp2(np.clip(log2_growth, 0, 52)) - 1, 4)
+
+
+def _above(log_odds: np.ndarray) -> np.ndarray:
+    """The probability of what lies beyond a quantile."""
+    return 1 / (1 + np.exp(log_odds))
+
+
+class Estimate(NamedTuple):
+    """What a model says of some examples, on the scale of log2(growth + 1).
+
+    Attributes:
+        mean: [cascades], never negative. It is the point forecast that minimises MSLE.
+        spread: [cascades] size of the likely error, up to a factor that calibration finds.
+    """
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray) -> Self:
+        """From a model that says nothing about its errors."""
+        return cls(np.maximum(mean, 0.0, dtype=np.float64), np.ones(len(mean)))
+
+    @property
+    def growth(self) -> np.ndarray:
+        """[cascades] the point forecast as a count, to four decimals."""
+        return as_count(self.mean)
+
+
+class Knots(NamedTuple):
+    """The quantiles `z` [knots, examples] at some `log_odds` [knots]; both ascend."""
+
+    z: np.ndarray
+    log_odds: np.ndarray
+
+    def at(self, log_odds: float) -> np.ndarray:
+        """[examples] a quantile of `z`."""
+        place = np.interp(log_odds, self.log_odds, np.arange(len(self.z)))
+        below = min(int(place), len(self.z) - 2)
+        return self.z[below] + (place - below) * (self.z[below + 1] - self.z[below])
+
+    def odds_of(self, z: np.ndarray | float) -> np.ndarray:
+        """[examples] the log-odds of being below `z`, a scalar or [examples]."""
+        passed = np.clip((z - self.z[:-1]) / np.maximum(np.diff(self.z, axis=0), 1e-12), 0, 1)
+        return self.log_odds[0] + np.diff(self.log_odds) @ passed
+
+    def chance(self, count: np.ndarray | float) -> np.ndarray:
+        """[examples] probability of at least a positive whole `count`."""
+        return _above(self.odds_of(np.log2(count + 0.5)))
+
+    def mean_log(self) -> np.ndarray:
+        """[examples] the expectation of log2(growth + 1)."""
+        small = sum(self.chance(count) * np.log2(1 + 1 / count) for count in _WHOLE)
+        edge = self.odds_of(np.log2(_WHOLE[-1] + 1))
+        # Beyond the edge it is the integral of the chance of exceeding, which has a closed form.
+        tails = np.minimum(np.logaddexp(0, -self.log_odds)[:, None], np.logaddexp(0, -edge))
+        slopes = np.diff(self.z, axis=0) / np.diff(self.log_odds)[:, None]
+        beyond = np.maximum(self.z[0] - np.log2(_WHOLE[-1] + 1), 0)
+        return small + beyond - (slopes * np.diff(tails, axis=0)).sum(axis=0)
+
+    def centred(self, mean: np.ndarray, steps: int = 5) -> Self:
+        """Shifted until `mean_log` is `mean` [examples], by the secant method."""
+        wanted = np.log(np.maximum(mean, 1e-8))
+
+        def excess(shift: np.ndarray) -> np.ndarray:
+            return np.log(self._replace(z=self.z + shift).mean_log()) - wanted
+
+        shift, slope = np.zeros(len(mean)), 1 / np.maximum(mean, 0.5)
+        gap = excess(shift)
+        for _ in range(steps):
+            step = np.clip(-gap / slope, -4, 4)
+            shift, before, gap = shift + step, gap, excess(shift + step)
+            moved = np.abs(step) > 1e-9
+            slope = np.where(
+                moved, np.maximum((gap - before) / np.where(moved, step, 1), 0.01), slope
+            )
+        return self._replace(z=self.z + shift)
 
 
 @dataclasses.dataclass(frozen=True)
 class Distribution:
-    """For each example, the distribution of its growth: an estimate with calibrated errors.
+    """For each example, the distribution of its growth: an `estimate`, and calibrated `knots`.
 
     Attributes:
-        share: [examples] the chance that each event of the estimated growth comes in time. It is
-            below 1 where the model was asked about a longer span than is wanted.
         since: [examples] how much of that growth has come already, and so no longer counts.
     """
 
     estimate: Estimate
-    calibration: Calibration
-    share: np.ndarray | float = 1.0
+    knots: Knots
     since: np.ndarray | int = 0
 
     @property
     def point(self) -> np.ndarray:
         """[examples] the forecast that minimises MSLE."""
-        return np.round(np.maximum(self.share * self.estimate.growth - self.since, 0), 4)
+        return np.round(np.maximum(self.estimate.growth - self.since, 0), 4)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """[examples] the expected growth, leaving out what is rarer than 1 in 8,000."""
+        total = sum(self.knots.chance(count + self.since) for count in _WHOLE)
+        for log_odds in _LOG_ODDS:
+            weight = _above(log_odds - _STEP / 2) - _above(log_odds + _STEP / 2)
+            weight += (log_odds == _LOG_ODDS[0]) * _above(_STEP / 2 - log_odds)
+            beyond = np.exp2(np.minimum(self.knots.at(log_odds), 52)) - 1 - self.since - _WHOLE[-1]
+            total += weight * np.maximum(beyond, 0)
+        return np.round(np.maximum(total, self.point), 4)
+
+    def quantile(self, level: float) -> np.ndarray:
+        """[examples] the least whole growth that is not exceeded with a probability of `level`."""
+        count = np.floor(as_count(self.knots.at(np.log(level / (1 - level)))) + 0.5)
+        return np.maximum(count - self.since, 0)
 
     def interval(self, coverage: float = COVERAGE) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and highest whole growth [examples] of a central interval.
-
-        It holds the counts between two quantiles, and always the point forecast.
-        """
-        knots, log_odds = self.calibration.knots(self.estimate)
-        point = self.share * self.estimate.growth
-
-        def quantile(at: float) -> np.ndarray:
-            place = np.interp(at, log_odds, np.arange(len(log_odds)))
-            below = min(int(place), len(log_odds) - 2)
-            low, high = knots[:, below], knots[:, below + 1]
-            kept = self.share * as_count(low + (place - below) * (high - low))
-            noise = at / _LOGISTIC_WIDTH * np.sqrt(kept * (1 - self.share))  # Binomial.
-            gap = np.abs(kept - point)
-            return np.maximum(kept + np.sign(at) * (np.hypot(gap, noise) - gap), 0)
-
-        edge = np.log((1 + coverage) / (1 - coverage))
-        low = np.minimum(np.ceil(quantile(-edge)), np.floor(point))
-        high = np.maximum(np.floor(quantile(edge)), np.ceil(point))
-        return np.maximum(low - self.since, 0), np.maximum(high - self.since, 0)
+        """The ends [examples] of a central interval: two quantiles, or else the point forecast."""
+        low, high = self.quantile((1 - coverage) / 2), self.quantile((1 + coverage) / 2)
+        return np.minimum(low, self.point), np.maximum(high, self.point)
 
     def chance_of_reaching(self, growth: np.ndarray) -> np.ndarray:
         """[examples] probability of at least `growth` [examples] more."""
-        knots, log_odds = self.calibration.knots(self.estimate)
         needed = np.maximum(np.ceil(growth + self.since), 1)
-        chance = _chance(knots, log_odds, needed)
-        share = np.broadcast_to(self.share, chance.shape)
-        if (thin := share < 1).any():
-            odds = 1 / np.maximum(share[thin], 1e-12) - 1
-            chance[thin] = _thinned_chance(knots[thin], log_odds, needed[thin], odds)
-        return np.where(growth <= 0, 1.0, chance)
+        return np.where(growth <= 0, 1.0, self.knots.chance(needed))
 
-
-def _chance(knots: np.ndarray, log_odds: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """[examples] probability of what rounds to `count` [examples] or more."""
-    edge = np.log2(count + 0.5)
-    below = np.clip((knots <= edge[:, None]).sum(axis=1) - 1, 0, len(log_odds) - 2)
-    low, high = (knots[np.arange(len(knots)), below + step] for step in (0, 1))
-    part = np.clip((edge - low) / np.maximum(high - low, 1e-12), 0, 1)
-    return 1 / (1 + np.exp(log_odds[below] + part * np.diff(log_odds)[below]))
-
-
-def _thinned_chance(
-    knots: np.ndarray, log_odds: np.ndarray, count: np.ndarray, odds: np.ndarray
-) -> np.ndarray:
-    """Likewise, when `odds` [examples] events are passed over for each that counts.
-
-    The number passed over is about a gamma variable, which is integrated out over its log-odds.
-    """
-    levels = special.expit(np.arange(-18.0, 7.0))
-    weights = levels * (1 - levels)
-    counts, which = np.unique(count, return_inverse=True)
-    passed = special.gammaincinv(counts, levels[:, None])
-    chances = [_chance(knots, log_odds, count + odds * row[which]) for row in passed]
-    return np.average(chances, axis=0, weights=weights)
+    def crps(self, growth: np.ndarray) -> np.ndarray:
+        """[examples] the continuous ranked probability score, on the scale of log2(growth + 1)."""
+        total = np.zeros(len(growth))
+        for level in _LEVELS:  # It is twice the mean of the quantiles' pinball losses.
+            error = np.log2((growth + 1.0) / (self.quantile(level) + 1))
+            total += error * (level - (error < 0))
+        return 2 * total / len(_LEVELS)

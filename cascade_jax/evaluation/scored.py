@@ -10,8 +10,7 @@ import numpy as np
 from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
 from cascade_jax.evaluation import metrics
-from cascade_jax.evaluation.calibration import Estimate
-from cascade_jax.evaluation.distribution import COVERAGE, Distribution
+from cascade_jax.evaluation.distribution import COVERAGE, Distribution, Estimate
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.threshold import Threshold
 
@@ -46,6 +45,27 @@ class Scored:
         return (low <= self.examples.growth) & (self.examples.growth <= high)
 
     @functools.cached_property
+    def crps(self) -> np.ndarray:
+        return self.distribution.crps(self.examples.growth)
+
+    @functools.cached_property
+    def mean(self) -> np.ndarray:
+        return self.distribution.mean
+
+    def band(self, some: np.ndarray | slice) -> dict[str, Any]:
+        """The main scores of some of the examples."""
+        growth = self.examples.growth[some]
+        return {
+            "cascades": len(growth),
+            "msle": float(self.errors(self.name)[some].mean()),
+            "crps": float(self.crps[some].mean()),
+            "coverage": float(self.held()[some].mean()),
+            "mean_over_truth": float(self.mean[some].sum() / growth.sum())
+            if growth.any()
+            else None,
+        }
+
+    @functools.cached_property
     def scores(self) -> dict[str, Any]:
         """What metrics.json and evaluation.json say of these examples."""
         estimate, errors = self.distribution.estimate, self.errors(self.name)
@@ -67,6 +87,8 @@ class Scored:
                 x: metrics.bootstrap_interval(errors - self.errors(x)) for x in self.baselines
             },
             "coverage": float(self.held().mean()),
+            "crps": float(self.crps.mean()),
+            "mean_over_truth": self.band(slice(None))["mean_over_truth"],
             "interval_score": metrics.interval_score(*self.distribution.interval(), growth),
             **self._own_scores(),
         }
@@ -77,19 +99,21 @@ class Scored:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ScoredCascades(Scored):
-    """The examples are `Cascades`, seen at the trained window.
+    """The examples are `Cascades`, all seen at one age.
 
     Attributes:
         events: Everything that was read, in the model's unit.
         rows: [examples] indices into `events`.
         held_out: For a point process, its likelihood of the events after the window.
         threshold: Scores on a threshold that was asked about, or None.
+        ages: The same model's forecasts from several ages.
     """
 
     events: Events
     rows: np.ndarray
     held_out: HeldOut | None = None
     threshold: dict[str, Any] | None = None
+    ages: dict[float, Scored] = dataclasses.field(default_factory=dict)
 
     @property
     def window(self) -> float:
@@ -97,7 +121,7 @@ class ScoredCascades(Scored):
 
     @property
     def horizon(self) -> float:
-        return float(self.examples.horizon[0])
+        return float(self.examples.horizon.max())
 
     def _own_scores(self) -> dict[str, Any]:
         observed, growth = self.examples.observed, self.examples.growth
@@ -108,9 +132,16 @@ class ScoredCascades(Scored):
         optional = {
             "held_out": self.held_out and self.held_out.scores(),
             "threshold": self.threshold,
+            "test_unfinished": int(np.count_nonzero(self.examples.horizon < self.horizon)),
+            "by_age": [
+                {"age": float(age), "label": self.duration(age)} | x.band(slice(None))
+                for age, x in self.ages.items()
+            ],
         }
         return {
             "test_cascades": len(growth),
+            "age": round(self.window, 300),
+            "by_size": [{"label": label} | self.band(x) for label, x in self.by_size().items()],
             "test_are": are[self.name],
             "baseline_are": {name: are[name] for name in self.baselines},
             "doubling": metrics.threshold_scores(self.distribution, observed, growth, _DOUBLE),

@@ -7,19 +7,25 @@ predictive distribution from a model's estimates and its errors on validation.
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from cascade_jax.config import Config, ModelConfig
 from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Cascades
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.calibration import Calibration, ErrorModel, Examples
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import stored
+from cascade_jax.models.features import questions
+from cascade_jax.models.features.reasons import Reasons
 from cascade_jax.training.history import History
 lazy from cascade_jax.training.loop import Run
+
+_MOST_TO_CALIBRATE = 2500
 
 
 class Model(abc.ABC):
@@ -39,6 +45,11 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def predict(self, examples: Any) -> Estimate:
         """Estimates the growth of at least one example, each whatever the others are."""
+
+    @property
+    def reads(self) -> Sequence[str]:
+        """The groups of `cascades.events.context` that it reads, which are stored with it."""
+        return ()
 
     def explain(self, examples: Any) -> tuple[Estimate, dict[str, np.ndarray]]:
         """What `predict` gives, and any columns [examples] to add to a forecast, by name."""
@@ -70,18 +81,29 @@ class AnyAge(Protocol):
         """The step of its training data's clock, such as a day; 0 if it has none that matters."""
 
 
+@runtime_checkable
+class Explained(Protocol):
+    """A model of cascades that can say why."""
+
+    def reasons(self, cascades: Cascades) -> Reasons: ...
+
+
+type Calibrations = dict[tuple[int, ...], Calibration]
+
+
 @dataclasses.dataclass(frozen=True)
 class Fit:
     """What fitting gives.
 
     Attributes:
-        calibrations: By what is known of the examples beyond their past; see `Windows.known`.
+        calibrate: Gives calibrations by what is known of the examples beyond their past; see
+            `Windows.known`. Given True, they may use the test set too, and are for after `refit`.
         refit: Given a `Run`, learns from the test set too, with the choices that were made.
             Without it, the model is fitted anew to `dataset.shifted()`.
     """
 
     model: Model
-    calibrations: dict[tuple[int, ...], Calibration]
+    calibrate: Callable[[bool], Calibrations]
     validation_msle: float
     history: History = dataclasses.field(default_factory=History)
     refit: Callable[[Any], Model] | None = None
@@ -92,24 +114,58 @@ class Fit:
         model: Model,
         dataset: Dataset,
         estimate: Estimate,
-        log2_growth: np.ndarray | None = None,
+        sample: questions.Sample | None = None,
         **rest: Any,
     ) -> Self:
         """Calibrates a model of cascades.
 
         Args:
             estimate: Of `dataset.validation`, made before learning from it. Estimates of the same
-                cascades at other ages may follow, given the true `log2_growth` [examples] of all.
+                cascades at other ages may follow, given the `sample` of all.
             rest: `history` and `refit`.
         """
-        truth = dataset.validation.log2_growth
-        labels = truth if log2_growth is None else log2_growth
-        if estimate.mean.shape != labels.shape or np.isnan(estimate.mean).any():
+        rows = dataset.validation_rows
+        held_out = sample or questions.configured(dataset, rows)
+        if estimate.mean.shape != held_out.rows.shape or np.isnan(estimate.mean).any():
             raise UserError(
-                f"{type(model).__name__} must estimate a number for each of the {len(labels):,} "
-                f"examples, and gave NaN or another shape, {estimate.mean.shape}."
+                f"{type(model).__name__} must estimate a number for each of the "
+                f"{len(held_out.rows):,} examples, and gave NaN or another shape, "
+                f"{estimate.mean.shape}."
             )
-        calibrations: dict[tuple[int, ...], Calibration] = {
-            (): Calibration.fit(estimate, labels, len(truth))
-        }
-        return cls(model, calibrations, msle(estimate.mean[: len(truth)], truth), **rest)
+
+        def calibrate(refitted: bool) -> Calibrations:
+            parts, learnt = [(held_out, estimate)], np.append(dataset.train_rows, rows)
+            if refitted and len(later := dataset.rows[~np.isin(dataset.rows, learnt)]):
+                parts.append(_at_test(model, dataset, later, any_age=sample is not None))
+                learnt = dataset.rows
+            return {(): _error_model(dataset, parts, dataset.reached(learnt))}
+
+        score = msle(estimate.mean[: len(rows)], held_out.log2_growth[: len(rows)])
+        return cls(model, calibrate, score, **rest)
+
+
+def _at_test(
+    model: Model, dataset: Dataset, rows: np.ndarray, *, any_age: bool
+) -> tuple[questions.Sample, Estimate]:
+    """Asks about some of cascades [rows], which the model has not seen."""
+    rows = rows[:: len(rows) // _MOST_TO_CALIBRATE + 1]
+    sample = questions.configured(dataset, rows)
+    if any_age:
+        random, count = np.random.default_rng(0), min(4 * len(rows), _MOST_TO_CALIBRATE)
+        sample = questions.draw(dataset, rows, count, random, recency=1).after_configured(
+            dataset, rows
+        )
+    estimates = map(model.predict, sample.cascades(dataset))
+    return sample, Estimate(*map(np.concatenate, zip(*estimates, strict=True)))
+
+
+def _error_model(
+    dataset: Dataset, parts: list[tuple[questions.Sample, Estimate]], reached: float
+) -> ErrorModel:
+    samples, estimates = zip(*parts, strict=True)
+    every = slice(None, None, sum(len(x.rows) for x in samples) // (4 * _MOST_TO_CALIBRATE) + 1)
+    rows, window, horizon, truth = (np.concatenate(x)[every] for x in zip(*samples, strict=True))
+    estimate = Estimate(*(np.concatenate(x)[every] for x in zip(*estimates, strict=True)))
+    examples = Examples(window, horizon, dataset.events.count_before(window, rows))
+    known = dataset.window, reached if reached < dataset.horizon else None
+    return ErrorModel.fit(estimate, examples, truth, len(np.unique(rows)), *known)

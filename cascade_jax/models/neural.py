@@ -20,7 +20,7 @@ from cascade_jax.config.models import EmbeddingConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, observe
 from cascade_jax.data.names import Names
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models import vocabulary
 from cascade_jax.models.interface import Fit, Model

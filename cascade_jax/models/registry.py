@@ -26,7 +26,7 @@ MODELS: dict[str, tuple[str, type[ModelConfig]]] = {
     "rpp": ("point_process.rpp:RppModel", models.RppConfig),
     "features": ("point_process.feature_driven:FeatureDriven", models.AnyAgeConfig),
     "hybrid": ("point_process.feature_driven:Hybrid", models.ProcessConfig),
-    "trees": ("baselines.trees:Trees", ModelConfig),
+    "trees": ("baselines.trees:Trees", models.TreesConfig),
     "constant": ("baselines.constant:Constant", ModelConfig),
 }
 DAILY_MODELS = {

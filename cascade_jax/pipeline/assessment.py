@@ -24,6 +24,7 @@ def assess(
     *,
     threshold: str | float | None = None,
     observed: int | None = None,
+    age: str = "",
     **fields: Any,
 ) -> tuple[Scored, dict[str, Any]]:
     """Returns forecasts beside their outcomes, and the contents of evaluation.json.
@@ -33,6 +34,7 @@ def assess(
         source: Other data, read as `fields` say, or None for the run's own test set.
         threshold: A size, or a multiple as in "2x", on which to score the model's chances too.
         observed: Asks about the threshold when a cascade reaches this size, not at the window.
+        age: Forecasts from this age, not from the window.
     """
     goal, options = Threshold.parse(threshold), trained.kind.given(fields)
     seen: int | None = 0
@@ -45,7 +47,7 @@ def assess(
         name = epath.Path(source).name if isinstance(source, str | os.PathLike) else "a table"
         sample = trained.scope.complete(trained.scope.read(source, **options))
         trained, sample, seen = _unseen(_with_learnt(trained), sample)
-    scored = trained.kind.score(trained, sample, goal, observed)
+    scored = trained.kind.score(trained, sample, threshold=goal, observed=observed, age=age)
     return scored, scored.scores | {"source": name, "seen_in_training": seen}
 
 

@@ -84,10 +84,10 @@ def fit_and_score(
         models = known | {model: each.model for model, each in fits.items()}
         return Trained(
             config=config,
-            scope=kind.scope.of(config, data),
+            scope=kind.scope.of(config, data, {*x.reads for x in models.values()}),
             model=models[name],
             baselines={model: models[model] for model in kind.baselines},
-            calibrations=fits[name].calibrations,
+            calibrations=fits[name].calibrate(scored is not None),
             fingerprint=dataset.fingerprint,
             scored=scored,
         )
@@ -103,7 +103,7 @@ def fit_and_score(
     if len(dataset.test_rows) == 0:  # Too little data to hold any out.
         return trained, scores
     scores["validation_msle"] = fits[name].validation_msle
-    scores |= kind.score(trained, kind.test_set(dataset)).scores
+    scores |= kind.score(trained, kind.test_set(dataset), by_age=False).scores
     if config.refits:
         logger.info(f"Scored. Now learning from all the {kind.noun}.")
         everything, run = dataset.shifted(), run.refitting()

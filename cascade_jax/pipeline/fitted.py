@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import os
+from collections.abc import Iterable
 from typing import Any
 
 from etils import epath
@@ -49,6 +51,10 @@ class _Fitted:
         *,
         threshold: float | str | None = None,
         horizon: Any = None,
+        ahead: Any = None,
+        curve: bool = False,
+        quantiles: Any = None,
+        explain: bool = False,
         now: Any = None,
         age: Any = None,
         coverage: float = COVERAGE,
@@ -61,7 +67,11 @@ class _Fitted:
             events: A path or a DataFrame.
             threshold: Adds `p_exceed`, the chance of reaching this size or number of views by the
                 horizon, or a multiple of a cascade's size so far, as in "2x".
-            horizon: The age that growth runs to, if not the trained one.
+            horizon: The age that growth runs to, if not the trained one. A list gives a row for each.
+            ahead: In place of `horizon`, a span from the moment of the forecast, or a list of them.
+            curve: Gives a row for each of a grid of ages up to the horizon.
+            quantiles: Probabilities, as in `[0.05, 0.5]`, which add `growth_q0.05` and so on.
+            explain: Adds `reasons`: what most raises or lowers each forecast.
             now: The moment of the forecast; by default, where the events stop. For daily series,
                 the last day observed, or "latest" for each item's last; by default, the window's.
             age: In place of `now`, one age for all.
@@ -70,11 +80,15 @@ class _Fitted:
                 of both. Without it the forecast uses the past alone.
 
         Returns:
-            `cascade,status,age,observed,growth,growth_low,growth_high,size`, or
-            `item,views,views_low,views_high`.
+            `cascade,status,age,observed,growth,growth_low,growth_high,size,growth_mean`, or
+            `item,views,views_low,views_high,views_mean`.
         """
         question = Question(
             horizon=as_text(horizon),
+            ahead=as_text(ahead),
+            curve=curve,
+            quantiles=as_text(quantiles),
+            explain=explain,
             now=as_text(now),
             age=as_text(age),
             coverage=coverage,
@@ -98,13 +112,14 @@ class _Fitted:
                 default the run's own test set is, which is read again from the training file.
             report: An .html file to write.
             fields: For cascades also `threshold`, a size or a multiple as in "2x" whose chance is
-                scored too, and `observed`, to ask that on reaching this size and not at the window.
+                scored too, and `observed`, to ask that on reaching this size and not at the window;
+                and `age`, to forecast from that age.
         """
         if report is not None:
             if (report := epath.Path(report).expanduser()).suffix.lower() not in (".html", ".htm"):
                 raise UserError(f"The report's name, {report}, must end in .html.")
             _files.check_writable(report)
-        fields["end"] = as_text(fields.get("end"))
+        fields |= {name: as_text(fields.get(name)) for name in ("end", "age")}
         scored, scores = assessment.assess(self.trained, events, **fields)
         if report is not None:
             _files.write_bytes(
@@ -163,6 +178,8 @@ class FittedDailyModel(_Fitted):
 
 def as_text(value: Any) -> str:
     """A setting as a flag would give it. None is empty, and a timedelta is in seconds."""
+    if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike):
+        return "".join(f"{as_text(x)}," for x in value)  # A list of one is still a list.
     if hasattr(value, "total_seconds"):
         return f"{value.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
     return "" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""From a trained model and new data to a table, with a row for each cascade or item."""
+"""From a trained model and new data to a table, with a row for each cascade or item and horizon."""
 
 import dataclasses
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.tabular import inputs
-from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.pipeline.kinds.interface import Asked
 from cascade_jax.pipeline.question import Question
 from cascade_jax.pipeline.trained import Trained
@@ -28,8 +27,9 @@ class Forecast:
     def summary(self, top: int) -> str:
         """For the terminal: what became of the rows, and the `top` ones to look at first."""
         asked, question = self.asked, self.question
+        is_last = np.arange(len(self.table)) % asked.steps == asked.steps - 1
         listed = watchlist.listing(
-            self.table.filter(asked.is_open),
+            self.table.filter(asked.is_open & is_last),
             point=self.point,
             period=asked.period,
             goal=question.goal,
@@ -45,27 +45,31 @@ def forecast(
 ) -> Forecast:
     """Reads `source` as `fields` say, and forecasts all that it holds."""
     kind, goal = trained.kind, question.goal
-    options = trained.kind.given(fields)
-    asked = kind.ask(trained.scope, trained.model, source, question, **options)
-    count = len(asked.ids)
-    columns = {kind.point + end: np.zeros(count) for end in ("", "_low", "_high")}
-    if goal is not None:
-        needed = goal.sizes(asked.observed) - asked.observed
-        columns["p_exceed"] = (needed <= 0).astype(np.float64)
-    for rows, examples, share, since in asked.parts:
-        estimate, added = trained.model.explain(examples)
-        growth = Distribution(estimate, trained.calibrations[examples.known], share, since)
+    asked = kind.ask(trained, source, question, **kind.given(fields))
+    count, point = len(asked.ids), kind.point
+    quantiles = {f"{point}_q{np.format_float_positional(x)}": x for x in question.levels}
+    names = [point, f"{point}_low", f"{point}_high", *["p_exceed"] * bool(goal), f"{point}_mean"]
+    figures, added = np.zeros((len(names) + len(quantiles), count)), {}
+    needed = goal.sizes(asked.observed) - asked.observed if goal else np.ones(count)
+    for rows, growth, own in asked.answers:
         found = [growth.point, *growth.interval(question.coverage)]
-        if goal is not None:
+        if goal:
             chance = growth.chance_of_reaching(needed[rows]).round(6)
-            chance = np.clip(chance, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-            found.append(np.where(needed[rows] <= 0, 1.0, chance))
-        for column, values in zip(columns.values(), found, strict=False):
-            column[rows] = np.where(asked.is_open[rows], values, column[rows])
-        for name, values in added.items():
-            columns.setdefault(name, np.zeros(count, values.dtype))[rows] = values
+            found.append(np.clip(chance, _LEAST_CHANCE, 1 - _LEAST_CHANCE))
+        found += [growth.mean, *map(growth.quantile, quantiles.values())]
+        figures[:, rows] = np.where(asked.is_open[rows], found, 0)
+        for name, values in own.items():
+            added.setdefault(
+                name, np.full(count, None if values.dtype == object else 0, values.dtype)
+            )[rows] = values
+    # Estimates never fall with the horizon. This mends the rare quantile or chance that would.
+    by_step = figures.reshape(len(figures), -1, asked.steps)[..., ::-1]
+    np.minimum.accumulate(by_step, axis=-1, out=by_step)
+    columns = dict(zip([*names, *quantiles], figures, strict=True))
+    if goal:
+        columns["p_exceed"][needed <= 0] = 1
     table = {
         name: x if isinstance(x, pa.Array) else pa.array(x, mask=asked.blank)
-        for name, x in asked.arrange(columns).items()
+        for name, x in asked.arrange(columns | added).items()
     }
-    return Forecast(pa.table({kind.key: asked.ids} | table), kind.point, asked, question)
+    return Forecast(pa.table({kind.key: asked.ids} | table), point, asked, question)

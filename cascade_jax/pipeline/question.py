@@ -1,5 +1,6 @@
 """What a forecast is asked for, of cascades or of daily series."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -8,13 +9,23 @@ from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import COVERAGE
 from cascade_jax.evaluation.threshold import Threshold
 
+MAX_LISTED = 100
+
+
+def _listed(text: str | float) -> list[str]:
+    return [x.strip() for x in str(text).split(",") if x.strip()]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Question:
     """What to forecast. Bare numbers are in the unit of the events.
 
     Attributes:
-        horizon: The age that growth runs to. Empty: the trained one.
+        horizon: The age that growth runs to, or several with commas. Empty: the trained one.
+        ahead: In place of `horizon`, spans from the moment of the forecast, with commas.
+        curve: Whether to answer for a grid of ages up to the horizon.
+        quantiles: Probabilities whose quantiles are wanted, with commas.
+        explain: Whether to give reasons.
         now: The moment of the forecast, whose own events count. Empty: where the events stop.
         age: In place of `now`, the age of all cascades. Like a window, it leaves out its own.
         coverage: The share of outcomes that an interval should hold.
@@ -23,6 +34,10 @@ class Question:
     """
 
     horizon: str | float = ""
+    ahead: str = ""
+    curve: bool = False
+    quantiles: str = ""
+    explain: bool = False
     now: str | float = ""
     age: str | float = ""
     coverage: float = COVERAGE
@@ -36,7 +51,35 @@ class Question:
             raise UserError(
                 f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
             )
+        if self.ahead and (self.horizon != "" or self.curve):
+            raise UserError("Give --ahead, or else --horizon and --curve, not both.")
+        if max(map(len, (self.horizons, self.spans, self.levels))) > MAX_LISTED:
+            raise UserError(f"At most {MAX_LISTED} horizons, spans or quantiles may be listed.")
         Threshold.parse(self.threshold)
+
+    @property
+    def horizons(self) -> list[str]:
+        return _listed(self.horizon)
+
+    @property
+    def spans(self) -> list[str]:
+        return _listed(self.ahead)
+
+    @property
+    def is_several(self) -> bool:
+        """Whether the answer has a row for each horizon, and a column that names it."""
+        return bool(self.spans) or self.curve or "," in str(self.horizon)
+
+    @property
+    def levels(self) -> list[float]:
+        """The `quantiles`, ascending."""
+        with contextlib.suppress(ValueError):
+            levels = sorted(set(map(float, _listed(self.quantiles))))
+            if all(0 < x < 1 for x in levels):
+                return levels
+        raise UserError(
+            f"Quantiles must lie between 0 and 1, as in 0.05,0.5, not {self.quantiles!r}."
+        )
 
     @property
     def plans(self) -> list[Any]:

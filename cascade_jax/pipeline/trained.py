@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from cascade_jax.config import Config
-from cascade_jax.evaluation.calibration import Calibration
-from cascade_jax.evaluation.distribution import Distribution
-from cascade_jax.models.interface import Model
+from cascade_jax.evaluation.calibration import ErrorModel, ErrorTable
+from cascade_jax.evaluation.distribution import Distribution, Estimate
+from cascade_jax.models import stored
+from cascade_jax.models.interface import Calibrations, Model
 from cascade_jax.models.registry import model_class
 from cascade_jax.pipeline import provenance
 from cascade_jax.pipeline.kinds import KINDS
@@ -33,7 +34,7 @@ class Trained:
     scope: Any
     model: Model
     baselines: dict[str, Model]
-    calibrations: dict[tuple[int, ...], Calibration]
+    calibrations: Calibrations
     fingerprint: str
     scored: Trained | None = None
     workdir: Workdir | None = None
@@ -42,9 +43,13 @@ class Trained:
     def kind(self) -> Kind:
         return KINDS[self.config.model.kind]
 
-    def distribution(self, examples: Any, share: np.ndarray | float = 1.0) -> Distribution:
-        """The growth of some examples."""
-        return Distribution(self.model.predict(examples), self.calibrations[examples.known], share)
+    def distribution(
+        self, examples: Any, estimate: Estimate | None = None, since: np.ndarray | int = 0
+    ) -> Distribution:
+        """The growth of some examples, by the model's `estimate` if that is at hand."""
+        estimate = estimate or self.model.predict(examples)
+        knots = self.calibrations[examples.known].knots(estimate, examples)
+        return Distribution(estimate, knots, since)
 
     def training_data(self) -> Any:
         """Reads and splits the run's own data again, and refuses it unless it is as it was."""
@@ -56,10 +61,7 @@ class Trained:
             "scope": self.scope.to_tree(),
             "model": self.model.to_tree(),
             "baselines": {name: model.to_tree() for name, model in self.baselines.items()},
-            "calibrations": [
-                [*known, {"means": x.means, "errors": x.errors}]
-                for known, x in self.calibrations.items()
-            ],
+            "calibrations": [[*known, stored.to_tree(x)] for known, x in self.calibrations.items()],
             "scored": self.scored and self.scored.to_tree(),
         }
 
@@ -81,7 +83,9 @@ class Trained:
                     model=rebuilt(config.model.name, tree["model"]),
                     baselines={name: rebuilt(name, x) for name, x in tree["baselines"].items()},
                     calibrations={
-                        tuple(known): Calibration(x["means"], x["errors"])
+                        tuple(known): stored.from_tree(
+                            ErrorTable if "errors" in x else ErrorModel, x, config
+                        )
                         for *known, x in tree["calibrations"]
                     },
                     fingerprint=fingerprint,

@@ -100,3 +100,17 @@ def error_by_size(scored: ScoredCascades) -> Figure:
     axes.set_xticks(places, list(bands), fontsize="small", rotation=30 * (len(bands) > 5))
     axes.grid(False, axis="x")
     return legend_above(figure)
+
+
+def reliability(scored: ScoredCascades) -> Figure:
+    """How often cascades grew to 1.5, 2 and 5 times their size, against the chance stated."""
+    figure, axes = drawing.probability_axes("Stated chance", "Share that did")
+    observed, growth = scored.examples.observed, scored.examples.growth
+    for multiple, colour in ((1.5, FAINT), (2, OURS), (5, drawing.OTHER)):
+        needed = (multiple - 1) * observed
+        chance = scored.distribution.chance_of_reaching(needed)
+        count = int(np.clip(len(chance) // 40, 1, 10))
+        groups = np.array_split(np.argsort(chance, kind="stable"), count)
+        points = ([x[some].mean() for some in groups] for x in (chance, growth >= needed))
+        axes.plot(*points, "o-", color=colour, markersize=4, label=f"{multiple:g} times its size")
+    return legend_above(figure)

@@ -52,6 +52,7 @@ def _of_cascades(scored: ScoredCascades) -> tuple[str, dict[str, Any], dict[str,
         "error_by_size": figures.error_by_size(scored),
         "calibration": drawing.calibration({"": (lambda x: scored.held(x).mean(), drawing.OURS)}),
     }
+    drawn["reliability"] = figures.reliability(scored)
     if scored.events.final_size is None:  # Prepared files list nothing after their window.
         drawn |= {"pace": figures.pace(scored), "examples": figures.examples(scored)}
     followed = {}
@@ -68,7 +69,7 @@ def _of_cascades(scored: ScoredCascades) -> tuple[str, dict[str, Any], dict[str,
         "other_scores": tables.other_scores(scored.scores),
         "followed": followed,
         "facts": _facts(scored),
-        "bands": _bands(scored),
+        "cells": tables.band_cells,
         "misses": _worst_misses(scored, observed=scored.examples.observed),
     }
     return "report.html.jinja", drawn, values
@@ -87,14 +88,6 @@ def _facts(scored: ScoredCascades) -> dict[str, str]:
     facts["Observed"] = summary.spread(cascades.observed)
     facts["Growth"] = f"{summary.spread(cascades.growth)}; {scored.scores['zero_share']:.0%} zero"
     return facts
-
-
-def _bands(scored: ScoredCascades) -> list[dict[str, Any]]:
-    error, held = scored.errors(scored.name), scored.held()
-    return [
-        {"label": label, "cascades": x.sum(), "msle": error[x].mean(), "held": held[x].mean()}
-        for label, x in scored.by_size().items()
-    ]
 
 
 def _worst_misses(scored: Scored, **columns: np.ndarray) -> list[dict[str, Any]]:

@@ -33,14 +33,36 @@ def score_table(metrics: dict[str, Any]) -> str:
         f"{metrics['test_cascades']:,} test cascades; {metrics['zero_share']:.0%} of their labels "
         f"are zero. The 80% intervals hold {metrics['coverage']:.0%}."
     )
+    header = header if metrics["baselines"] else [*header[:2], ""]
     return "\n".join([format_table(header, rows), about, *other_scores(metrics)])
+
+
+def band_tables(scores: dict[str, Any]) -> str:
+    """The scores of cascades by age and by size, each table after an empty line."""
+    header, text = ["Cascades", "MSLE", "CRPS", "In 80% interval", "Mean over truth"], ""
+    for title, key in (("Age", "by_age"), ("Observed", "by_size")):
+        if key in scores:
+            text += f"\n{format_table([title, *header], list(map(band_cells, scores[key])))}\n"
+    return text
+
+
+def band_cells(band: dict[str, Any]) -> list[str]:
+    """A row of such a table."""
+    share = band["mean_over_truth"]
+    figures = f"{band['msle']:.3f}", f"{band['crps']:.3f}", f"{band['coverage']:.0%}"
+    return [
+        band["label"],
+        f"{band['cascades']:,}",
+        *figures,
+        "" if share is None else f"{share:.2f}",
+    ]
 
 
 def other_scores(metrics: dict[str, Any]) -> list[str]:
     """Sentences on the other errors, and on any held-out likelihood and threshold."""
     errors, pearson = metrics["test_are"], metrics["test_pearson"]
     lines = [
-        f"MALE {metrics['test_male']:.3f}"
+        f"CRPS {metrics['crps']:.3f}; MALE {metrics['test_male']:.3f}"
         + ("" if pearson is None else f"; correlation of the logs {pearson:.3f}")
         + f". It finds {metrics['test_top_tenth']:.0%} of the tenth that grew most.",
         f"Error as a share of the final size (ARE): mean {errors['mean']:.3f}, "
@@ -48,6 +70,8 @@ def other_scores(metrics: dict[str, Any]) -> list[str]:
     ]
     if errors := metrics.get("median_size_are"):
         lines[-1] += f" The training median's: {errors['mean']:.3f}, {errors['median']:.3f}."
+    if count := metrics.get("test_unfinished"):
+        lines.append(f"{count:,} are unfinished, and scored up to the age that they have reached.")
     if (held_out := metrics.get("held_out")) and held_out["events"]:
         lines.append(
             f"Negative log-likelihood of the {held_out['events']:,} events after the window: "

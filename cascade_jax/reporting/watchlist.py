@@ -54,7 +54,12 @@ def listing(
     header, writers = zip(*(x for k, x in columns.items() if k in table.column_names), strict=True)
     cells = [[write(row) for write in writers] for row in table[:top].to_pylist()]
     title = f"{title} {period}".strip()
-    return [*lines, "", f"{title}:", format_table(header, cells)] if cells else lines
+    if not cells:
+        return lines
+    head, *rows = format_table(header, cells).split("\n")
+    if "reasons" in table.column_names:
+        rows = [f"{x}\n    {why}" for x, why in zip(rows, table["reasons"][:top], strict=True)]
+    return [*lines, "", f"{title}:", head, *rows]
 
 
 def _percent(chance: float) -> str:

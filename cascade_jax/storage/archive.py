@@ -5,6 +5,7 @@ The entry `tree` is JSON with the dict's shape. In it `{"$array": k}` stands for
 names instead: `{"$text": [k, l]}`, with int64 offsets in entry k and UTF-8 bytes in entry l.
 """
 
+import hashlib
 import json
 import zipfile
 from typing import Any
@@ -31,8 +32,12 @@ def dump(path: epath.Path, tree: dict[str, Any], salt: str = "") -> None:
     """Stores nested dicts and lists of arrays and JSON values, and hashes of any text columns."""
     entries: dict[str, Any] = {}
 
+    places: dict[object, str] = {}
+
     def add(array: np.ndarray) -> str:
-        entries[name := str(len(entries))] = array
+        """Equal arrays share an entry, as do the records of a model before and after its refit."""
+        content = array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
+        entries[name := places.setdefault(content, str(len(places)))] = array
         return name
 
     def encode(leaf: Any) -> dict[str, Any]:

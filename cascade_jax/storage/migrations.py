@@ -1,7 +1,8 @@
 """Bringing what earlier releases stored up to the current format. The files are never rewritten.
 
 Format 2 replaced names by hashes, and dropped the series that a daily model kept. Format 3 keeps
-only a model's own config fields, and lays out model.npz alike for every kind of data.
+only a model's own config fields, and lays out model.npz alike for every kind of data. Format 4
+adds attributes and records, and another calibration; their absence in a tree needs no migration.
 """
 
 from typing import Any
@@ -12,11 +13,13 @@ from cascade_jax.config import Config, flatten
 lazy from cascade_jax.data import daily_dataset, names
 lazy from cascade_jax.data.daily import Items, Series, Tweets
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def config_fields(fields: dict[str, Any], version: int, usual: Config) -> dict[str, Any]:
     """The dotted fields of config.json. Before format 3, every model had those of all."""
+    if version < 4:  # So that its data is read and split as it was.
+        fields = fields | {"data.attributes": "none", "data.unfinished": False}
     foreign = {x for x in fields if x.startswith("model.")} - flatten(usual).keys()
     return {name: x for name, x in fields.items() if version >= 3 or name not in foreign}
 

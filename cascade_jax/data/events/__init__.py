@@ -9,6 +9,7 @@ model may see, with its labels. A file becomes `Events` in three steps, which `r
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,9 +46,10 @@ class Events(Ragged):
         tick: The step of its clock, such as a day, where that shows; else 0.
         linked: Whether the source says who took it from whom. If not, all hang from the root.
         event: What a platform's reader counted, such as `retweet`; else empty.
+        context: What else was known of each cascade at any moment: a `context.Context`, or None.
     """
 
-    PER_ROW = ("ids", "start", "followed", "final_size")
+    PER_ROW = ("ids", "start", "followed", "final_size", "context")
     PER_ENTRY = ("age", "user", "parent", "followers")
 
     ids: pa.Array
@@ -66,6 +68,7 @@ class Events(Ragged):
     tick: float = 0.0
     linked: bool = True
     event: str = ""
+    context: Any = None
 
     def parent_indices(self) -> np.ndarray:
         """[events] each one's parent as an index into all events; a root is its own."""

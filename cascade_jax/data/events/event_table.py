@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import links, starts
+from cascade_jax.data.events import attributes, links, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger, printable, quote, report_count
@@ -18,6 +18,7 @@ from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
 
 _ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
+_NOT_OF_ROOTS = ("parent", "parent_post", "followers")  # A file of roots alone may lack them.
 ROOTS = "roots"  # Declares that each cascade's root is its `first` row, or is `absent`.
 LAST_DAY = "last_day"  # `last_day=whole` declares that a daily table's last day was over.
 MISSING_DAYS = "missing_days"  # `missing_days=zero`: a daily table leaves out days without views.
@@ -77,6 +78,7 @@ def read_event_table(
     renamed: Mapping[str, str],
     items: inputs.Source | None,
     unit: float | None,
+    request: attributes.Request,
     *,
     expect_numbers: bool = False,
 ) -> Recording:
@@ -84,7 +86,7 @@ def read_event_table(
 
     Numbers of an unknown unit are refused if they look like dates, unless `expect_numbers`.
     """
-    table = _read_table(source, renamed, items is not None)
+    table, facts = _read_table(source, renamed, items is not None, request)
     columns, comma_locale = table.columns, table.comma_locale
     if len(table) == 0:
         return Recording.empty()
@@ -93,7 +95,13 @@ def read_event_table(
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = read_followers(table)
     has_posts, started = "post" in columns, "start" in columns or items is not None
+    linking = [columns[x].filled for x in ("parent", "parent_post") if facts and x in columns]
     rows, cascade = links.read_rows(columns, time.values, followers, started=started)
+    if facts:
+        has_parent = np.logical_or.reduce([np.zeros(len(cascade), bool), *linking])
+        own = attributes.from_roots(facts, comma_locale, cascade, time.values, has_parent)
+        rows = dataclasses.replace(rows, attributes=own)
+    attributes.report_unused(table, request)
     if not (has_posts or rows.linked or _users_differ(rows)):
         _refuse_counter(table, rows)
     start = None
@@ -111,23 +119,22 @@ def read_event_table(
     return dataclasses.replace(found, num_rows=len(cascade))
 
 
-def _read_table(source: inputs.Source, renamed: Mapping[str, str], has_items: bool) -> tables.Table:
+def _read_table(
+    source: inputs.Source, renamed: Mapping[str, str], has_items: bool, request: attributes.Request
+) -> tuple[tables.Table, attributes.Columns]:
     """Without a `cascade` column, links between posts will do."""
     named = [x for x in renamed if x in _ROLES and not (x == "start" and has_items)]
 
-    def read(*keys: str) -> tables.Table:
+    def read(*keys: str) -> tuple[tables.Table, attributes.Columns]:
         usual, required = {name: [name] for name in _ROLES}, [*keys, "time", *named]
         wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
-        some = [
-            x for x in required if x in ("parent", "parent_post", "followers")
-        ]  # Roots lack them.
+        some = [x for x in required if x in _NOT_OF_ROOTS]
         every = [x for x in required if x not in some]
-        table = tables.read_table(
-            source, dataclasses.replace(wanted, required=every, somewhere=some)
-        )
+        wanted = dataclasses.replace(wanted, required=every, somewhere=some)
+        table, facts = attributes.read_table(source, wanted, request)
         table.report_unused()
         report_count("Rows with none of the columns, skipped", np.count_nonzero(~table.filled))
-        return table
+        return table, facts
 
     try:
         return read("cascade")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data.events import citations, event_table, links, starts
+from cascade_jax.data.events import attributes, citations, event_table, links, starts
 from cascade_jax.data.events.counting import Rows, root_times
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger
@@ -21,6 +21,7 @@ def read_export(
     parts: Sequence[inputs.Part],
     settings: Mapping[str, str],
     items: inputs.Source | None,
+    request: attributes.Request,
 ) -> Recording:
     """Reads the `event` that the settings name, or else the first kind that the files hold."""
     asked, other = settings.get(event_table.EVENT), platform.otherwise
@@ -34,7 +35,9 @@ def read_export(
         return Recording.empty()
     is_graph = platform.shape == "citations"
     found = _from_papers(export) if is_graph else _from_posts(platform, export, settings, items)
-    return dataclasses.replace(found, event=platform.event)
+    own = attributes.from_platform(found.rows.attributes, request)
+    rows = dataclasses.replace(found.rows, attributes=own)
+    return dataclasses.replace(found, rows=rows, event=platform.event)
 
 
 def check_names(
@@ -131,6 +134,6 @@ def _from_papers(export: Export) -> Recording:
     pairs = np.unique((citing.astype(np.int64) << 32 | cited)[(cited >= 0) & (cited != citing)])
     moments = times.parse_times(columns["time"])
     found = citations.to_recording(names, paper, moments, pairs >> 32, pairs & 0xFFFFFFFF)
-    attributes = _attributes(export, np.sort(np.unique(paper, return_index=True)[1]))
-    rows = dataclasses.replace(found.rows, attributes=attributes)
+    own = _attributes(export, np.sort(np.unique(paper, return_index=True)[1]))
+    rows = dataclasses.replace(found.rows, attributes=own)
     return dataclasses.replace(found, rows=rows, timeless=True)

@@ -10,7 +10,16 @@ import numpy as np
 from etils import epath
 
 from cascade_jax.data import platforms
-from cascade_jax.data.events import Events, citations, event_table, exports, lines, recording
+from cascade_jax.data.events import (
+    Events,
+    attributes,
+    citations,
+    event_table,
+    exports,
+    lines,
+    recording,
+    starts,
+)
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import logger
 from cascade_jax.data.tabular import inputs, sources, tables, units
@@ -47,34 +56,51 @@ def read_events(
     end: str | float = "",
     counting: str = "users",
     precedent: Precedent | None = None,
+    request: attributes.Request | None = None,
 ) -> Events:
     """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
 
     Args:
         source: A file, a folder, a pattern or a table, or a list of those.
         columns: Other column names, as in `cascade=tweet_id,time=created_at`.
-        items: A table with each cascade's `start`; for citations, the file of dates.
+        items: A table with each cascade's `start` or attributes; for citations, the file of dates.
         time_unit: The unit of times that are plain numbers.
         end: When collection stopped, as a moment or as the age of all cascades. By default, where
             the events stop.
         counting: "users", or "paths" to count a user each time that they act.
         precedent: Stands in for `columns` and `time_unit` where they are silent.
+        request: The attributes to read. By default, those that a platform's reader offers.
     """
     if counting not in ("users", "paths"):
         raise UserError(f"Unknown counting {counting!r}. Use users or paths.")
-    precedent = precedent or Precedent()
+    precedent, request = precedent or Precedent(), request or attributes.Request()
     renamed = event_table.parse_columns(columns)
     unit = units.parse_unit(time_unit) if time_unit else None
     main, side = inputs.resolve(source), inputs.resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
+    names = {**precedent.columns, **renamed}
+    listed = side is not None and _has(side, starts.items_wanted(names))
+    started = side
+    if listed and (request.kinds or not request.training):  # Then it needs no `start`.
+        started = side if _has(side, starts.items_wanted(names, "start")) else None
     if read_folder := research_reader(main):
         found = read_folder(unit)
     else:
-        found = _read_parts(inputs.parts(main), renamed, side, unit, precedent)
+        found = _read_parts(inputs.parts(main), renamed, started, unit, precedent, request)
+    if len((rows := found.rows).ids):
+        own = dict(rows.attributes)
+        if listed and (request.kinds or request.training):
+            own |= attributes.from_items(side, starts.items_wanted(names), request, rows.ids)
+        attributes.check_found(request, own)
+        found = dataclasses.replace(found, rows=dataclasses.replace(rows, attributes=own))
     if unit is None and precedent.unit_seconds and not found.dated:
         found = _in_usual_unit(found, precedent.unit_seconds)
     return recording.to_events(found, end, repeats=counting == "paths")
+
+
+def _has(items: Source, wanted: tables.Wanted) -> bool:
+    return any(tables.has(part, wanted) for part in inputs.parts(items))
 
 
 def _read_parts(
@@ -83,17 +109,18 @@ def _read_parts(
     items: Source | None,
     unit: float | None,
     precedent: Precedent,
+    request: attributes.Request,
 ) -> Recording:
     platform = platforms.recognise(parts, event_table.names_in(precedent.columns))
     if platform and platform.shape == "daily":
         raise tables.MissingColumn(f"{parts[0]} is daily views from {platform.name}, not events.")
     if platform and not event_table.names_in(renamed):
         settings = {event_table.EVENT: precedent.event, **precedent.columns, **renamed}
-        return exports.read_export(platform, parts, settings, items)
+        return exports.read_export(platform, parts, settings, items, request)
     if platform:
         exports.check_names(platform, parts, renamed, items is not None)
     try:
-        return _read_table(parts, renamed, items, unit, precedent)
+        return _read_table(parts, renamed, items, unit, precedent, request)
     except tables.MissingColumn:
         alone = parts[0] if len(parts) == 1 else None
         if isinstance(alone, epath.Path) and (found := _read_lines(alone, items, unit)):
@@ -107,6 +134,7 @@ def _read_table(
     items: Source | None,
     unit: float | None,
     precedent: Precedent,
+    request: attributes.Request,
 ) -> Recording:
     """Reads an event table with as many of the precedent's column names as it has."""
     usual = {
@@ -118,7 +146,7 @@ def _read_table(
     while True:
         try:
             return event_table.read_event_table(
-                source, usual | renamed, items, unit, expect_numbers=precedent.unitless
+                source, usual | renamed, items, unit, request, expect_numbers=precedent.unitless
             )
         except tables.MissingColumn as missing:
             if missing.column not in usual:

@@ -41,16 +41,21 @@ def from_column(
     return dataclasses.replace(given, values=start)
 
 
-def from_items(
-    items: inputs.Source, renamed: Mapping[str, str], names: pa.Array, *, every: bool = True
-) -> Times:
-    """[cascades] from a table of `cascade,start`."""
+def items_wanted(renamed: Mapping[str, str], *required: str) -> tables.Wanted:
+    """The columns of a table of items that have a role."""
     headers = {
         "cascade": [renamed.get("cascade", "cascade"), "cascade", "item"],
         "start": [renamed.get("start", "start")],
     }
-    wanted = tables.Wanted(headers, list(headers), **dates.spelling(renamed))
-    table = tables.read_table(items, wanted, "The table of items")
+    advice = {"start": "For its other columns to be used, name them in data.attributes."}
+    return tables.Wanted(headers, ["cascade", *required], advice, **dates.spelling(renamed))
+
+
+def from_items(
+    items: inputs.Source, renamed: Mapping[str, str], names: pa.Array, *, every: bool = True
+) -> Times:
+    """[cascades] from a table of `cascade,start`."""
+    table = tables.read_table(items, items_wanted(renamed, "start"), "The table of items")
     cascade = arrow.find(ids.as_text(table.columns["cascade"]), names)
     return from_column(table.columns["start"], cascade, names, table.comma_locale, every=every)
 

@@ -150,7 +150,7 @@ class Table:
 
         Each takes another pass over the file, and one that cannot be read is skipped.
         """
-        for name in filter(test, self._unused()):
+        for name in filter(test, self.unused()):
             names = {**self.wanted.names, "other": [name]}
             more = dataclasses.replace(
                 self.wanted, names=names, prose=[*self.wanted.prose, "other"]
@@ -159,13 +159,14 @@ class Table:
                 table = read_table(self.source, more, self.label, keep_empty_rows=True)
                 yield dataclasses.replace(table.columns["other"].filter(self.filled), name=name)
 
-    def _unused(self) -> list[str]:
+    def unused(self) -> list[str]:
+        """The names of the columns that were not wanted."""
         used = set(self.wanted.find(self.header).values())
         return [name for i, name in enumerate(self.header) if i not in used]
 
     def report_unused(self) -> None:
         """Names the columns, such as `user_id`, that may have been meant as ones that it lacks."""
-        spare = {plain(name): name for name in self._unused()}
+        spare = {plain(name): name for name in self.unused()}
         for ours in (name for name in self.wanted.names if name not in self.columns):
             like = rf"{plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
             if name := next((spare[x] for x in spare if re.fullmatch(like, x)), None):

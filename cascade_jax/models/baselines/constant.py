@@ -7,7 +7,7 @@ import numpy as np
 from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.interface import Fit, Model
 
 
@@ -19,8 +19,11 @@ class Constant(Model):
 
     @classmethod
     def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
-        model = cls(float(dataset.train.log2_growth.mean()))
-        final = cls(float(dataset.unsplit().train.log2_growth.mean()))
+        def mean(rows: np.ndarray) -> Constant:
+            oldest = rows[dataset.reach(rows) >= dataset.reached(rows)]
+            return cls(float(dataset.examples(oldest).log2_growth.mean()))
+
+        model, final = mean(dataset.train_rows), mean(dataset.rows)
         return Fit.of(model, dataset, model.predict(dataset.validation), refit=lambda _: final)
 
     def predict(self, cascades: Cascades) -> Estimate:

@@ -13,7 +13,7 @@ from cascade_jax import _threads
 from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models._lightgbm import lightgbm
 from cascade_jax.models.daily import features
 from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of

@@ -13,9 +13,10 @@ from cascade_jax.config.models import DailyConfig
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset, evenly_spaced
-from cascade_jax.evaluation.calibration import Calibration, Estimate
+from cascade_jax.evaluation.calibration import ErrorTable
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.evaluation.metrics import msle
-from cascade_jax.models.interface import Fit, Model
+from cascade_jax.models.interface import Calibrations, Fit, Model
 
 _MOST_TO_CALIBRATE = 4000
 
@@ -35,10 +36,8 @@ def daily_fit(dataset: DailyDataset, model: Model, trial: Model, **rest: Any) ->
     held_out = dataset.validation.take(evenly_spaced(len(dataset.validation), _MOST_TO_CALIBRATE))
     truth = held_out.log2_growth
     estimates = {known: trial.predict(held_out.question(known)) for known in held_out.settings}
-    calibrations: dict[tuple[int, ...], Calibration] = {
-        known: Calibration.fit(x, truth, len(truth)) for known, x in estimates.items()
-    }
-    return Fit(model, calibrations, msle(estimates[held_out.past].mean, truth), **rest)
+    tables: Calibrations = {known: ErrorTable.fit(x, truth) for known, x in estimates.items()}
+    return Fit(model, lambda _: tables, msle(estimates[held_out.past].mean, truth), **rest)
 
 
 class Response(Protocol):

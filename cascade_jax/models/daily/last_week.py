@@ -7,7 +7,7 @@ import numpy as np
 from cascade_jax.config import Config
 from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
 from cascade_jax.models.interface import Fit
 

@@ -5,6 +5,8 @@ which `Prefixes` computes a feature with a few look-ups, however large the casca
 depends on an event beyond the prefix.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cascade_jax.data.events import Events
@@ -14,6 +16,7 @@ from cascade_jax.data.tabular import units
 _RECENT_FRACTIONS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9, 0.98)
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _LATEST = (1, 2, 3, 5, 10, 30)
+_WEEK = 7 * units.DAY
 _FIXED_POINT = 1024  # Totals are integers, so that other cascades leave no rounding in them.
 
 
@@ -164,14 +167,24 @@ class Prefixes:
 
     def clock(self) -> dict[str, np.ndarray]:
         """Columns [examples] for the time of day at the start and at the forecast."""
-        start, unit = np.nan_to_num(self.events.start[self.rows]), self.events.unit_seconds or 1.0
-        periods = {"day": units.DAY, "half day": units.DAY / 2}
+        cycles = {"day": units.DAY, "half day": units.DAY / 2}
+        return self._phases("start", 0.0, cycles) | self._phases("forecast", self.window, cycles)
+
+    def week(self) -> dict[str, np.ndarray]:
+        """Columns [examples] for the time of the week at the forecast."""
+        return self._phases("forecast", self.window, {"week": _WEEK, "half week": _WEEK / 2})
+
+    def _phases(self, name: str, age: Any, cycles: dict[str, float]) -> dict[str, np.ndarray]:
+        moment = (np.nan_to_num(self.events.start[self.rows]) + age) * (
+            self.events.unit_seconds or 1
+        )
         columns = {}
-        for name, moment in {"start": start, "forecast": start + self.window}.items():
-            for period, seconds in periods.items():
-                angle = 2 * np.pi * (moment * unit % seconds) / seconds
-                columns[f"{name}, {period}, sine"] = np.sin(angle)
-                columns[f"{name}, {period}, cosine"] = np.cos(angle)
+        for cycle, seconds in cycles.items():
+            angle = 2 * np.pi * (moment % seconds) / seconds
+            columns |= {
+                f"{name}, {cycle}, sine": np.sin(angle),
+                f"{name}, {cycle}, cosine": np.cos(angle),
+            }
         return columns
 
 

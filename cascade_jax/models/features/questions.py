@@ -41,8 +41,12 @@ class Sample(NamedTuple):
 
     def after_configured(self, dataset: Dataset, rows: np.ndarray) -> Self:
         """Cascades [rows] at the data set's own window and horizon, and then these examples."""
-        first = self.of(dataset, rows, dataset.window, dataset.horizon)
-        return type(self)(*map(np.concatenate, zip(first, self, strict=True)))
+        return type(self)(*map(np.concatenate, zip(configured(dataset, rows), self, strict=True)))
+
+
+def configured(dataset: Dataset, rows: np.ndarray) -> Sample:
+    """Cascades [rows] at the data set's own window and horizon."""
+    return Sample.of(dataset, rows, dataset.window, dataset.reach(rows))
 
 
 def recorded_ages(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -96,5 +100,5 @@ def _draw(
     kind = random.choice(len(choices), count, p=[0.25, 0.3, 0.27, 0.1, 0.08])
     window = np.choose(kind, choices)
     whole = (kind == 0) | (random.random(count) < 0.7)
-    horizon = np.where(whole, dataset.horizon, between(window, oldest))
+    horizon = np.where(whole, dataset.reach(rows), between(window, oldest))
     return Sample.of(dataset, rows, window, horizon)

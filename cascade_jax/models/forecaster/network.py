@@ -23,11 +23,13 @@ from cascade_jax.models.features.prefixes import Prefixes, log_fraction
 from cascade_jax.models.features.summaries import Summary
 from cascade_jax.models.neural import NodeExamples, Regressor
 from cascade_jax.training.batching import Packing, slot_sizes
+from cascade_jax.training.precision import in_float32
 
 _LATEST_NODES = 12
 _LATEST_GAPS = 20
 _ENCODER_WIDTH = 16
 _HEAD_WIDTH = 48
+_SLOTS = 1024
 
 
 class Inputs(NamedTuple):
@@ -57,13 +59,16 @@ class FrontierExamples(NodeExamples):
     steps: np.ndarray
 
     @classmethod
-    def of(cls, summary: Summary, log2_growth: np.ndarray) -> Self:
-        """Encodes cascades whose labels are [examples]. The target is the residual."""
+    def of(cls, summary: Summary, log2_growth: np.ndarray, penalty: float = 0.0) -> Self:
+        """Encodes cascades whose labels are [examples].
+
+        The target [examples, 2] is the residual, and the `penalty` on the weights of the inputs.
+        """
         offsets, nodes, parent = _graphs(summary.prefixes, summary.known)
         lengths = np.minimum(summary.prefixes.size, _LATEST_GAPS)
         return cls(
             offsets=offsets,
-            target=log2_growth - summary.base,
+            target=np.stack(np.broadcast_arrays(log2_growth - summary.base, penalty), axis=1),
             summaries=summary.matrix,
             nodes=nodes,
             parent=parent,
@@ -132,10 +137,39 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
-        """Maps [slots, features] to [slots, 2]."""
-        hidden = nn.silu(nn.Dense(self.width, name="first")(features))
-        hidden = nn.silu(nn.Dense(self.width, name="second")(hidden))
-        return nn.Dense(2, name="output")(hidden) + 0.3 * nn.Dense(2, name="linear")(features)
+        """Maps [slots, features] to [slots, 3]: the residual, its log spread, and a norm.
+
+        That is the sum over the inputs of their weights' length. A penalty on it, the group lasso,
+        switches off inputs that say little.
+        """
+        first, blank = nn.Dense(self.width, name="first"), nn.initializers.zeros
+        hidden = nn.silu(nn.Dense(self.width, name="second")(nn.silu(first(features))))
+        output = nn.Dense(2, kernel_init=blank, name="output")(hidden)
+        linear = nn.Dense(2, kernel_init=blank, name="linear")
+        output += 0.3 * linear(features)
+        weights = jnp.hstack([x.variables["params"]["kernel"] for x in (first, linear)])
+        norm = jnp.sqrt(jnp.square(weights).sum(axis=1) + 1e-8).sum()
+        return jnp.column_stack([output, jnp.full(len(output), norm)])
+
+
+def _heads(members: int, **fields: Any) -> nn.Module:
+    """Maps [slots, features] to [slots, members, 3]."""
+    axes: dict[str, Any] = {"variable_axes": {"params": 0}, "split_rngs": {"params": True}}
+    return nn.vmap(Head, **axes, in_axes=None, out_axes=1, axis_size=members)(_HEAD_WIDTH, **fields)
+
+
+@jax.jit
+@in_float32
+def _plain_residuals(params: Any, summaries: jax.Array) -> jax.Array:
+    heads: Any = _heads(len(params["first"]["bias"])).apply({"params": params}, summaries)
+    return heads[..., 0].mean(axis=1)
+
+
+def plain_residuals(params: Any, summaries: np.ndarray) -> np.ndarray:
+    """[examples] what the heads without encoders make of summaries [examples, columns]."""
+    padded = np.pad(summaries.astype(np.float32), ((0, -len(summaries) % _SLOTS), (0, 0)))
+    parts = [_plain_residuals(params["plain"], x) for x in np.split(padded, len(padded) // _SLOTS)]
+    return np.concatenate(parts)[: len(summaries)]
 
 
 class Frontier(Regressor):
@@ -149,7 +183,7 @@ class Frontier(Regressor):
 
     @nn.compact
     def __call__(self, embedded: None, inputs: Inputs) -> dict[str, jax.Array]:
-        """The "output" [slots, 2, members, 2] is each head's residual and log spread."""
+        """The "output" [slots, 2, members, 3] is that of each head."""
         features = [inputs.summaries]
         if self.encoders:
             graphs = inputs.graphs
@@ -158,23 +192,16 @@ class Frontier(Regressor):
                 graphs = graphs._replace(nodes=4 * graphs.nodes - 2)  # Centred, with slope 1.
             features.append(mean_pool(graphs)[:-1])
             features.append(SampledLstm(_ENCODER_WIDTH, name="lstm")(inputs.lanes))
-        heads = nn.vmap(
-            Head,
-            variable_axes={"params": 0},
-            split_rngs={"params": True},
-            in_axes=None,
-            out_axes=1,
-            axis_size=self.members,
-        )
-        plain = heads(_HEAD_WIDTH, name="plain")(inputs.summaries)
-        encoded = heads(_HEAD_WIDTH, name="encoded")(jnp.concatenate(features, axis=1))
+        plain = _heads(self.members, name="plain")(inputs.summaries)
+        encoded = _heads(self.members, name="encoded")(jnp.concatenate(features, axis=1))
         return {"output": jnp.stack([plain, encoded], axis=1)}
 
     @nn.nowrap
     def losses(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
         """[slots] squared error, plus a small negative log-likelihood that trains the spread."""
-        error, log_spread = outputs[..., 0] - target[:, None, None], outputs[..., 1]
+        residual, penalty = target.T[..., None, None]
+        error, log_spread, norm = outputs[..., 0] - residual, outputs[..., 1], outputs[..., 2]
         size = jax.lax.stop_gradient(jnp.abs(error)) + 0.05
         # The Laplace likelihood, with a floor that keeps a wild early output from overflowing.
         laplace = size * jnp.exp(-jnp.maximum(log_spread, -4.0)) + jnp.abs(log_spread + 4.0) - 4.0
-        return (jnp.square(error) + 0.3 * laplace).mean(axis=(1, 2))
+        return (jnp.square(error) + 0.3 * laplace + penalty * norm).mean(axis=(1, 2))

@@ -16,7 +16,7 @@ from cascade_jax.config.models import AnyAgeConfig, ProcessConfig
 from cascade_jax.data import names
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between
-from cascade_jax.models.features import questions
+from cascade_jax.models.features import extras, questions
 from cascade_jax.models.features.prefixes import as_matrix, five_points
 from cascade_jax.models.features.summaries import Summaries
 from cascade_jax.models.interface import Fit
@@ -91,9 +91,8 @@ class FeatureGroups:
     @classmethod
     def choose(cls, dataset: Dataset) -> Self:
         """Takes what the training cascades have."""
-        summaries = Summaries.choose(dataset, context=True)
-        followers = "followers" in summaries.extras
-        return cls(dataclasses.replace(summaries, extras=[]), followers, PastSuccess.of(dataset))
+        followers = "followers" in extras.offered(dataset)
+        return cls(Summaries.of_dataset(dataset, []), followers, PastSuccess.of(dataset))
 
     def read(self, cascades: Cascades) -> Inputs:
         """Describes each cascade at its own window."""

@@ -14,7 +14,7 @@ import numpy as np
 from cascade_jax.config import Config
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.ensembles import Forest, Rows
 from cascade_jax.models.features import questions
@@ -90,15 +90,18 @@ class LayerModel(Model):
         """Chooses the leaves' size on validation, then learns from both parts."""
         each = min(_AGES_EACH, config.model.views / len(dataset.train_rows))
 
-        def examples(rows: np.ndarray, stream: int) -> _TrainingSet:
+        def draw(rows: np.ndarray, stream: int) -> questions.Sample:
             random, count = np.random.default_rng([config.seed, stream]), np.ceil(each * len(rows))
             drawn = questions.draw(dataset, rows, int(count), random, recency=1.0)
             new = (drawn.window != dataset.window) | (drawn.horizon != dataset.horizon)
-            sample = questions.Sample(*(x[new] for x in drawn)).after_configured(dataset, rows)
+            return questions.Sample(*(x[new] for x in drawn)).after_configured(dataset, rows)
+
+        def examples(sample: questions.Sample) -> _TrainingSet:
             inputs = (self.read(x)[0] for x in sample.cascades(dataset))
             return *map(np.concatenate, zip(*inputs, strict=True)), sample.log2_growth
 
-        parts = [examples(dataset.train_rows, 0), examples(dataset.validation_rows, 1)]
+        validation = draw(dataset.validation_rows, 1)
+        parts = [examples(draw(dataset.train_rows, 0)), examples(validation)]
         *held_out, truth = parts[1]
         trials = {
             size: Layer.fit(parts[:1], size, _TRIAL_TREES, config.seed).predict(*held_out)
@@ -108,12 +111,12 @@ class LayerModel(Model):
 
         def refit(_: object) -> Model:
             rest = ~np.isin(dataset.rows, [*dataset.train_rows, *dataset.validation_rows])
-            everything = [*parts, examples(dataset.rows[rest], 2)]
+            everything = [*parts, examples(draw(dataset.rows[rest], 2))]
             layer = Layer.fit(everything, leaf_size, _TREES, config.seed)
             return dataclasses.replace(self.with_records_of(dataset), layer=layer)
 
         model = dataclasses.replace(self, layer=Layer.fit(parts, leaf_size, _TREES, config.seed))
-        return Fit.of(model, dataset, trials[leaf_size], truth, refit=refit)
+        return Fit.of(model, dataset, trials[leaf_size], validation, refit=refit)
 
     def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
         assert self.layer is not None

@@ -16,7 +16,7 @@ from cascade_jax.config.models import RppConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.features import questions
 from cascade_jax.models.interface import Fit, Model
 from cascade_jax.processes import clock
@@ -92,7 +92,7 @@ class RppModel(Model):
             stage = run.stage(f"finish_{history.best['step']}")
             return dataclasses.replace(model, process=process.fit(streams, None, longer, stage)[0])
 
-        return Fit.of(model, dataset, estimate, sample.log2_growth, history=history, refit=refit)
+        return Fit.of(model, dataset, estimate, sample, history=history, refit=refit)
 
     def predict(self, cascades: Cascades) -> Estimate:
         return self._forecast(cascades)[0]

@@ -1,7 +1,13 @@
 """The kinds of data, by `ModelConfig.kind`. `interface` says what each provides."""
 
 from cascade_jax.data import daily_dataset, dataset
-from cascade_jax.pipeline.kinds import cascade_forecasts, cascades, daily, daily_forecasts
+from cascade_jax.pipeline.kinds import (
+    cascade_forecasts,
+    cascade_scores,
+    cascades,
+    daily,
+    daily_forecasts,
+)
 from cascade_jax.pipeline.kinds.interface import Kind
 
 KINDS = {
@@ -16,7 +22,7 @@ KINDS = {
         test_set=cascades.test_set,
         about=cascades.about,
         ask=cascade_forecasts.ask,
-        score=cascade_forecasts.score,
+        score=cascade_scores.score,
     ),
     "daily": Kind(
         key="item",

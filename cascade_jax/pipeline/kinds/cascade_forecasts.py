@@ -1,8 +1,9 @@
-"""Cutting cascades at the moment of a forecast: now, at a stated age, or on reaching a size."""
+"""Cutting cascades at the moment of a forecast: now, or at a stated age."""
 
 import dataclasses
 import logging
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,129 +13,177 @@ from cascade_jax.data import dataset
 from cascade_jax.data.events import Cascades, Events, counting, observe, recording
 from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
-from cascade_jax.evaluation import metrics
-from cascade_jax.evaluation.likelihood import HeldOut
-from cascade_jax.evaluation.scored import ScoredCascades
-from cascade_jax.evaluation.threshold import Threshold
-from cascade_jax.models.interface import AnyAge, Model
+from cascade_jax.evaluation.calibration import LEAST_SPAN
+from cascade_jax.evaluation.distribution import Distribution
+from cascade_jax.models.interface import AnyAge, Explained, Model
+from cascade_jax.pipeline.kinds import horizons
 from cascade_jax.pipeline.kinds.cascades import CascadeScope
-from cascade_jax.pipeline.kinds.interface import Asked, Part, Sample, predictions
+from cascade_jax.pipeline.kinds.interface import Answer, Asked
 from cascade_jax.pipeline.question import Question
+from cascade_jax.reporting.reasons import in_words
 
 STATUSES = ("open", "complete", "too_young", "no_root")
 _WHY_BLANK = {
     "too_young": "they start after the forecast, or are younger than this model's window",
     "no_root": "the input lacks their beginning, such as a row with an empty parent",
 }
-_LEAST_SPAN = 1.25  # Models are asked about horizons of at least this many times the age.
+_BEFORE_SIZE = ("growth", "growth_low", "growth_high")
+MAX_ROWS = 100_000_000
 
 logger = logging.getLogger("cascade_jax")
 
 
-def ask(
-    scope: CascadeScope, model: Model, source: inputs.Source, question: Question, **fields: Any
-) -> Asked:
+def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) -> Asked:
     """The columns are `status,age,observed,growth,growth_low,growth_high,size`, then any others."""
+    scope, model = trained.scope, trained.model
     if question.plans:
         raise UserError("--promotion is for daily series, and this is a model of cascades.")
+    if question.explain and not isinstance(model, Explained):
+        raise UserError(f"--explain needs forecaster or trees; this is {scope.config.model.name}.")
     given = scope.read(source, **fields)
-    events = dataclasses.replace(recording.in_unit(given, scope.unit_seconds), final_size=None)
-    horizon = _horizon(scope, model, question.horizon, given.unit_seconds)
     given_age, inclusive = _ages(given, question, end_is_stated="end" in fields)
     age = recording.convert(given_age, given.unit_seconds, scope.unit_seconds)
     cut = np.where(inclusive, np.nextafter(age, np.inf), age)
+    followed = None if "end" in fields else _trusted(scope, given, age, question)
+    events = dataclasses.replace(scope.in_context(given, followed), final_size=None)
+    horizon, until, spans = _horizons(trained, question, given.unit_seconds, age, inclusive)
+    count, steps = horizon.shape
+    each = np.repeat(np.arange(count), steps)
 
     youngest, oldest = (0.0, model.oldest_age) if isinstance(model, AnyAge) else [scope.window] * 2
-    status = np.select([events.sizes == 0, age < youngest, age >= horizon], [3, 2, 1], 0)
+    conditions = [events.sizes[each] == 0, age[each] < youngest, age[each] >= horizon.ravel()]
+    status = np.select(conditions, [3, 2, 1], 0)
     is_open, blank = status == 0, status >= 2
-    observed, parts = events.count_before(np.minimum(cut, horizon)), []
-    adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
-    if len(rows := np.flatnonzero(~blank if adds_columns else is_open)):
-        seen = observe(events, np.minimum(cut[rows], min(oldest, horizon)), horizon, rows)
-        seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # That is the future.
-        parts.append(Part(rows, *stretched(scope, model, seen), observed[rows] - seen.observed))
+    observed = events.count_before(np.minimum(cut[each], until.ravel()), each)
+    last = slice(steps - 1, None, steps)
+
+    def answers() -> Iterator[Answer]:
+        adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
+        if len(rows := np.flatnonzero((~blank if adds_columns else is_open)[last])):
+            window = np.minimum(cut, np.minimum(oldest, until[:, -1]))[rows]
+            seen = observe(events, window, scope.horizon, rows)
+            seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # The future.
+            since = observed[last][rows] - seen.observed
+            for step, found in enumerate(answers_at(trained, seen, until[rows], since, question)):
+                yield Answer(rows * steps + step, *found)
+
+    def in_given_unit(values: np.ndarray) -> np.ndarray:
+        return recording.convert(values, scope.unit_seconds, given.unit_seconds)
 
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
-        own = {"status": pa.array(STATUSES).take(status), "age": given_age, "observed": observed}
-        own["growth"] = columns["growth"]
-        own |= {name: columns[name].astype(np.int64) for name in ("growth_low", "growth_high")}
+        own = {"status": pa.array(STATUSES).take(status), "age": given_age[each]}
+        if len(spans):
+            own["ahead"] = pa.array(np.tile(in_given_unit(spans), count))
+        if question.is_several:
+            own["horizon"] = pa.array(in_given_unit(horizon).ravel(), from_pandas=True)
+        own |= {"observed": observed} | {x: columns[x] for x in _BEFORE_SIZE}
         own["size"] = np.round(observed + columns["growth"], 4)
-        return own | columns | own
+        if question.explain:
+            texts = columns.pop("reasons", np.full(len(each), None))
+            columns["reasons"] = pa.array(texts, pa.string(), mask=~is_open)
+        return own | columns
 
-    counts = {STATUSES[k]: n for k, n in zip(*np.unique(status, return_counts=True), strict=True)}
+    counts = {
+        STATUSES[k]: n for k, n in zip(*np.unique(status[last], return_counts=True), strict=True)
+    }
     kinds = ", ".join(f"{n:,} {x}" for x, n in counts.items())
-    lines = [f"Cascades: {len(events):,} ({kinds})." if kinds else "There is nothing to forecast."]
+    lines = [f"Cascades: {count:,} ({kinds})." if kinds else "There is nothing to forecast."]
     lines += [
         f"The {x} ones have no figures: {why}." for x, why in _WHY_BLANK.items() if x in counts
     ]
-    until = float(recording.convert(np.array(horizon), scope.unit_seconds, given.unit_seconds))
+    furthest, period = horizon[is_open[last], -1].max(initial=0), ""
+    if len(spans):
+        period = f"in the next {scope.duration(spans[-1])}"
+        if capped := np.count_nonzero(is_open[last] & (age + spans[-1] > horizon[:, -1])):
+            lines.append(
+                f"Spans stop at age {scope.duration(furthest)}, which cuts {capped:,} short."
+            )
+    elif furthest < math.inf:
+        period = f"by age {scope.duration(furthest)}"
+    if (ageing := getattr(model, "ageing", None)) and furthest > ageing.reached:
+        lines.append(ageing.caution(furthest, scope.unit_seconds))
     return Asked(
-        ids=events.ids,
-        parts=parts,
+        ids=events.ids.take(each),
+        answers=answers(),
         observed=observed,
         is_open=is_open,
         blank=blank,
         arrange=arrange,
         overview="\n".join(lines),
-        period=f"by age {units.format_duration(until, given.unit_seconds)}"
-        if until < math.inf
-        else "",
+        period=period,
         unit_seconds=given.unit_seconds,
+        steps=steps,
     )
 
 
-def stretched(
-    scope: CascadeScope, model: object, cascades: Cascades
-) -> tuple[Cascades, np.ndarray]:
-    """Moves near horizons further off, and gives the share [cascades] of growth that comes in time.
+def answers_at(
+    trained: Any, seen: Cascades, until: np.ndarray, since: np.ndarray, question: Question
+) -> Iterator[tuple[Distribution, dict[str, np.ndarray]]]:
+    """The growth to each column of horizons `until` [cascades, steps], and any columns to add."""
+    scope, model = trained.scope, trained.model
+    whole = horizons.longest(scope, model, seen)
+    estimate, added = model.explain(whole)
+    estimates = horizons.along(scope, model, whole, until, estimate)
+    if question.explain:  # The reasons are those of the longest span, or of one long enough.
+        least = np.minimum(seen.window * LEAST_SPAN, whole.horizon)
+        explained = dataclasses.replace(seen, horizon=np.maximum(until[:, -1], least))
+        same = np.array_equal(explained.horizon, whole.horizon)
+        why = model.reasons(explained), seen.events.context
+        growth = (estimate if same else model.predict(explained)).growth
+    for horizon, own in zip(until.T, estimates, strict=True):
+        found = trained.distribution(dataclasses.replace(seen, horizon=horizon), own, since)
+        if question.explain:
+            added = added | {"reasons": np.array(in_words(*why, growth, found.point), object)}
+        yield found, added
 
-    Models learn little about short spans, and their errors do not shrink to nothing with the time
-    left. So they are asked about a longer span, whose events are spread evenly in log age.
+
+def _horizons(
+    trained: Any, question: Question, unit: float | None, age: np.ndarray, inclusive: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What is asked of cascades of some `age` [cascades], in the model's unit.
+
+    Returns:
+        The horizons [cascades, steps]; the same, but a hair later where their own events count; and
+        the spans [steps] if those were asked for, else none.
     """
-    share = np.ones(len(cascades))
-    if not isinstance(model, AnyAge):
-        return cascades, share
-
-    def on_clock(age: np.ndarray) -> np.ndarray:
-        return np.ceil(age / model.tick) * model.tick if model.tick else age
-
-    window, horizon = on_clock(cascades.window), on_clock(cascades.horizon)
-    far = on_clock(window * (min(_LEAST_SPAN, scope.horizon / scope.window) - 1e-9))
-    short = (cascades.window < cascades.horizon) & (horizon < far)
-    share[short] = np.log(horizon[short] / window[short]) / np.log(far[short] / window[short])
-    return dataclasses.replace(cascades, horizon=np.where(short, far, cascades.horizon)), share
-
-
-def _horizon(
-    scope: CascadeScope, model: Model, text: str | float, unit_seconds: float | None
-) -> float:
-    """The horizon in the model's unit, if the model serves it."""
-    if text == "":
-        return scope.horizon
-    given = units.parse_duration(text, unit_seconds, "horizon")
-    horizon = float(recording.convert(np.array(given), unit_seconds, scope.unit_seconds))
-    if math.isclose(horizon, scope.horizon):
-        return scope.horizon
-    own = "no limit"
-    if scope.horizon < math.inf:
-        own = units.format_duration(scope.horizon, scope.unit_seconds)
-    if not isinstance(model, AnyAge):
+    scope, model = trained.scope, trained.model
+    spans = np.unique([horizons.parse(scope, model, x, unit, "span") for x in question.spans])
+    ages = np.unique(
+        [horizons.parse(scope, model, x, unit) for x in question.horizons] or scope.horizon
+    )
+    if question.curve:
+        ages = np.union1d(ages, horizons.curve(scope, model, ages[-1]))
+    if (rows := len(age) * max(len(spans), len(ages))) > MAX_ROWS:
         raise UserError(
-            f"The model {scope.config.model.name} forecasts only to its own horizon ({own}), not "
-            f"to {text}. Leave out --horizon, or train the forecaster, which serves shorter ones."
+            f"That is {rows:,} rows; the limit is {MAX_ROWS:,}. Ask for fewer horizons."
         )
-    if horizon > scope.horizon:
-        raise UserError(
-            f"The horizon ({text}) is longer than the model's ({own}). Shorten it, or train with "
-            "a longer data.horizon."
-        )
-    if horizon > model.oldest_age:
-        oldest = units.format_duration(model.oldest_age, scope.unit_seconds)
-        raise UserError(
-            f"The training data has no sizes between age {oldest} and the model's horizon ({own}), "
-            f"so it cannot forecast to {text}. Ask for at most {oldest}, or leave out --horizon."
-        )
-    return horizon
+    if len(spans) == 0:
+        horizon = np.tile(ages, (len(age), 1))
+        return horizon, horizon, spans
+    limit = min(scope.horizon, model.oldest_age)
+    horizon = np.minimum(age[:, None] + spans, limit)
+    return (
+        horizon,
+        np.fmin(np.where(inclusive[:, None], np.nextafter(horizon, np.inf), horizon), limit),
+        spans,
+    )
+
+
+def _trusted(
+    scope: CascadeScope, events: Events, age: np.ndarray, question: Question
+) -> np.ndarray:
+    """[cascades] the age up to which records take silence for evidence, as forecasts do.
+
+    With --age, each cascade may have been cut there. That is ruled out from the moment at which the
+    input first shows an older event.
+    """
+    if events.final_size is not None:
+        return recording.in_unit(events, scope.unit_seconds).followed
+    if question.age == "":
+        return np.full(len(age), np.inf)
+    events = recording.in_unit(events, scope.unit_seconds)
+    older = (events.start[events.row] + events.age)[events.age > age[events.row]]
+    return np.where(events.start + age < older.min(initial=np.inf), age, np.inf)
 
 
 def _ages(
@@ -170,59 +219,3 @@ def _ages(
         age = np.minimum(age, events.followed)
     is_moment = question.age == "" and not prepared and not np.isnan(events.start).all()
     return age, is_moment | (age == 0)  # The root always counts.
-
-
-def score(
-    trained: Any, sample: Sample, goal: Threshold | None = None, observed: int | None = None
-) -> ScoredCascades:
-    """Forecasts from the trained window; a `goal` may be asked about at a size, `observed`."""
-    scope, events, cascades = trained.scope, sample.data, sample.examples
-    found, reaching = predictions(trained, cascades), None
-    if observed:
-        reaching = _scores_at_size(trained, sample, goal, observed)
-    elif goal is not None:
-        outcomes = cascades.observed, cascades.growth
-        reaching = metrics.threshold_scores(found["distribution"], *outcomes, goal)
-    return ScoredCascades(
-        **found,
-        events=events,
-        rows=sample.rows,
-        held_out=HeldOut.of(trained.model, events, sample.rows, scope.window, scope.horizon),
-        threshold=reaching and reaching | {"observed": observed or None},
-    )
-
-
-def _scores_at_size(
-    trained: Any, sample: Sample, goal: Threshold | None, size: int
-) -> dict[str, Any]:
-    """A size filter looks at the window, which may come after the question, so it is not used."""
-    if goal is None:
-        raise UserError("--observed says when to ask about --threshold. Give both, as in 2x.")
-    if size < 1 or size != int(size):
-        raise UserError(f"--observed must be a whole number of events, not {size}.")
-    if not isinstance(trained.model, AnyAge):
-        raise UserError(
-            f"The model {trained.config.model.name} forecasts only from its own window. Leave "
-            "out --observed, or train one that serves any age, such as hybrid."
-        )
-    scope, events, rows = trained.scope, sample.data, sample.any_size
-    if scope.learnt is not None:
-        rows = rows[~scope.learnt.among(observe(events, scope.window, scope.horizon, rows))]
-    asked, share = stretched(scope, trained.model, at_size(events, rows, size, scope.horizon))
-    distribution = trained.distribution(asked, share)
-    return metrics.threshold_scores(distribution, asked.observed, asked.growth, goal)
-
-
-def at_size(events: Events, rows: np.ndarray, size: int, horizon: float) -> Cascades:
-    """Those of cascades [rows] that reach a size, each seen to the event that brings it there."""
-    rows = rows[events.count_before(horizon, rows) >= size]
-    if len(rows) == 0:
-        raise UserError(f"No cascade here reaches {size:,} events. Lower --observed.")
-    sizes = np.full(len(rows), int(size))
-    window = np.nextafter(events.age[events.offsets[rows] + sizes - 1], np.inf)
-    seen = observe(events, window, horizon, rows)
-    return dataclasses.replace(  # Later events of the same age are still to come.
-        seen,
-        events=seen.events.take(np.arange(len(rows)), sizes),
-        growth=seen.growth + seen.observed - sizes,
-    )

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,12 @@ import pyarrow.compute as pc
 
 from cascade_jax.config import Config
 from cascade_jax.data import names
+from cascade_jax.data.context import Memory
 from cascade_jax.data.dataset import Dataset, check_clock, select_cascades
 from cascade_jax.data.events import (
     Cascades,
     Events,
+    attributes,
     event_table,
     growth_between,
     observe,
@@ -25,6 +28,7 @@ from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics
+from cascade_jax.models import stored
 from cascade_jax.pipeline.kinds.interface import Sample, Scope
 
 logger = logging.getLogger("cascade_jax")
@@ -81,15 +85,17 @@ class CascadeScope(Scope):
         tick: The step of its clock; see `Events`.
         unix_unit: See `recording.unix_unit`.
         event: What a platform's reader counted; see `Events`.
+        memory: Gives new events their context. None before format 4.
     """
 
     unit_seconds: float | None
     tick: float | None
     unix_unit: float | None
     event: str
+    memory: Memory | None
 
     @classmethod
-    def of(cls, config: Config, dataset: Dataset) -> Self:
+    def of(cls, config: Config, dataset: Dataset, reads: Collection[str] = ()) -> Self:
         return cls(
             config=config,
             window=dataset.window,
@@ -98,6 +104,7 @@ class CascadeScope(Scope):
             tick=dataset.events.tick,
             unix_unit=recording.unix_unit(dataset.events),
             event=dataset.events.event,
+            memory=dataset.events.context.remembered(reads),
             learnt=Learnt.of(dataset),
         )
 
@@ -110,6 +117,7 @@ class CascadeScope(Scope):
             "tick": self.tick,
             "unix_unit": self.unix_unit,
             "event": self.event,
+            "memory": self.memory and stored.to_tree(self.memory),
             "learnt": known
             and {"ids": known.ids, "start": known.start, "signature": known.signature},
         }
@@ -125,8 +133,13 @@ class CascadeScope(Scope):
             tick=tree["tick"],
             unix_unit=tree["unix_unit"],
             event=tree.get("event", ""),
+            memory=tree.get("memory") and stored.from_tree(Memory, tree["memory"], config),
             learnt=known and Learnt(known["ids"], known["start"], known["signature"]),
         )
+
+    def duration(self, age: float) -> str:
+        """Writes an age that is in the model's unit."""
+        return "no limit" if age == math.inf else units.format_duration(age, self.unit_seconds)
 
     def configured_span(self) -> tuple[float, float]:
         data = self.config.data
@@ -141,7 +154,11 @@ class CascadeScope(Scope):
             unitless=self.unit_seconds is None,
             event=self.event,
         )
-        events = reading.read_events(source, precedent=precedent, counting=data.counting, **fields)
+        request = (
+            self.memory.request if self.memory else attributes.Request(training=False, own=False)
+        )
+        fields |= {"precedent": precedent, "request": request, "counting": data.counting}
+        events = reading.read_events(source, **fields)
         if self.event and events.event not in ("", self.event):
             logger.warning(
                 f"Warning: an event here is a {events.event}, and in training a {self.event}."
@@ -166,8 +183,13 @@ class CascadeScope(Scope):
                 "the model learnt from finer ones. Give exact times, or train on times like these."
             )
 
+    def in_context(self, events: Events, followed: np.ndarray | None = None) -> Events:
+        """In the model's unit, which `followed` is in too; see `Memory.attached`."""
+        events = recording.in_unit(events, self.unit_seconds)
+        return self.memory.attached(events, followed) if self.memory else events
+
     def complete(self, data: Events) -> Sample:
-        events, span = recording.in_unit(data, self.unit_seconds), (self.window, self.horizon)
+        events, span = self.in_context(data), (self.window, self.horizon)
         least, most = self.config.data.min_observed, self.config.data.max_observed
         rows, removed = select_cascades(events, *span, min_observed=least, max_observed=most)
         summary = selection_summary(len(events), removed)

@@ -53,7 +53,7 @@ class DailyScope(Scope):
     sample: Series | None
 
     @classmethod
-    def of(cls, config: Config, dataset: DailyDataset) -> Self:
+    def of(cls, config: Config, dataset: DailyDataset, reads: object = ()) -> Self:
         series, both = dataset.series, dataset.both
         first, last = series.recorded
         rows = np.flatnonzero(last - first >= max(both.window, 1))
@@ -185,11 +185,10 @@ def about(dataset: DailyDataset) -> dict[str, Any]:
     return sizes | {"removed": dataset.removed, "test_windows": 0, "settings": {}}
 
 
-def score(trained: Any, sample: Sample, goal: object = None, observed: object = None) -> Scored:
+def score(trained: Any, sample: Sample, **options: Any) -> Scored:
     """Forecasts from the past alone, and with future promotion given if the model can use it."""
-    if goal is not None or observed:
-        option = "observed" if observed else "threshold"
-        raise UserError(f"Daily series are not scored on --{option}. Leave it out.")
+    if given := [name for name, value in options.items() if value]:
+        raise UserError(f"Daily series are not scored on --{given[0]}. Leave it out.")
     windows, promoted = sample.examples, None
     usable = windows.limited(trained.scope.known)
     if usable.known != usable.past:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +10,26 @@ import pyarrow as pa
 from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import cells as daily_cells
-from cascade_jax.data.daily.windows import Known, cut
+from cascade_jax.data.daily.windows import Known, Windows, cut
 from cascade_jax.data.messages import counted, name_some
 from cascade_jax.data.tabular import inputs
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.pipeline.kinds import plans
 from cascade_jax.pipeline.kinds.daily import DailyScope
-from cascade_jax.pipeline.kinds.interface import Asked, Part
+from cascade_jax.pipeline.kinds.interface import Answer, Asked
 from cascade_jax.pipeline.question import Question
 
 LATEST = "latest"
 
 logger = logging.getLogger("cascade_jax")
+
+
+class Part(NamedTuple):
+    """`windows` for one call of the model, and their `rows` [windows] among the items."""
+
+    rows: np.ndarray
+    windows: Windows
 
 
 def cut_items(scope: DailyScope, series: Series, seen: np.ndarray, plan: plans.Plan) -> list[Part]:
@@ -133,17 +140,25 @@ def _days_seen(scope: DailyScope, series: Series, question: Question) -> np.ndar
     return (day + 1 - series.first_date).astype(np.int64)
 
 
-def ask(
-    scope: DailyScope, model: object, source: inputs.Source, question: Question, **fields: Any
-) -> Asked:
+def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) -> Asked:
     """The columns are `views,views_low,views_high`, any others, and the days if they were moved."""
     if question.goal is not None and question.goal.relative:
         raise UserError("For daily series the threshold is a number of views, as in 10000.")
+    if question.is_several or question.explain:
+        raise UserError(
+            "--explain, --ahead, --curve and lists of horizons are for cascades, and this is a "
+            "model of daily series."
+        )
+    scope = trained.scope
     series = scope.read(source, **fields)
     seen, ahead = _days_seen(scope, series, question), scope.horizon - scope.window
     parts = cut_items(scope, series, seen, plans.read_plan(scope, question.plans, series, **fields))
     served = np.isin(np.arange(len(series)), [*part.rows for part in parts])
     moved = question.now != "" or question.age != ""
+
+    def answer(part: Part) -> Answer:
+        estimate, added = trained.model.explain(part.windows)
+        return Answer(part.rows, trained.distribution(part.windows, estimate), added)
 
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
         own = {
@@ -156,7 +171,7 @@ def ask(
     days = f"the next {ahead} days" if moved else f"days {scope.window + 1} to {scope.horizon}"
     return Asked(
         ids=series.items.ids,
-        parts=parts,
+        answers=map(answer, parts),
         observed=np.zeros(len(series)),
         is_open=served,
         blank=~served,

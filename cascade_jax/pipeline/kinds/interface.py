@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 from cascade_jax.config import Config
 from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
+from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.evaluation.scored import Scored
 
 
@@ -43,8 +44,8 @@ class Scope(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def of(cls, config: Config, dataset: Any) -> Self:
-        """For a model that has learnt from the training and validation parts."""
+    def of(cls, config: Config, dataset: Any, reads: Collection[str] = ()) -> Self:
+        """For models that have learnt from the training and validation parts; see `Model.reads`."""
 
     @abc.abstractmethod
     def to_tree(self) -> dict[str, Any]:
@@ -72,21 +73,18 @@ class Scope(abc.ABC):
         """[examples] True for those that the model learnt from."""
 
 
-class Part(NamedTuple):
-    """Examples for one call of the model, and their `rows` [examples] in the forecast.
-
-    `share` and `since` are those of their `Distribution`.
-    """
+class Answer(NamedTuple):
+    """The `distribution` for some `rows` [examples] of a forecast, and any columns `added` to them."""
 
     rows: np.ndarray
-    examples: Any
-    share: np.ndarray | float = 1.0
-    since: np.ndarray | int = 0
+    distribution: Distribution
+    added: Mapping[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Asked:
-    """New data, cut at the moment of the forecast. Each cascade or item is a row.
+    """New data, cut at the moment of the forecast. Each cascade or item has `steps` rows in a run,
+    one for each horizon, in ascending order.
 
     Attributes:
         ids: [rows].
@@ -100,7 +98,7 @@ class Asked:
     """
 
     ids: pa.Array
-    parts: list[Part]
+    answers: Iterable[Answer]
     observed: np.ndarray
     is_open: np.ndarray
     blank: np.ndarray
@@ -108,6 +106,7 @@ class Asked:
     overview: str
     period: str
     unit_seconds: float | None = None
+    steps: int = 1
 
 
 class Kind(NamedTuple):
@@ -122,8 +121,8 @@ class Kind(NamedTuple):
         load: `(config, **given) -> dataset`, with `train`, `validation`, `test` and `shifted`.
         test_set: `dataset -> Sample`.
         about: `dataset ->` what metrics.json says of it.
-        ask: `(scope, model, source, question, **fields) -> Asked`.
-        score: `(trained, sample, threshold, observed) -> Scored`.
+        ask: `(trained, source, question, **fields) -> Asked`.
+        score: `(trained, sample, **options) -> Scored`.
     """
 
     key: str

@@ -15,7 +15,7 @@ from cascade_jax.config.models import HipConfig
 from cascade_jax.data.daily import Tweets
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.daily.groups import Groups, sharing_of
 from cascade_jax.models.daily.hip import curves, fitting
 from cascade_jax.models.daily.hip.curves import Parameters

@@ -15,7 +15,7 @@ from cascade_jax.config import Config
 from cascade_jax.config.models import RnnMasConfig
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.evaluation.calibration import Estimate
+from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.daily import features
 from cascade_jax.models.daily.gboost import RatioTrees
 from cascade_jax.models.daily.groups import Groups, sharing_of

@@ -1,0 +1,100 @@
+"""What goes into a record: how a cascade went between two ages, entered when that became known.
+
+Most entries also hold a *surprise*: the growth less what is usual for the cascade's size and pace.
+That is the part which the cascade's own events do not already tell a model.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_jax.data.events import Events, growth_between
+
+
+class Entries(NamedTuple):
+    """Facts about some `events` [entries]; a root stands for its cascade.
+
+    Attributes:
+        known: [entries] the age of the cascade from which the facts are known.
+        values: [entries, values].
+        state: [entries, terms] what the first value is to be judged against; the first term is 1.
+    """
+
+    events: np.ndarray
+    known: np.ndarray
+    values: np.ndarray
+    state: np.ndarray
+
+    def usual(self) -> np.ndarray:
+        """[terms, values] the least-squares fit of the first value, and the means of the others."""
+        weights = np.zeros((self.state.shape[1], self.values.shape[1]))
+        if len(self.events):
+            weights[0] = self.values.mean(axis=0)
+            weights[:, 0] = np.linalg.lstsq(self.state, self.values[:, 0], rcond=1e-4)[0]
+        return weights.round(6)  # The order of the rows leaves no trace.
+
+
+class Spans(NamedTuple):
+    """The `window`, and the age at which a cascade's `outcome` is taken."""
+
+    window: float
+    outcome: float
+
+
+def _entries(
+    events: Events, some: np.ndarray, spans: Spans, since: np.ndarray, until: np.ndarray
+) -> Entries:
+    """The growth from one age to another [some], twice: for its surprise, and as it is."""
+    row = np.searchsorted(events.offsets, some, side="right") - 1
+    size, growth = growth_between(events, since, until, row)
+    pace = np.log1p(size - events.count_before(since - spans.window / 2, row))
+    state = [np.ones(len(row)), np.log1p(size), pace, pace**2, np.log1p(since / spans.window)]
+    return Entries(some, until, np.log2(1.0 + np.c_[growth, growth]), np.column_stack(state))
+
+
+def _between(events: Events, some: np.ndarray, spans: Spans, since: float, until: float) -> Entries:
+    ages = (np.full(len(some), x) for x in (since, until))
+    return _entries(events, some, spans, *ages)
+
+
+def early(events: Events, some: np.ndarray, spans: Spans) -> Entries:
+    """The size at the window."""
+    found = _between(events, some, spans, 0.0, spans.window)
+    return found._replace(values=found.values[:, :1])
+
+
+def middle(events: Events, some: np.ndarray, spans: Spans) -> Entries:
+    """The growth halfway to the outcome, in log age, which tells of a change sooner."""
+    found = _between(events, some, spans, spans.window, np.sqrt(spans.window * spans.outcome))
+    return found._replace(values=found.values[:, :1])
+
+
+def outcome(events: Events, some: np.ndarray, spans: Spans) -> Entries:
+    """The growth after the window. It is entered for those who took part within the window."""
+    return _between(events, some[events.age[some] < spans.window], spans, *spans)
+
+
+def joined(events: Events, some: np.ndarray, spans: Spans) -> Entries:
+    """The pace, size and age of a cascade when somebody joined it.
+
+    For a citing paper, that is the momentum of the papers that it cites.
+    """
+    some = some[events.parent[some] >= 0]
+    state = _entries(events, some, spans, events.age[some], events.age[some]).state
+    return Entries(some, events.age[some], state[:, [2, 1, 4]], state[:, :1])
+
+
+def followed(events: Events, some: np.ndarray, spans: Spans) -> Entries:
+    """The growth within a window after somebody took part, and how much of it hangs from them."""
+    age, parent = events.age[some], events.parent_indices()
+    soon = (events.parent >= 0) & (events.age < events.age[parent] + spans.window)
+    found = _entries(events, some, spans, np.nextafter(age, np.inf), age + spans.window)
+    found.values[:, 1] = np.log2(1.0 + np.bincount(parent[soon], minlength=len(parent))[some])
+    return found
+
+
+type Kind = Callable[[Events, np.ndarray, Spans], Entries]
+# By the names that they are stored under.
+OF_CASCADES: dict[str, Kind] = {"outcome": outcome, "early": early, "middle": middle}
+OF_PARTICIPANTS: dict[str, Kind] = {"joined": joined, "outcome": outcome, "followed": followed}

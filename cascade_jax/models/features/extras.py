@@ -1,0 +1,69 @@
+"""The groups of features beside the timing. Data may have or lack each, and each can be left out."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from cascade_jax.data.context import ATTRIBUTE
+from cascade_jax.data.dataset import Dataset
+from cascade_jax.data.events import Events
+from cascade_jax.data.tabular import units
+from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix
+
+# Those that come from a cascade's own events. The others are the groups of its context.
+_OWN = {
+    "links": Prefixes.shape,
+    "followers": Prefixes.audience,
+    "clock": Prefixes.clock,
+    "week": Prefixes.week,
+}
+
+
+def offered(dataset: Dataset) -> list[str]:
+    """Those that the training cascades have."""
+    events = dataset.train.events
+    days = (events.unit_seconds or np.nan) / units.DAY
+    # A cycle seen only once or twice cannot be told from a trend.
+    window, span = dataset.window * days, np.ptp(events.start) * days if events.unix_clock else 0
+    own = {
+        "links": (events.parent > 0).any(),
+        "followers": known(events, "followers").any(),
+        "clock": window < 7 and span > 2,
+        "week": window < 7 and span > 21,
+    }
+    return [name for name, has in own.items() if has] + events.context.groups
+
+
+def of_context(extras: Sequence[str]) -> list[str]:
+    """Those that need the context."""
+    return [name for name in extras if name not in _OWN]
+
+
+def is_attribute(extra: str) -> bool:
+    return extra.startswith(ATTRIBUTE)
+
+
+def totals(events: Events, extras: Sequence[str]) -> RunningTotals:
+    """Prepares events, with follower counts if and only if they are to be read."""
+    followers = None
+    if "followers" in extras:
+        blank = np.full(len(events.age), np.nan, np.float32)
+        followers = blank if events.followers is None else events.followers
+    return RunningTotals(dataclasses.replace(events, followers=followers))
+
+
+def columns(extra: str, prefixes: Prefixes, age: np.ndarray) -> np.ndarray:
+    """[examples, columns], NaN where unknown. `age` [examples] is the window before any rounding."""
+    if extra not in _OWN:
+        return prefixes.events.context.take(prefixes.rows).columns(extra, age)
+    has = known(prefixes.events, extra)[prefixes.rows]
+    return np.where(has[:, None], as_matrix(_OWN[extra](prefixes)), np.float32(np.nan))
+
+
+def known(events: Events, extra: str) -> np.ndarray:
+    """[cascades] True where the source gives one of the extras that are not context."""
+    if extra == "followers" and events.followers is not None:
+        return ~np.isnan(events.followers.take(events.offsets[:-1], mode="clip"))  # The root's.
+    given = {"links": events.linked, "followers": False}.get(extra, events.unix_clock)
+    return np.full(len(events), given)
