@@ -2,15 +2,28 @@
 
 Of a set's latest 25,000 cascades, the last fifth of the complete ones are the test set. The cut-off
 is the start of the first of those, and training sees only the events before it.
+
+python -m benchmarks.backtests [NAME ...] [--seeds=3] [--rehearsal]
 """
 
+import argparse
+import concurrent.futures
+import functools
+import logging
 import math
+import multiprocessing
 import os
-from typing import NamedTuple
+import statistics
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from sklearn.metrics import average_precision_score
 
+import cascade_jax
+from cascade_jax import runtime
 from cascade_jax.data.tabular import units
+from cascade_jax.reporting.tables import format_table
 
 
 class Case(NamedTuple):
@@ -68,3 +81,84 @@ def backtest(name: str, *, rehearsal: bool = False) -> Backtest:
     horizon = seconds(CASES[name].horizon)
     found = cut(events, horizon)
     return cut(found.past, horizon) if rehearsal else found
+
+
+AGES = {"window / 4": 0.25, "window": 1, "window x 4": 4}
+
+
+def scores(forecast: pd.DataFrame, size: pd.Series, threshold: float) -> dict[str, float]:
+    """Of the forecasts for the test cascades, whose true `size` at the horizon is given."""
+    growth = size - forecast.observed
+    held = growth.between(forecast.growth_low, forecast.growth_high)
+    is_open = forecast.observed < threshold
+    reached = (size >= threshold)[is_open]
+    return {
+        "msle": np.mean(np.square(np.log2((forecast.growth + 1) / (growth + 1)))),
+        "held": held.mean(),
+        "inside": growth.between(forecast.growth_low, forecast.growth_high, "neither").mean(),
+        "top": held[forecast.growth.nlargest(len(size) // 20).index].mean(),
+        "mean": forecast.growth_mean.sum() / growth.sum(),
+        "expected": forecast.p_exceed[is_open].sum(),
+        "reached": reached.sum(),
+        "chance": average_precision_score(reached, forecast.p_exceed[is_open]),
+        "size": average_precision_score(reached, forecast.observed[is_open]),
+    }
+
+
+def run(name: str, seed: int, rehearsal: bool) -> pd.DataFrame:
+    """Scores the forecaster at each of AGES, and the trees at the window."""
+    runtime.configure()
+    logging.disable()
+    case, data = CASES[name], backtest(name, rehearsal=rehearsal)
+    reading: dict[str, Any] = {"time_unit": "s", "columns": "roots=first"}
+    reading["items"] = data.items if case.attributes else None
+    fit = functools.partial(cascade_jax.fit, data.past, case.window, case.horizon, **reading)
+    whole = cascade_jax.describe_events(
+        data.events, case.window, case.horizon, **reading | {"items": None}
+    )
+    whole = whole.set_index("cascade").loc[data.test.astype(str)]
+    size, found = whole.observed + whole.growth, {}
+    threshold = size.quantile(0.95, interpolation="higher")
+    for model, ages in (("forecaster", AGES), ("trees", {"trees": 1})):
+        fitted = fit(model=model, seed=seed, attributes=case.attributes, end=data.cutoff)
+        for label, multiple in ages.items():
+            age = multiple * seconds(case.window)
+            forecast = fitted.predict(data.events, age=age, threshold=threshold, **reading)
+            found[label] = scores(forecast.set_index("cascade").loc[size.index], size, threshold)
+    return pd.DataFrame(found).T
+
+
+def tables(runs: dict[str, list[pd.DataFrame]]) -> str:
+    accuracy, calibration, ratios = [], [], []
+    for name, seeds in runs.items():
+        mean, rival = sum(seeds) / len(seeds), CASES[name].rival
+        ours, trees = mean.msle["window"], mean.msle["trees"]
+        spread = np.std([x.msle["window"] for x in seeds], ddof=len(seeds) > 1)
+        ratios.append((ours / rival, trees / rival))
+        figures = (ours, spread, trees, rival, *ratios[-1])
+        accuracy.append([name, *(f"{x:.3f}" for x in figures)])
+        for label, x in mean.loc[list(AGES)].iterrows():
+            shares = (f"{x[key]:.0%}" for key in ("held", "inside", "top"))
+            others = (f"{x[key]:.2f}" for key in ("mean", "chance", "size"))
+            calibration.append(
+                [f"{name}, {label}", *shares, *others, f"{x.expected:.0f} / {x.reached:.0f}"]
+            )
+    means = (f"{statistics.geometric_mean(x):.3f}" for x in zip(*ratios, strict=True))
+    accuracy.append(["Geometric mean", "", "", "", "", *means])
+    first = ["Data", "Forecaster", "Deviation", "Trees", "LightGBM", "Ratio", "Of trees"]
+    second = ["Case", "Held", "Inside", "Top 20th", "Mean", "AP", "Of size", "Expected / did"]
+    return f"{format_table(first, accuracy)}\n\n{format_table(second, calibration)}"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"Of {', '.join(CASES)}; all by default.")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rehearsal", action="store_true", help="The rival's scores do not apply.")
+    options = parser.parse_args()
+    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        pending = {
+            name: [pool.submit(run, name, seed, options.rehearsal) for seed in range(options.seeds)]
+            for name in options.names or CASES
+        }
+        print(tables({name: [x.result() for x in seeds] for name, seeds in pending.items()}))

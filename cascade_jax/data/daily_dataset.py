@@ -131,6 +131,8 @@ def load_dataset(config: Config, **given: Any) -> DailyDataset:
 def load_series(data: DataConfig, **given: Any) -> Series:
     """Reads the series that the `data` section names; `given` is as in `dataset.load_events`."""
     reading.refuse_end(data.end)
+    if data.attributes not in ("", "none"):
+        raise UserError("data.attributes is for cascades, and this is a model of daily series.")
     fields = {x: getattr(data, x) for x in ("columns", "items", "tweets", "time_unit")} | given
     if given:
         return reading.read_series(fields.pop("path"), **fields)

@@ -35,8 +35,8 @@ _FEW_COMPLETE = 200  # With fewer, and more unfinished ones, those are held out 
 class Dataset(parts.Parts[Cascades]):
     """Events, and which of their cascades to use. Rows index `events`, and are in order of start.
 
-    For a model that can learn from them, `rows` has the unfinished cascades too. They are in none of
-    the three parts, unless there are too few complete ones.
+    For a model that can learn from them, `rows` has the unfinished cascades too. They are in none
+    of the three parts, unless there are too few complete ones.
 
     Attributes:
         events: Everything that was read, unfiltered, with its context.
@@ -139,7 +139,7 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
     events, window, horizon = recording.with_span(events, data.window, data.horizon)
     filters = publication.filters(events, data, window)
     select = functools.partial(select_cascades, events, window, filters=filters)
-    sizes = {"min_observed": data.min_observed, "max_observed": data.max_observed}
+    sizes: dict[str, Any] = {"min_observed": data.min_observed, "max_observed": data.max_observed}
     rows, removed = select(horizon, **sizes)
     any_size = select(horizon)[0] if data.min_observed > 1 or data.max_observed else rows
     if horizon == math.inf and not data.name:  # Named protocols keep them, for their counts.

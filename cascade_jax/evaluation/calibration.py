@@ -23,7 +23,8 @@ _KNOT_ODDS = np.array([-20.0, -2.0, 0.0, 2.0, 20.0])
 # How the log slopes between those knots follow from the scale, the skew and the two tails.
 _SLOPES = np.array([[1, -1, 0, 1], [1, -1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0]])
 _USUAL = np.array([-0.5, 0.0, 0.0, 0.0, -4.0])  # Those four and the log floor, before any data.
-_TRUST = np.array([[1.0, 10, 10, 10, 1]] + [[30.0, 100, 100, 300, 1e4]] * 7)  # Precision of that.
+_TRUST = np.array([[1.0, 40, 40, 40, 1]] + [[120.0, 400, 400, 1200, 1e4]] * 7)  # Its precision.
+_CAUTION = 1.05  # Widens all, since models were chosen on the held-out examples, and data drifts.
 _DOUBT_BEYOND = 0.15  # Slope added for each doubling of age that training did not see.
 
 
@@ -50,7 +51,7 @@ class ErrorModel:
 
     Attributes:
         window: The trained one, which ages are measured against.
-        reached: The greatest age that training saw, if short of the horizon. Beyond it, doubt grows.
+        reached: The greatest age in training, if short of the horizon. Beyond it, doubt grows.
         limits: [2, terms] the range of each term among the held-out examples.
         center: [terms].
         weights: [1 + terms, 5].
@@ -88,10 +89,13 @@ class ErrorModel:
         # Many examples of one cascade say little more than a few.
         share = min(3 * cascades / len(growth), 1.0)
 
+        # Decisions and sums rest on the large forecasts, which are few.
+        weight = (estimate.mean + 0.5) / (estimate.mean.mean() + 0.5)
+
         def likelihood(shape: np.ndarray) -> np.ndarray:
             knots = model._knots(shape, estimate, examples)
             chance = np.where(growth > 0, knots.chance(growth), 1) - knots.chance(growth + 1)
-            return np.log(chance + 1e-5 / (growth + 1) ** 2)
+            return weight * np.log(chance + 1e-5 / (growth + 1) ** 2)
 
         def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
             each = likelihood(design @ weights)
@@ -104,7 +108,7 @@ class ErrorModel:
             slopes = [(likelihood(shape + 0.01 * x) - each) / 0.01 for x in np.eye(len(_USUAL))]
             scores = (design[:, :, None] * np.transpose(slopes)[:, None]).reshape(len(each), -1)
             gradient = share * scores.sum(axis=0) - (_TRUST * (weights - prior)).ravel()
-            information = share * scores.T @ scores + np.diag(_TRUST.ravel())
+            information = share * (scores.T / weight) @ scores + np.diag(_TRUST.ravel())
             step, before = np.linalg.solve(information, gradient).reshape(prior.shape), best
             for length in (2.0, 1.0, 0.3, 0.1):
                 if (found := objective(weights + length * step))[0] > best:
@@ -113,6 +117,7 @@ class ErrorModel:
             if best - before < 0.3:
                 break
         doubt = max(2 / cascades - 2 / FEW_TO_VALIDATE, 0)
+        weights[0, 0] += np.log(_CAUTION)
         return dataclasses.replace(model, weights=weights, doubt=doubt)
 
     def knots(self, estimate: Estimate, examples: Any) -> Knots:

@@ -79,23 +79,23 @@ class Knots(NamedTuple):
         beyond = np.maximum(self.z[0] - np.log2(_WHOLE[-1] + 1), 0)
         return small + beyond - (slopes * np.diff(tails, axis=0)).sum(axis=0)
 
-    def centred(self, mean: np.ndarray, steps: int = 5) -> Self:
-        """Shifted until `mean_log` is `mean` [examples], by the secant method."""
-        wanted = np.log(np.maximum(mean, 1e-8))
-
-        def excess(shift: np.ndarray) -> np.ndarray:
-            return np.log(self._replace(z=self.z + shift).mean_log()) - wanted
-
-        shift, slope = np.zeros(len(mean)), 1 / np.maximum(mean, 0.5)
-        gap = excess(shift)
-        for _ in range(steps):
-            step = np.clip(-gap / slope, -4, 4)
-            shift, before, gap = shift + step, gap, excess(shift + step)
-            moved = np.abs(step) > 1e-9
-            slope = np.where(
-                moved, np.maximum((gap - before) / np.where(moved, step, 1), 0.01), slope
-            )
-        return self._replace(z=self.z + shift)
+    def centred(self, mean: np.ndarray) -> Self:
+        """Shifted until `mean_log` is `mean` [examples], by secants or else by bisection."""
+        wanted, z = np.log(np.maximum(mean, 1e-8)), self.z.copy()
+        rows, slope = np.arange(len(mean)), 1 / np.maximum(mean, 0.5)
+        low, high = -z[-1], mean + 1 - z[0]  # The steps that are certain to go too far.
+        gap = np.log(self.mean_log()) - wanted
+        for _ in range(40):
+            if not (left := np.abs(gap) > 1e-4).any():
+                break
+            rows, slope, low, high, gap = (x[left] for x in (rows, slope, low, high, gap))
+            low, high = np.where(gap < 0, 0, low), np.where(gap > 0, 0, high)
+            step = -gap / np.maximum(slope, 1e-9)
+            step = np.where((low < step) & (step < high), step, (low + high) / 2)
+            z[:, rows] += step
+            now = np.log(self._replace(z=z[:, rows]).mean_log()) - wanted[rows]
+            slope, gap, low, high = (now - gap) / (step + 1e-300), now, low - step, high - step
+        return self._replace(z=z)
 
 
 @dataclasses.dataclass(frozen=True)

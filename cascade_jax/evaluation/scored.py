@@ -140,7 +140,7 @@ class ScoredCascades(Scored):
         }
         return {
             "test_cascades": len(growth),
-            "age": round(self.window, 300),
+            "age": self.window,
             "by_size": [{"label": label} | self.band(x) for label, x in self.by_size().items()],
             "test_are": are[self.name],
             "baseline_are": {name: are[name] for name in self.baselines},

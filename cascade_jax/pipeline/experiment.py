@@ -96,6 +96,8 @@ def fit_and_score(
     # These are fitted while the model's steps are being compiled.
     pending = _threads.in_background(lambda: {x: fit(x, dataset, run) for x in missing})
     fits = {name: fit(name, dataset, run)} | pending.result()
+    if config.data.attributes not in ("", "none") and not fits[name].model.reads:
+        logger.warning(f"Warning: {name} reads no attributes. Only its baseline, trees, does.")
     trained, history = assemble(fits, dataset), fits[name].history
     scores: dict[str, Any] = {"model": name, "validation_msle": None, "test_msle": None}
     scores |= kind.about(dataset) | {"baselines": {}}

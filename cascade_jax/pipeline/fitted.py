@@ -67,7 +67,7 @@ class _Fitted:
             events: A path or a DataFrame.
             threshold: Adds `p_exceed`, the chance of reaching this size or number of views by the
                 horizon, or a multiple of a cascade's size so far, as in "2x".
-            horizon: The age that growth runs to, if not the trained one. A list gives a row for each.
+            horizon: The age that growth runs to, if not the trained one, or a list of them.
             ahead: In place of `horizon`, a span from the moment of the forecast, or a list of them.
             curve: Gives a row for each of a grid of ages up to the horizon.
             quantiles: Probabilities, as in `[0.05, 0.5]`, which add `growth_q0.05` and so on.

@@ -49,7 +49,8 @@ def forecast(
     count, point = len(asked.ids), kind.point
     quantiles = {f"{point}_q{np.format_float_positional(x)}": x for x in question.levels}
     names = [point, f"{point}_low", f"{point}_high", *["p_exceed"] * bool(goal), f"{point}_mean"]
-    figures, added = np.zeros((len(names) + len(quantiles), count)), {}
+    figures = np.zeros((len(names) + len(quantiles), count))
+    added: dict[str, np.ndarray] = {}
     needed = goal.sizes(asked.observed) - asked.observed if goal else np.ones(count)
     for rows, growth, own in asked.answers:
         found = [growth.point, *growth.interval(question.coverage)]
@@ -59,9 +60,9 @@ def forecast(
         found += [growth.mean, *map(growth.quantile, quantiles.values())]
         figures[:, rows] = np.where(asked.is_open[rows], found, 0)
         for name, values in own.items():
-            added.setdefault(
-                name, np.full(count, None if values.dtype == object else 0, values.dtype)
-            )[rows] = values
+            if name not in added:
+                added[name] = np.zeros(count, values.dtype)
+            added[name][rows] = values
     # Estimates never fall with the horizon. This mends the rare quantile or chance that would.
     by_step = figures.reshape(len(figures), -1, asked.steps)[..., ::-1]
     np.minimum.accumulate(by_step, axis=-1, out=by_step)

@@ -53,7 +53,7 @@ class Question:
             )
         if self.ahead and (self.horizon != "" or self.curve):
             raise UserError("Give --ahead, or else --horizon and --curve, not both.")
-        if max(map(len, (self.horizons, self.spans, self.levels))) > MAX_LISTED:
+        if max(len(self.horizons), len(self.spans), len(self.levels)) > MAX_LISTED:
             raise UserError(f"At most {MAX_LISTED} horizons, spans or quantiles may be listed.")
         Threshold.parse(self.threshold)
 

@@ -76,6 +76,11 @@ class Trained:
             def rebuilt(name: str, tree: dict[str, Any]) -> Model:
                 return model_class(name).from_tree(config, tree)
 
+            def calibration(tree: dict[str, Any]) -> Any:
+                return stored.from_tree(
+                    ErrorTable if "errors" in tree else ErrorModel, tree, config
+                )
+
             def from_tree(tree: dict[str, Any]) -> Trained:
                 return cls(
                     config=config,
@@ -83,10 +88,7 @@ class Trained:
                     model=rebuilt(config.model.name, tree["model"]),
                     baselines={name: rebuilt(name, x) for name, x in tree["baselines"].items()},
                     calibrations={
-                        tuple(known): stored.from_tree(
-                            ErrorTable if "errors" in x else ErrorModel, x, config
-                        )
-                        for *known, x in tree["calibrations"]
+                        tuple(known): calibration(x) for *known, x in tree["calibrations"]
                     },
                     fingerprint=fingerprint,
                     scored=tree["scored"] and from_tree(tree["scored"]),

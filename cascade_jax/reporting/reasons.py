@@ -44,7 +44,9 @@ def in_words(reasons: Reasons, known: Any, growth: np.ndarray, asked: np.ndarray
         start = f"{usual:,.0f}" if usual >= 100 else f"{usual:.3g}"
         return f"Usual for its age and size: {start}; {''.join(parts)}x{rest:.3g} for all else"
 
-    return list(map(text, range(len(rest)), *(x.tolist() for x in (usual, top, shown, rest))))
+    return list(
+        map(text, range(len(rest)), *(x.tolist() for x in (usual, top, shown, rest)), strict=True)
+    )
 
 
 def _words(topic: str, known: Any, count: int) -> list[str]:

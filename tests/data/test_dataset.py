@@ -91,7 +91,10 @@ def test_times_from_each_start_need_an_end_and_keep_their_order():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"horizon": "2d"}, "Too few complete cascades.*200 .horizon not yet passed"),
+        (
+            {"horizon": "2d", "unfinished": False},
+            "Too few complete cascades.*200 .horizon not yet passed",
+        ),
         ({"horizon": "1h"}, "later than the window"),
         ({"split": "weekly"}, "time, embargo, random"),
         ({"split": "embargo", "horizon": ""}, "needs a horizon"),

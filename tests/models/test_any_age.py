@@ -18,10 +18,11 @@ def forecast(events, name="forecaster", **options):
     return fitted(name).predict(events, threshold=20, **(options or {"now": NOW}))
 
 
-def test_nothing_after_the_age_matters():
-    events = today()
+def test_nothing_after_the_age_matters_without_records():
+    config = quick() | {"model.context": False}
+    model, events = cascade_jax.fit(export(0), "1h", "24h", config=config), today()
     age = events.time - events.groupby("cascade").time.transform("min")
-    assert_same(forecast(events[age < "10min"], age="10min"), forecast(events, age="10min"))
+    assert_same(*(model.predict(x, age="10min") for x in (events[age < "10min"], events)))
 
 
 def test_the_order_of_rows_does_not_matter():

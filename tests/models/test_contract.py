@@ -1,5 +1,6 @@
 """What every model in the registry must do, whether of cascades or of daily series."""
 
+import dataclasses
 import functools
 
 import daily_builders
@@ -122,10 +123,17 @@ def test_the_future_and_the_order_of_rows_change_nothing(case):
 
 
 def test_others_in_the_input_change_nothing(case):
-    together = case.forecast(case.past)
+    trained = case.model.trained
+    if trained.model.reads:  # But for its records, which others are meant to bring up to date.
+        memory = dataclasses.replace(trained.scope.memory, timed=False)
+        trained = dataclasses.replace(
+            trained, scope=dataclasses.replace(trained.scope, memory=memory)
+        )
+    model = dataclasses.replace(case.model, trained=trained)
+    together = case.forecast(case.past, model)
     for row in (together[case.point].argmax(), -1):
         own = case.past[case.key].astype(str) == together[case.key].iloc[row]
-        assert_same(case.forecast(case.past[own]), together.iloc[[row]])
+        assert_same(case.forecast(case.past[own], model), together.iloc[[row]])
 
 
 def test_a_model_that_learns_finds_the_planted_signal_in_other_data(case):

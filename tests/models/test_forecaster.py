@@ -88,7 +88,9 @@ def test_the_forecaster_learns_covers_and_resumes(tmp_path):
 def test_on_a_coarse_clock_an_age_counts_whole_ticks():
     dataset = load_dataset(tiny_config())
     events = dataclasses.replace(dataset.events, age=dataset.events.age // 600 * 600)
-    summaries = Summaries.choose(dataclasses.replace(dataset, events=events), context=True)
+    summaries = Summaries.of_dataset(
+        dataclasses.replace(dataset, events=events), ["links", "clock"]
+    )
     totals, rows = summaries.totals(events), np.arange(20)
     early, late = (
         summaries.of(totals, rows, np.full(20, age), np.full(20, 86400.0)).matrix

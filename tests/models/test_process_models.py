@@ -41,8 +41,8 @@ def test_the_fields_other_errors():
 def test_raw_forecasts_are_those_of_the_printed_parameters():
     config = quick("hawkes") | {"model.layer": False, "model.mark_minimum": 1}
     model = cascade_jax.fit(export(0), "1h", "24h", model="hawkes", config=config)
-    forecast = model.predict(today(), age="2h", horizon="6h")
-    assert list(forecast)[8:] == ["branching_factor", *PARAMETERS, "at_bound", "supercritical"]
+    forecast = model.predict(today(), age="2h")
+    assert list(forecast)[9:] == ["branching_factor", *PARAMETERS, "at_bound", "supercritical"]
     for _, row in forecast.nlargest(3, "observed").iterrows():
         process, events = Hawkes(**row[PARAMETERS]), today()[today().cascade == row.cascade]
         events = events.sort_values("time").drop_duplicates("user")

@@ -34,7 +34,8 @@ def layout(tree):
 def test_a_model_is_written_with_the_keys_that_earlier_releases_wrote(run):
     config, tree = Workdir(run).read_config()[0], archive.read(run / "model.npz")
     for name, stored in {config.model.name: tree["model"], **tree["baselines"]}.items():
-        assert layout(model_class(name).from_tree(config, stored).to_tree()) == layout(stored)
+        written = layout(model_class(name).from_tree(config, stored).to_tree())
+        assert {key: written[key] for key in stored} == layout(stored)
 
 
 class Line(NamedTuple):

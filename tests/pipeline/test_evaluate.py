@@ -69,7 +69,7 @@ def test_the_report_stands_alone_and_ids_stay_text(tmp_path):
     fitted("forecaster").evaluate(events, report=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and page.count("&lt;script&gt;$x^$ {{ 7 * 7 }}") == 10
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 8
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 9
 
 
 def test_a_report_on_one_lone_root(tmp_path):

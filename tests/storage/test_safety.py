@@ -191,7 +191,7 @@ def test_a_model_never_stands_beside_the_scores_of_another(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 4, "data_fingerprint": None}, "has format 4"),
+        ({"format_version": 99, "data_fingerprint": None}, "has format 99"),
         ({"train": {"warmup": 3}}, "config.json has the field 'train.warmup'"),
         ({"seed": "one"}, "config.json: seed must be a whole number"),
         ({"format_version": None}, "config.json is damaged"),

@@ -8,75 +8,54 @@ Models read a `Context` in *groups* of columns, so that each can be left out or 
 """
 
 import dataclasses
-import functools
 import math
-import threading
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data import names
 from cascade_jax.data.context import entries
-from cascade_jax.data.context.encodings import Encoding, as_categories
+from cascade_jax.data.context.books import (
+    ATTRIBUTE,
+    AUTHOR,
+    PARTICIPANTS,
+    RECENT,
+    Books,
+    Memory,
+    Record,
+)
+from cascade_jax.data.context.encodings import Encoding
 from cascade_jax.data.context.ledger import Ledger, Standing
 from cascade_jax.data.events import Events, attributes
+from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.ragged import Batch, ranges
-from cascade_jax.data.tabular import arrow
 
-AUTHOR, PARTICIPANTS, RECENT = "author", "participants", "recent"
-ATTRIBUTE = "attribute "  # And then its name.
 MAX_KEYS = 250_000  # Of each record that is stored; the most active ones are kept.
-_MEMORY = {AUTHOR: 30, PARTICIPANTS: 40, RECENT: 200}  # In entries; for a category, as RECENT.
 _DOUBT = 2.0  # A record begins as if with so many entries of the usual.
 _LATEST = 16  # Participants whose records are read, beside any at the same moment.
 _IDLE = 300  # Windows since somebody took part, beyond which all are alike.
+_RETURNING = 1.2  # Events for each user, below which participants' records are not worth keeping.
 _OPEN_ENDED = 16  # Without a horizon, the outcome is taken after this many windows.
-_SAMPLE = 30_000  # Events that tell what is usual.
 
 
-class Record(NamedTuple):
-    """The `keys` of a group, and where they stand in each kind of entry."""
+def attach(
+    events: Events, memory: Memory, *, silent: bool = False, age: float | None = None
+) -> Events:
+    """New events with their context.
 
-    keys: names.Names
-    standings: dict[str, Standing]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Memory:
-    """All that is needed to give new events their context.
-
-    Attributes:
-        timed: Whether the training cascades had starts. If not, new ones add nothing to records.
-        encodings: By attribute.
-        usual: By kind of entry, as `Entries.usual`.
-        records: By group.
+    Args:
+        silent: Whether cascades are taken to have been silent since their events stop.
+        age: One at which each cascade may have been cut. That is ruled out from the moment at which
+            the input first shows an older event.
     """
-
-    spans: entries.Spans
-    timed: bool
-    encodings: dict[str, Encoding]
-    usual: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    records: dict[str, Record] = dataclasses.field(default_factory=dict)
-
-    @property
-    def request(self) -> attributes.Request:
-        """The attributes to read in new data."""
-        kinds = {
-            name: attributes.CATEGORY if x.quantiles is None else attributes.NUMBER
-            for name, x in self.encodings.items()
-        }
-        return attributes.Request(kinds, training=False, own=False)
-
-    def attached(self, events: Events, followed: np.ndarray | None = None) -> Events:
-        """The events with their context. Records trust them up to the ages `followed`."""
-        start = events.start if self.timed else np.full(len(events), np.nan)
-        followed = events.followed if followed is None else followed
-        return _attached(
-            events, _Books(dataclasses.replace(events, start=start, followed=followed), self)
-        )
+    start = events.start if memory.timed else np.full(len(events), np.nan)
+    parent = events.parent if memory.linked else np.minimum(events.parent, 0)
+    own, whole_from = dataclasses.replace(events, start=start, parent=parent), np.inf
+    if silent and events.final_size is None:
+        own, whole_from = dataclasses.replace(own, followed=np.full(len(own), age or 0.0)), -np.inf
+        if age is not None:
+            whole_from = (start[own.row] + own.age)[own.age > age].min(initial=np.inf)
+    return _attached(events, Books(own, memory, whole_from=whole_from))
 
 
 def learn(
@@ -99,86 +78,20 @@ def learn(
         for name, values in sorted(events.attributes.items()):
             if encoding := Encoding.learn(values.take(train), surprise):
                 encodings[name] = encoding
+            else:
+                logger.warning(
+                    f"The attribute {quote(name)} is blank in training, so it is not used."
+                )
     return _attached(
-        events, _Books(own, Memory(spans=spans, timed=timed, encodings=encodings), train)
+        events,
+        Books(
+            own, Memory(spans=spans, timed=timed, linked=events.linked, encodings=encodings), train
+        ),
     )
 
 
-def _attached(events: Events, books: _Books) -> Events:
+def _attached(events: Events, books: Books) -> Events:
     return dataclasses.replace(events, context=Context(books, np.arange(len(events))))
-
-
-class _Books:
-    """The records of some events. Each is worked out when a model first reads it."""
-
-    def __init__(self, events: Events, memory: Memory, train: np.ndarray | None = None) -> None:
-        self.events, self.memory, self.train = events, memory, train
-        self.usual = dict(memory.usual)
-        self._lock, self._ledgers = threading.Lock(), functools.cache(self._work_out)
-        self.encoded = functools.cache(lambda x: memory.encodings[x].columns(self.values(x)))
-
-    def values(self, name: str) -> attributes.Values:
-        """[cascades] an attribute; blank if the events lack it."""
-        blank = np.full(len(self.events), np.nan)
-        is_number = self.memory.encodings[name].quantiles is not None
-        return self.events.attributes.get(name, blank if is_number else as_categories(blank))
-
-    def ledgers(self, group: str) -> tuple[pa.Array, np.ndarray, dict[str, Ledger]]:
-        """A group's keys, each event's or cascade's index into them or -1, and its ledgers."""
-        with self._lock:
-            return self._ledgers(group)
-
-    def _keys(self, group: str) -> tuple[pa.Array, np.ndarray]:
-        events = self.events
-        if group == PARTICIPANTS:
-            return events.users, events.user
-        if group == AUTHOR:
-            authors = np.append(events.user, np.int32(-1))[events.offsets[:-1]]
-            known = np.unique(authors[authors >= 0])
-            return events.users.take(known), np.where(authors < 0, -1, known.searchsorted(authors))
-        if group == RECENT:
-            return pa.array([RECENT]), np.zeros(len(events), np.int64)
-        keys, (key,) = arrow.encode(as_categories(self.values(group.removeprefix(ATTRIBUTE))))
-        return keys, key
-
-    def _work_out(self, group: str) -> tuple[pa.Array, np.ndarray, dict[str, Ledger]]:
-        events, (keys, key), ledgers = self.events, self._keys(group), {}
-        each_event, row = group == PARTICIPANTS, events.row
-        of_event = key if each_event else np.where(events.parent < 0, key[row], -1)
-        some = np.flatnonzero((of_event >= 0) & ~np.isnan(events.start[row]))
-        stored = self.memory.records.get(group)
-        place = stored and names.find(keys, stored.keys)
-        for name, kind in (entries.OF_PARTICIPANTS if each_event else entries.OF_CASCADES).items():
-            found = kind(events, some, self.memory.spans)
-            values = found.values - found.state @ self._usual(name, kind, each_event)
-            rows = row[found.events]
-            known = self._is_known(found, rows)
-            moment = events.start[rows] + found.known
-            earlier = None
-            if stored:
-                moments, sums = stored.standings[name]
-                padded = np.append(moments, np.nan), np.pad(sums, ((0, 1), (0, 0)))
-                earlier = Standing(*(x[place] for x in padded))
-            memory = _MEMORY.get(group, _MEMORY[RECENT])
-            own = of_event[found.events][known], moment[known], values[known]
-            ledgers[name] = Ledger.of(*own, memory, earlier)
-        return keys, key, ledgers
-
-    def _is_known(self, found: entries.Entries, rows: np.ndarray) -> np.ndarray:
-        """[entries] whether the record of its cascade reaches far enough."""
-        known = found.known <= np.nan_to_num(self.events.followed[rows], nan=np.inf)
-        labelled = self.events.final_size is not None
-        return known | (labelled & (found.known == self.memory.spans.outcome))
-
-    def _usual(self, name: str, kind: entries.Kind, each_event: bool) -> np.ndarray:
-        if (name := f"{name}{' of participants' * each_event}") not in self.usual:
-            assert self.train is not None
-            events = self.events
-            some = ranges(events.offsets[self.train], events.sizes[self.train] ** each_event)
-            found = kind(events, some[:: len(some) // _SAMPLE + 1], self.memory.spans)
-            known = self._is_known(found, events.row[found.events])
-            self.usual[name] = entries.Entries(*(x[known] for x in found)).usual()
-        return self.usual[name]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,14 +100,15 @@ class Context(Batch):
 
     PER_ROW = ("rows",)
 
-    books: _Books
+    books: Books
     rows: np.ndarray
 
     @property
     def groups(self) -> list[str]:
         """Those that these cascades have."""
         events, memory = self.books.events, self.books.memory
-        records = [AUTHOR, PARTICIPANTS] * bool(len(events.users)) + [RECENT]
+        returning = int(np.count_nonzero(events.user >= 0)) > _RETURNING * len(events.users)
+        records = [AUTHOR] * bool(len(events.users)) + [PARTICIPANTS] * returning + [RECENT]
         return records * memory.timed + [ATTRIBUTE + name for name in memory.encodings]
 
     def attribute(self, name: str) -> attributes.Values:
@@ -226,7 +140,9 @@ class Context(Batch):
         since = events.age[np.maximum(end - _LATEST, first)]
         start = first + np.maximum(events.count_before(since, self.rows), 1)
         latest, owner = ranges(start, end - start), np.repeat(np.arange(len(age)), end - start)
-        latest, owner = latest[key[latest] >= 0], owner[key[latest] >= 0]
+        named = np.flatnonzero(key[latest] >= 0)
+        named = named[np.argsort(key[latest[named]])]  # Searching in order stays within the cache.
+        latest, owner = latest[named], owner[named]
         count = np.bincount(owner, minlength=len(age))
 
         def records(user: np.ndarray, moment: np.ndarray) -> np.ndarray:
@@ -248,13 +164,16 @@ class Context(Batch):
             keys, _, ledgers = self.books.ledgers(group)
             margin = memory.spans.window * 1e-6  # For the same moments, rounded otherwise.
             every = {k: x.standing(np.arange(len(keys)), margin) for k, x in ledgers.items()}
-            activity = sum(x.sums[:, 0] for x in every.values())
+            activity = np.sum([x.sums[:, 0] for x in every.values()], axis=0)
             kept = np.asarray(pc.sort_indices(keys), np.int64)
             kept = kept[np.argsort(-activity[kept], kind="stable")[:MAX_KEYS]]
             standings = {k: Standing(x.moment[kept], x.sums[kept]) for k, x in every.items()}
             records[group] = Record(keys.take(kept), standings)
         return dataclasses.replace(
-            memory, encodings=encodings, usual=self.books.usual, records=records
+            memory,
+            encodings=encodings,
+            usual=dict(sorted(self.books.usual.items())),
+            records=records,
         )
 
 

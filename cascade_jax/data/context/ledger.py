@@ -9,7 +9,7 @@ _FORGOTTEN = 1e-7  # The weight below which an earlier entry no longer counts.
 
 
 class Standing(NamedTuple):
-    """Where some keys stand: the `moment` [keys] of the last entry, and the `sums` [keys, 1 + values].
+    """The `moment` [keys] of some keys' last entries, and their `sums` [keys, 1 + values].
 
     The first sum counts the entries. A key with none has the moment NaN.
     """
@@ -93,7 +93,7 @@ class Ledger:
 
 
 def _accumulated(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Solves `sums[i] = values[i] + kept[i] * sums[i - 1]` in place, doubling the reach each pass."""
+    """Solves `sums[i] = values[i] + kept[i] * sums[i - 1]` in place, by doubling the reach."""
     active, reach = np.flatnonzero(kept), 1
     while len(active):
         values[active] += kept[active, None] * values[active - reach]

@@ -111,7 +111,7 @@ def _refuse_total(name: str) -> str:
 def read_table(
     source: inputs.Source, wanted: tables.Wanted, request: Request, label: str = "The table"
 ) -> tuple[tables.Table, Columns]:
-    """Reads the `wanted` columns and, apart from them, each attribute that is there with its kind."""
+    """Reads the `wanted` columns and, apart from them, the attributes that are there."""
 
     def header() -> list[str]:
         sheets = (*tables.choose(tables.sheets(x, wanted), wanted) for x in inputs.parts(source))
@@ -132,7 +132,7 @@ def report_unused(table: tables.Table, request: Request) -> None:
         listed = ", ".join(spare[:12]) + (f" and {len(spare) - 12:,} more" * (len(spare) > 12))
         logger.info(
             f"Columns left unused: {listed}. Those that were known at posting can improve the "
-            f"forecasts: name them as in --config.{_FIELD}={spare[0]}, or attributes=[...] in Python."
+            f"forecasts: name them as in --config.{_FIELD}={spare[0]}, or in fit's attributes."
         )
 
 

@@ -82,7 +82,7 @@ def read_events(
     names = {**precedent.columns, **renamed}
     listed = side is not None and _has(side, starts.items_wanted(names))
     started = side
-    if listed and (request.kinds or not request.training):  # Then it needs no `start`.
+    if listed and request.kinds:  # Then it needs no `start`.
         started = side if _has(side, starts.items_wanted(names, "start")) else None
     if read_folder := research_reader(main):
         found = read_folder(unit)
@@ -92,7 +92,8 @@ def read_events(
         own = dict(rows.attributes)
         if listed and (request.kinds or request.training):
             own |= attributes.from_items(side, starts.items_wanted(names), request, rows.ids)
-        attributes.check_found(request, own)
+        if request.training:
+            attributes.check_found(request, own)
         found = dataclasses.replace(found, rows=dataclasses.replace(rows, attributes=own))
     if unit is None and precedent.unit_seconds and not found.dated:
         found = _in_usual_unit(found, precedent.unit_seconds)

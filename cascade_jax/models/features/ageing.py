@@ -9,7 +9,7 @@ from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.tabular import units
 
 _SEEN, _UNSEEN = 14, 30  # Doublings of age that the curve has before and after the last one seen.
-_SLOWING = 0.8  # What each unseen doubling does to the ratio of its growth to that of the last.
+_SLOWING = 0.85  # What each unseen doubling does to the ratio of its growth to that of the last.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The groups of features beside the timing. Data may have or lack each, and each can be left out."""
+"""The groups of features beside the timing. Data may have or lack each."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ def totals(events: Events, extras: Sequence[str]) -> RunningTotals:
 
 
 def columns(extra: str, prefixes: Prefixes, age: np.ndarray) -> np.ndarray:
-    """[examples, columns], NaN where unknown. `age` [examples] is the window before any rounding."""
+    """[examples, columns], NaN where unknown. `age` [examples] is the unrounded window."""
     if extra not in _OWN:
         return prefixes.events.context.take(prefixes.rows).columns(extra, age)
     has = known(prefixes.events, extra)[prefixes.rows]

@@ -178,7 +178,7 @@ class Prefixes:
         moment = (np.nan_to_num(self.events.start[self.rows]) + age) * (
             self.events.unit_seconds or 1
         )
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for cycle, seconds in cycles.items():
             angle = 2 * np.pi * (moment % seconds) / seconds
             columns |= {

@@ -100,5 +100,7 @@ def _draw(
     kind = random.choice(len(choices), count, p=[0.25, 0.3, 0.27, 0.1, 0.08])
     window = np.choose(kind, choices)
     whole = (kind == 0) | (random.random(count) < 0.7)
+    # If an unfinished cascade were always asked about its own age, the span would tell its start.
+    whole &= (dataset.reach(rows) == dataset.horizon) | (random.random(count) < 0.3)
     horizon = np.where(whole, dataset.reach(rows), between(window, oldest))
     return Sample.of(dataset, rows, window, horizon)

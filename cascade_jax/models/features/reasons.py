@@ -54,8 +54,8 @@ def attribute(
 ) -> Reasons:
     """Turns the usual features into the actual ones [examples, columns], one topic at a time.
 
-    It does so in a few orders and their reverses. That gives the Shapley values exactly where topics
-    interact at most in pairs, and otherwise estimates them.
+    It does so in a few orders and their reverses. That gives the Shapley values exactly where
+    topics interact at most in pairs, and otherwise estimates them.
 
     Args:
         estimate: Gives log2(growth + 1) [examples] from features.

@@ -38,6 +38,12 @@ class Summary(NamedTuple):
     base: np.ndarray
     known: dict[str, np.ndarray]
 
+    def without(self, extra: str) -> np.ndarray:
+        """The `matrix` as it would be if an extra were not known. Its last column says so."""
+        matrix, columns = self.matrix.copy(), np.flatnonzero(self.groups == extra)
+        matrix[:, columns] = columns == columns[-1:]
+        return matrix
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Summaries:

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from cascade_jax import _threads
-from cascade_jax.config import Config, resolve
+from cascade_jax.config import Config
 from cascade_jax.config.models import ForecasterConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
@@ -24,27 +24,17 @@ from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import Estimate, as_count
 from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models._lightgbm import lightgbm
-from cascade_jax.models.ensembles import Rows, boost
 from cascade_jax.models.features import extras, questions, reasons
 from cascade_jax.models.features.ageing import Ageing
 from cascade_jax.models.features.reasons import Reasons
 from cascade_jax.models.features.summaries import TIMING, Summaries, Summary
 from cascade_jax.models.forecaster.network import Frontier, FrontierExamples, plain_residuals
+from cascade_jax.models.forecaster.training import Trainer, usual_terms
 from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.stored import Key
 from cascade_jax.training import dispatch, loop
-from cascade_jax.training.batching import EMPTY
-from cascade_jax.training.history import History
-from cascade_jax.training.initial import initial_params
 from cascade_jax.training.interface import Weights
 
-_EXAMPLES_PER_SLOT = 16  # A step takes this many times `train.batch_size` examples.
-_MOST_EACH = (
-    12  # Examples from one cascade in an epoch, so that a small set does not overfit in one.
-)
-_PENALTY = 0.002  # On the inputs' weights, for a thousand cascades; less with more.
-TREES = {"num_leaves": 8, "extra_trees": True, "feature_fraction": 0.3, "learning_rate": 0.1}
-_CASCADES_IN_LEAF = 25  # One cascade gives many like examples, so leaves are sized in cascades.
 # The choices for `Forecaster.blend`. No weight is zero: validation is too small to justify that.
 BLENDS = [
     (plain, 10 - plain - trees, trees)
@@ -69,110 +59,8 @@ def blender(
 
 
 def _boosted(booster: Any, floor: float, matrix: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """[examples] the trees' estimate. They correct the base estimate only where it passes `floor`."""
+    """[examples] the trees' estimate. They follow the base estimate only above `floor`."""
     return np.maximum(base, floor) + (booster.predict(matrix) if booster else 0.0)
-
-
-class Trainer:
-    """Draws examples from a data set, and trains the network and the trees on them.
-
-    Attributes:
-        held_out: Validation cascades as configured, then at random ages and horizons.
-        validation: Their summary.
-        usual: See `Forecaster`, like `floor`.
-    """
-
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        self.config, self.dataset = config, dataset
-        self.network = Frontier(config.model.members, config.model.encoders)
-        groups = extras.offered(dataset)
-        if not config.model.context:
-            groups = [x for x in groups if x == "links" or extras.is_attribute(x)]
-        self.summaries = Summaries.of_dataset(dataset, groups)
-        self._totals = self.summaries.totals(dataset.events)
-        sample = self.draw(dataset.train_rows, stream=0, most=10_000)
-        self.summaries = self.summaries.scaled_to(self.summary(sample), sample.log2_growth)
-        typical = self.summary(sample)
-        self.floor = float(np.quantile(typical.base, 0.99))
-        terms = _terms(typical, self.summaries, sample.horizon)
-        self.usual = reasons.usual_weights(terms, np.column_stack([typical.matrix, typical.base]))
-        sample = self.draw(dataset.validation_rows, stream=1, times=1.5)
-        self.held_out = sample.after_configured(dataset, dataset.validation_rows)
-        self.validation = self.summary(self.held_out)
-        self.validation_examples = FrontierExamples.of(self.validation, self.held_out.log2_growth)
-
-    def draw(
-        self, rows: np.ndarray, *, stream: int, times: float = 1, most: float = math.inf
-    ) -> questions.Sample:
-        """As many examples from each of cascades [rows] as `times` epochs have."""
-        model = self.config.model
-        each = np.clip(model.views / len(self.dataset.train_rows), 1, _MOST_EACH)
-        random = np.random.default_rng([self.config.seed, stream, 2])
-        recency = 1.0 if self.config.data.split == "random" else model.recency
-        count = math.ceil(min(times * each * len(rows), most))
-        return questions.draw(self.dataset, rows, count, random, recency=recency)
-
-    def summary(self, sample: questions.Sample, hide: np.random.Generator | None = None) -> Summary:
-        """The features of some examples; see `Summaries.of`."""
-        return self.summaries.of(self._totals, sample.rows, sample.window, sample.horizon, hide)
-
-    def _training_set(self, rows: np.ndarray, stream: int, times: float = 1) -> tuple[Any, Any]:
-        """The `Summary` of some training examples, and their log2(growth + 1) [examples]."""
-        sample = self.draw(rows, stream=stream, times=times)
-        hide = np.random.default_rng([self.config.seed, stream, 3])
-        return self.summary(sample, hide), sample.log2_growth
-
-    def boost(self, rows: np.ndarray) -> tuple[Any, Any, Callable[[np.ndarray], Any]]:
-        """Trees tuned on validation, trees from cascades [rows], and what grows them for others."""
-
-        def residuals(summary: Summary, log2_growth: np.ndarray) -> Rows:
-            return Rows(summary.matrix, log2_growth - np.maximum(summary.base, self.floor))
-
-        def examples(rows: np.ndarray) -> Rows:
-            return residuals(*self._training_set(rows, 2, times=2))
-
-        if not self.config.model.trees:
-            return None, None, lambda _: None
-        train = examples(self.dataset.train_rows)
-        held_out = residuals(self.validation, self.held_out.log2_growth)
-        least = _CASCADES_IN_LEAF * len(train.target) // len(self.dataset.train_rows)
-        settings = TREES | {"min_data_in_leaf": least}
-        trial, retrain = boost(train, held_out, [settings], self.config.seed)
-        return trial, retrain(examples(rows)), lambda others: retrain(examples(others))
-
-    def train(self, run: loop.Run, rows: np.ndarray, *, epochs: int = 0) -> tuple[Any, History]:
-        """Trains the network on cascades [rows] until validation says stop, or for `epochs`."""
-        base, truth = self.validation.base, self.held_out.log2_growth
-        fields = {
-            "train.batch_size": self.config.train.batch_size * _EXAMPLES_PER_SLOT,
-            "train.validations_per_epoch": 1,
-            "train.max_epochs": epochs or self.config.train.max_epochs,
-        }
-        penalty = _PENALTY * math.sqrt(1000 / len(rows))
-
-        def examples(epoch: int) -> FrontierExamples:
-            return FrontierExamples.of(*self._training_set(rows, 3 + epoch), penalty)
-
-        task = loop.Task(
-            network=self.network,
-            examples=examples,
-            validation=None if epochs else self.validation_examples,
-            score=lambda outputs: msle(base + outputs[..., 0].mean(axis=(1, 2)), truth),
-        )
-        inputs = self.validation_examples.collate(np.array([EMPTY]), 2).inputs
-        params = initial_params(self.network, np.random.default_rng(self.config.seed), None, inputs)
-        config = resolve(self.config, fields)
-        # Checkpoints of other inputs or cascades are left alone.
-        run = run.stage(f"{len(self.validation.groups)}_inputs_{len(rows)}_cascades")
-        weights, history = loop.Trainer(task, Weights(params, None), config, run).fit()
-        return weights.params, history
-
-
-def _terms(summary: Summary, summaries: Summaries, horizon: np.ndarray) -> np.ndarray:
-    prefixes = summary.prefixes
-    return reasons.terms(
-        prefixes.size, prefixes.window / summaries.window, horizon / summaries.window
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,8 +71,8 @@ class Forecaster(Model):
         params: The network's.
         booster: None without `model.trees`.
         blend: [3] weights of the plain heads, the encoded heads and the trees.
-        floor: The base estimate of the largest training examples. The trees follow it from there on,
-            and below it do better without.
+        floor: The base estimate of the largest training examples. The trees follow it from there
+            on, and below it do better without.
         usual: [terms, columns + 1] gives the features and the base estimate of a usual cascade.
         ageing: If too few training cascades had reached the horizon.
     """
@@ -201,13 +89,22 @@ class Forecaster(Model):
     ageing: Ageing | None = None
 
     @classmethod
-    def fit(cls, config: Config, dataset: Dataset, run: loop.Run) -> Fit:
-        trainer = Trainer(config, dataset)
+    def fit(
+        cls, config: Config, dataset: Dataset, run: loop.Run, without: Sequence[str] = ()
+    ) -> Fit:
+        groups = [x for x in extras.offered(dataset) if x not in without]
+        if not config.model.context:
+            groups = [x for x in groups if x == "links" or extras.is_attribute(x)]
+        trainer = Trainer(config, dataset, groups)
         both = dataset.rows[np.isin(dataset.rows, [*dataset.train_rows, *dataset.validation_rows])]
         boosting = _threads.in_background(trainer.boost, both)
         params, history = trainer.train(run.stage("select"), dataset.train_rows)
-        weights, examples = Weights(params, None), trainer.validation_examples
-        outputs = dispatch.predict(trainer.network, weights, examples, run.devices)
+        outputs = trainer.validate(params, run)
+        if not without and (harmful := trainer.harmful(params, run, outputs)):
+            logger.info(
+                f"Starting again without records that validate badly: {', '.join(harmful)}."
+            )
+            return cls.fit(config, dataset, run, harmful)
         epochs = round(history.best["epoch"])
         stage = f"refit_{epochs}"
         params = trainer.train(run.stage(stage, "with validation"), both, epochs=epochs)[0]
@@ -268,7 +165,7 @@ class Forecaster(Model):
         return found if factor is None else found._replace(mean=np.log2(1 + factor * found.growth))
 
     def reasons(self, cascades: Cascades) -> Reasons:
-        """Explains the parts that read only the summaries. The plain heads stand in for the rest."""
+        """Explains what reads only the summaries. The plain heads stand in for the others."""
         if self.usual is None:
             raise UserError("This forecaster is too old to give reasons. Train it again.")
         summary, horizon, factor = self._summary(cascades)
@@ -282,5 +179,5 @@ class Forecaster(Model):
 
         actual = np.column_stack([summary.matrix, summary.base]).astype(np.float32)
         groups = np.append(summary.groups, TIMING)
-        usual = (_terms(summary, self.summaries, horizon) @ self.usual).astype(np.float32)
+        usual = (usual_terms(summary, self.summaries, horizon) @ self.usual).astype(np.float32)
         return reasons.attribute(estimate, actual, usual, groups)

@@ -14,7 +14,7 @@ KINDS = {
     "cascades": Kind(
         key="cascade",
         point="growth",
-        noun="complete cascades",
+        noun="cascades",
         baselines=("trees", "constant"),
         options=("columns", "items", "time_unit", "end"),
         scope=cascades.CascadeScope,

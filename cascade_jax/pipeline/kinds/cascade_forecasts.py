@@ -44,8 +44,12 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
     given_age, inclusive = _ages(given, question, end_is_stated="end" in fields)
     age = recording.convert(given_age, given.unit_seconds, scope.unit_seconds)
     cut = np.where(inclusive, np.nextafter(age, np.inf), age)
-    followed = None if "end" in fields else _trusted(scope, given, age, question)
-    events = dataclasses.replace(scope.in_context(given, followed), final_size=None)
+    trust = {
+        "silent": "end" not in fields,
+        "age": age.max(initial=0) if question.age != "" else None,
+    }
+    own = scope if model.reads else dataclasses.replace(scope, memory=None)  # It is the baselines'.
+    events = dataclasses.replace(own.in_context(given, **trust), final_size=None)
     horizon, until, spans = _horizons(trained, question, given.unit_seconds, age, inclusive)
     count, steps = horizon.shape
     each = np.repeat(np.arange(count), steps)
@@ -79,8 +83,8 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         own |= {"observed": observed} | {x: columns[x] for x in _BEFORE_SIZE}
         own["size"] = np.round(observed + columns["growth"], 4)
         if question.explain:
-            texts = columns.pop("reasons", np.full(len(each), None))
-            columns["reasons"] = pa.array(texts, pa.string(), mask=~is_open)
+            texts = np.where(is_open, columns.pop("reasons", None), None)
+            columns["reasons"] = pa.array(texts, pa.large_string())
         return own | columns
 
     counts = {
@@ -167,23 +171,6 @@ def _horizons(
         np.fmin(np.where(inclusive[:, None], np.nextafter(horizon, np.inf), horizon), limit),
         spans,
     )
-
-
-def _trusted(
-    scope: CascadeScope, events: Events, age: np.ndarray, question: Question
-) -> np.ndarray:
-    """[cascades] the age up to which records take silence for evidence, as forecasts do.
-
-    With --age, each cascade may have been cut there. That is ruled out from the moment at which the
-    input first shows an older event.
-    """
-    if events.final_size is not None:
-        return recording.in_unit(events, scope.unit_seconds).followed
-    if question.age == "":
-        return np.full(len(age), np.inf)
-    events = recording.in_unit(events, scope.unit_seconds)
-    older = (events.start[events.row] + events.age)[events.age > age[events.row]]
-    return np.where(events.start + age < older.min(initial=np.inf), age, np.inf)
 
 
 def _ages(

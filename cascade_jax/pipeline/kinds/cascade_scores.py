@@ -41,9 +41,7 @@ def score(
         by_age: Whether to score a model that serves any age at several.
     """
     scope, events, reaching = trained.scope, sample.data, None
-    window = (
-        units.parse_duration(age, scope.unit_seconds, "age", zero=True) if age else scope.window
-    )
+    window = units.parse_duration(age, scope.unit_seconds, "age") if age else scope.window
     if math.isclose(window, scope.window):
         rows, found = sample.rows, predictions(trained, sample.examples)
     else:  # The baselines know only the window.
@@ -60,7 +58,7 @@ def score(
     elif threshold is not None:
         outcomes = found["examples"].observed, found["examples"].growth
         reaching = metrics.threshold_scores(found["distribution"], *outcomes, threshold)
-    ages = {}
+    ages: dict[float, Scored] = {}
     if by_age and isinstance(trained.model, AnyAge):
         limit = min(
             trained.model.oldest_age,
@@ -74,7 +72,7 @@ def score(
         **found,
         events=events,
         rows=rows,
-        held_out=HeldOut.of(trained.model, events, rows, window or 1e-300, scope.horizon),
+        held_out=HeldOut.of(trained.model, events, rows, window, scope.horizon),
         threshold=reaching and reaching | {"observed": observed or None},
         ages=ages,
     )
@@ -98,7 +96,7 @@ def _at_age(trained: Any, sample: Sample, age: float) -> tuple[np.ndarray, dict[
     rows = _unfiltered(trained, sample)
     reach = dataset.reach(sample.data, trained.scope.horizon)
     rows = rows[reach[rows] > age]
-    cascades = observe(sample.data, age or np.nextafter(0, 1), reach[rows], rows)
+    cascades = observe(sample.data, age, reach[rows], rows)
     found = {"examples": cascades, "distribution": len(rows) and _distribution(trained, cascades)}
     return rows, found | {"name": trained.config.model.name, "baselines": {}}
 

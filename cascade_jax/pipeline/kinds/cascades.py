@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cascade_jax.config import Config
-from cascade_jax.data import names
+from cascade_jax.data import context, names
 from cascade_jax.data.context import Memory
 from cascade_jax.data.dataset import Dataset, check_clock, select_cascades
 from cascade_jax.data.events import (
@@ -183,10 +183,12 @@ class CascadeScope(Scope):
                 "the model learnt from finer ones. Give exact times, or train on times like these."
             )
 
-    def in_context(self, events: Events, followed: np.ndarray | None = None) -> Events:
-        """In the model's unit, which `followed` is in too; see `Memory.attached`."""
+    def in_context(self, events: Events, **trust: Any) -> Events:
+        """In the model's unit; see `context.attach`."""
+        if self.memory and len(events):
+            attributes.check_found(self.memory.request, events.attributes)
         events = recording.in_unit(events, self.unit_seconds)
-        return self.memory.attached(events, followed) if self.memory else events
+        return context.attach(events, self.memory, **trust) if self.memory else events
 
     def complete(self, data: Events) -> Sample:
         events, span = self.in_context(data), (self.window, self.horizon)

@@ -1,7 +1,8 @@
-"""The horizons that a forecast of cascades is asked for, and a model's growth curve through them."""
+"""The horizons that cascades are forecast to, and a model's growth curve through them."""
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _MULTIPLES = LEAST_SPAN ** (1.6 ** np.arange(9))
 
 
 def parse(
-    scope: CascadeScope, model: Model, text: str, unit_seconds: float | None, what: str = "horizon"
+    scope: CascadeScope, model: Any, text: str, unit_seconds: float | None, what: str = "horizon"
 ) -> float:
     """A horizon, or a span ahead, in the model's unit; refused unless the model serves it."""
     given = units.parse_duration(text, unit_seconds, what)
@@ -53,7 +54,7 @@ def any_age(scope: CascadeScope, model: object, wanted: str) -> AnyAge:
     return model
 
 
-def curve(scope: CascadeScope, model: Model, last: float) -> np.ndarray:
+def curve(scope: CascadeScope, model: Any, last: float) -> np.ndarray:
     """[horizons] round ages from a quarter of the window up to `last`, evenly spread in log age."""
     model = any_age(scope, model, "along a curve")
     top, unit = min(last, model.oldest_age), scope.unit_seconds
@@ -87,10 +88,10 @@ def longest(scope: CascadeScope, model: object, cascades: Cascades) -> Cascades:
 def along(
     scope: CascadeScope, model: Model, cascades: Cascades, horizons: np.ndarray, last: Estimate
 ) -> list[Estimate]:
-    """An estimate for each column of `horizons` [cascades, columns]. A later one is never lower.
+    """An estimate for each column of `horizons` [cascades, columns], which never falls.
 
     The curve is linear in log age between points that depend only on the cascade's age, so that an
-    answer is the same whatever else is asked. It starts from nothing, and no point exceeds the next.
+    answer is the same whatever else is asked. It starts from 0, and no point exceeds the next.
 
     Args:
         cascades: As `longest` gives them.

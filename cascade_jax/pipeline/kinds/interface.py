@@ -74,7 +74,7 @@ class Scope(abc.ABC):
 
 
 class Answer(NamedTuple):
-    """The `distribution` for some `rows` [examples] of a forecast, and any columns `added` to them."""
+    """The `distribution` for some `rows` [examples] of a forecast, and columns `added` to them."""
 
     rows: np.ndarray
     distribution: Distribution

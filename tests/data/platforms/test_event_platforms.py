@@ -141,7 +141,7 @@ def test_one_line_says_what_was_read_and_the_switch_is_named(save, command):
 def test_attributes_are_the_roots_and_never_a_total(save):
     acts = history(2)
     for source in (save(build.reddit(acts)), save(as_csv(build.reddit(acts)), "csv")):
-        found = {name: set(x.to_pylist()) for name, x in read_events(source).attributes.items()}
+        found = {name: set(x.tolist()) for name, x in read_events(source).attributes.items()}
         assert found == {"subreddit": {"kites"}, "is_self": {True}}
     stories = read_events(save(build.firebase(acts)[1:]))
     assert stories.attributes["host"].to_pylist() == [

@@ -1,0 +1,153 @@
+"""Keeping records: those of some events, continued from what a model remembers."""
+
+import dataclasses
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cascade_jax.data import names
+from cascade_jax.data.context import entries
+from cascade_jax.data.context.encodings import Encoding, as_categories
+from cascade_jax.data.context.ledger import Ledger, Standing
+from cascade_jax.data.events import Events, attributes
+from cascade_jax.data.ragged import ranges
+from cascade_jax.data.tabular import arrow
+
+AUTHOR, PARTICIPANTS, RECENT = "author", "participants", "recent"
+ATTRIBUTE = "attribute "  # And then its name.
+_MEMORY = {AUTHOR: 30, PARTICIPANTS: 40, RECENT: 200}  # In entries; for a category, as RECENT.
+_SAMPLE = 30_000  # Events that tell what is usual.
+
+
+class Record(NamedTuple):
+    """The `keys` of a group, and where they stand in each kind of entry."""
+
+    keys: names.Names
+    standings: dict[str, Standing]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Memory:
+    """All that is needed to give new events their context.
+
+    Attributes:
+        timed: Whether the training cascades had starts. If not, new ones add nothing to records.
+        linked: Whether they had parents. If not, those of new ones are ignored.
+        encodings: By attribute.
+        usual: By kind of entry, as `Entries.usual`.
+        records: By group.
+    """
+
+    spans: entries.Spans
+    timed: bool
+    linked: bool
+    encodings: dict[str, Encoding]
+    usual: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    records: dict[str, Record] = dataclasses.field(default_factory=dict)
+
+    @property
+    def request(self) -> attributes.Request:
+        """The attributes to read in new data."""
+        kinds = {
+            name: attributes.CATEGORY if x.quantiles is None else attributes.NUMBER
+            for name, x in self.encodings.items()
+        }
+        return attributes.Request(kinds, training=False, own=False)
+
+
+class Book(NamedTuple):
+    """A group's `keys`, each event's or cascade's index into them or -1, and `ledgers` by kind."""
+
+    keys: pa.Array
+    key: np.ndarray
+    ledgers: dict[str, Ledger]
+
+
+class Books:
+    """The records of some events. Each is worked out when a model first reads it.
+
+    Attributes:
+        train: [cascades] the rows that tell what is usual, if the memory does not.
+        whole_from: The moment from which silence counts, however long a cascade was `followed`.
+    """
+
+    def __init__(
+        self, events: Events, memory: Memory, train: Any = None, whole_from: float = np.inf
+    ) -> None:
+        self.events, self.memory, self.train, self.whole_from = events, memory, train, whole_from
+        self.usual = dict(memory.usual)
+        self._lock = threading.Lock()  # A model and its baselines are fitted side by side.
+        self._ledgers: dict[str, Book] = {}
+        self._encoded: dict[str, np.ndarray] = {}
+
+    def encoded(self, name: str) -> np.ndarray:
+        """[cascades, columns] an attribute, as `Encoding.columns` gives it."""
+        if name not in self._encoded:
+            self._encoded[name] = self.memory.encodings[name].columns(self.values(name))
+        return self._encoded[name]
+
+    def values(self, name: str) -> attributes.Values:
+        """[cascades] an attribute; blank if the events lack it."""
+        blank = np.full(len(self.events), np.nan)
+        is_number = self.memory.encodings[name].quantiles is not None
+        return self.events.attributes.get(name, blank if is_number else as_categories(blank))
+
+    def ledgers(self, group: str) -> Book:
+        with self._lock:
+            if group not in self._ledgers:
+                self._ledgers[group] = self._work_out(group)
+            return self._ledgers[group]
+
+    def _keys(self, group: str) -> tuple[pa.Array, np.ndarray]:
+        events = self.events
+        if group == PARTICIPANTS:
+            return events.users, events.user
+        if group == AUTHOR:
+            authors = np.append(events.user, np.int32(-1))[events.offsets[:-1]]
+            known = np.unique(authors[authors >= 0])
+            return events.users.take(known), np.where(authors < 0, -1, known.searchsorted(authors))
+        if group == RECENT:
+            return pa.array([RECENT]), np.zeros(len(events), np.int64)
+        keys, (key,) = arrow.encode(as_categories(self.values(group.removeprefix(ATTRIBUTE))))
+        return keys, key
+
+    def _work_out(self, group: str) -> Book:
+        events, (keys, key), ledgers = self.events, self._keys(group), {}
+        each_event, row = group == PARTICIPANTS, events.row
+        of_event = key if each_event else np.where(events.parent < 0, key[row], -1)
+        some = np.flatnonzero((of_event >= 0) & ~np.isnan(events.start[row]))
+        stored = self.memory.records.get(group)
+        place = stored and names.find(keys, stored.keys)
+        for name, kind in (entries.OF_PARTICIPANTS if each_event else entries.OF_CASCADES).items():
+            found = kind(events, some, self.memory.spans)
+            values = found.values - found.state @ self._usual(name, kind, each_event)
+            rows = row[found.events]
+            known = self._is_known(found, rows)
+            moment = events.start[rows] + found.known
+            earlier = None
+            if stored:
+                moments, sums = stored.standings[name]
+                padded = np.append(moments, np.nan), np.pad(sums, ((0, 1), (0, 0)))
+                earlier = Standing(*(x[place] for x in padded))
+            memory = _MEMORY.get(group, _MEMORY[RECENT])
+            own = of_event[found.events][known], moment[known], values[known]
+            ledgers[name] = Ledger.of(*own, memory, earlier)
+        return Book(keys, key, ledgers)
+
+    def _is_known(self, found: entries.Entries, rows: np.ndarray) -> np.ndarray:
+        """[entries] whether the record of its cascade reaches far enough."""
+        known = found.known <= np.nan_to_num(self.events.followed[rows], nan=np.inf)
+        known |= self.events.start[rows] + found.known > self.whole_from
+        labelled = self.events.final_size is not None
+        return known | (labelled & (found.known == self.memory.spans.outcome))
+
+    def _usual(self, name: str, kind: entries.Kind, each_event: bool) -> np.ndarray:
+        if (name := f"{name}{' of participants' * each_event}") not in self.usual:
+            events = self.events
+            some = ranges(events.offsets[self.train], events.sizes[self.train] ** each_event)
+            found = kind(events, some[:: len(some) // _SAMPLE + 1], self.memory.spans)
+            known = self._is_known(found, events.row[found.events])
+            self.usual[name] = entries.Entries(*(x[known] for x in found)).usual()
+        return self.usual[name]
