@@ -1,140 +1,125 @@
-"""The forecaster beside boosted trees on real data, which $CASCADE_JAX_DATA must hold.
+"""The forecaster beside boosted trees on the sets of `honest`, which $CASCADE_JAX_DATA must hold.
 
-python -m benchmarks.accuracy [main ranges ablation]
+python -m benchmarks.accuracy [main windows ages ablation]
 """
 
 import argparse
 import concurrent.futures
-import dataclasses
 import functools
-import itertools
-import math
+import logging
+import multiprocessing
 import statistics
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from benchmarks import backtests
 from benchmarks.honest import NAMES, config_for
 from cascade_jax import runtime
-from cascade_jax.data.dataset import Dataset, load_dataset
-from cascade_jax.evaluation.scored import Scored
+from cascade_jax.data.dataset import load_dataset
+from cascade_jax.data.events import observe
+from cascade_jax.evaluation.metrics import msle
 from cascade_jax.models.baselines.trees import Trees
 from cascade_jax.pipeline import experiment
-from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
 ABLATIONS = {
-    "default": {},
     "no encoders": {"model.encoders": False},
     "no trees": {"model.trees": False},
-    "no time of day": {"model.context": False},
-    "no recency": {"model.recency": 1.0},
+    "no clock or records": {"model.context": False},
 }
-# A multiple of the trained window, and the least and most observed.
-CASES = {
-    "window / 4": (0.25, 1, math.inf),
-    "window": (1, 1, math.inf),
-    "window x 4": (4, 1, math.inf),
-    "under 10": (1, 1, 9),
-    "over 1,000": (1, 1001, math.inf),
-}
+WINDOWS = [
+    ("hepph_2y", "1y", "3y"),
+    ("weibo_ced", "30min", "12h"),
+    ("weibo_ced", "3h", "48h"),
+    ("twitter15_16", "20min", "6h"),
+    ("aps", "3y", "20y"),
+    ("seismic", "10min", "6h"),
+    ("seismic", "1h", "24h"),
+]
 
 
-def together(work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-    with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        return list(pool.map(work, *arguments))
+def start() -> None:
+    runtime.configure()
+    logging.disable()
 
 
-def against_trees(trained: Trained, dataset: Dataset) -> dict[str, float]:
-    """Scores a model on a data set's test part, beside trees fitted to that data set."""
-    fit = Trees.fit(trained.config, dataset, None)
-    trees = dataclasses.replace(trained, model=fit.model, calibrations=fit.calibrations)
-    ours, theirs = (
-        Scored(
-            name="", examples=dataset.test, distribution=x.distribution(dataset.test), baselines={}
-        ).scores
-        for x in (trained, trees)
-    )
-    names = ("test_msle", "coverage", "interval_score")
-    return {name: ours[name] for name in names} | {f"trees {name}": theirs[name] for name in names}
+def together(work: Callable[..., Any], jobs: Iterable[tuple]) -> list[Any]:
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(2, context, start) as pool:
+        return [x.result() for x in [pool.submit(work, *job) for job in jobs]]
 
 
-@functools.cache
-def run(name: str, seed: int, ablation: str) -> dict[str, float]:
-    config = config_for(name, {"seed": seed} | ABLATIONS[ablation])
+def run(name: str, fields: dict[str, Any]) -> dict[str, float]:
+    """The forecaster's scores, and the MSLE of trees with all its inputs and of plain ones."""
+    config = config_for(name, fields)
     dataset = load_dataset(config)
-    trained, scores = experiment.fit_and_score(config, dataset, Run())
-    return against_trees(trained, dataset) | {"constant": scores["baselines"]["constant"]}
+    scores = experiment.fit_and_score(config, dataset, Run())[1]
+    plain = Trees.fit(config, dataset, None, plain=True).model.predict(dataset.test)
+    found = {name: scores[name] for name in ("test_msle", "coverage")} | scores["baselines"]
+    return found | {"plain": msle(plain.mean, dataset.test.log2_growth)}
 
 
-HEADER = ["MSLE", "Trees", "Ratio", "Covered", "Interval score", "Trees"]
+def seeds_table(cases: dict[str, tuple[str, dict[str, Any]]], seeds: int) -> str:
+    jobs = [(name, own | {"seed": seed}) for name, own in cases.values() for seed in range(seeds)]
+    runs = pd.DataFrame(together(run, jobs)).groupby(np.repeat(list(cases), seeds), sort=False)
+    mean = runs.mean().assign(deviation=runs.test_msle.std())
+    mean["ratio"] = mean.test_msle / mean.plain
+    columns = ["test_msle", "deviation", "trees", "plain", "ratio", "constant", "coverage"]
+    rows = [[case, *(f"{x:.3f}" for x in row)] for case, row in mean[columns].iterrows()]
+    table = format_table(["Data", *columns], rows)
+    return f"{table}\nGeometric mean of the ratios: {statistics.geometric_mean(mean.ratio):.3f}"
 
 
-def cells(scores: dict[str, float]) -> list[str]:
-    ours, theirs = scores["test_msle"], scores["trees test_msle"]
-    intervals = [f"{scores[name]:.2f}" for name in ("interval_score", "trees interval_score")]
-    return [
-        f"{ours:.3f}",
-        f"{theirs:.3f}",
-        f"{ours / theirs:.3f}",
-        f"{scores['coverage']:.1%}",
-        *intervals,
-    ]
-
-
-def main_table() -> str:
-    together(run, NAMES * 3, np.repeat(range(3), len(NAMES)).tolist(), itertools.repeat("default"))
-    rows, ratios = [], []
-    for name in NAMES:
-        runs = [run(name, seed, "default") for seed in range(3)]
-        mean = {key: statistics.mean(scores[key] for scores in runs) for key in runs[0]}
-        spread = statistics.stdev(scores["test_msle"] for scores in runs)
-        rows.append([name, *cells(mean), f"{spread:.3f}", f"{mean['constant']:.3f}"])
-        ratios.append(mean["test_msle"] / mean["trees test_msle"])
-    table = format_table(["Three seeds", *HEADER, "Seeds' deviation", "Constant"], rows)
-    return f"{table}\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.3f}"
-
-
-def ranges_of(name: str) -> list[list[str]]:
-    """One model with no size filter, as users get, on every case that the data has enough of."""
+def ages_of(name: str) -> list[list[str]]:
+    """One model with no size filter, as users get, asked at several ages."""
     config = config_for(name, {"data.min_observed": 1, "data.max_observed": 0})
     dataset = load_dataset(config)
     trained, rows = experiment.fit_and_score(config, dataset, Run())[0], []
-    for case, (multiple, least, most) in CASES.items():
-        window = multiple * dataset.window
-        observed = dataset.events.count_before(window)
-        inside = (least <= observed) & (observed <= most)
-        parts = {
-            field: getattr(dataset, field)[inside[getattr(dataset, field)]]
-            for field in ("train_rows", "validation_rows", "test_rows")
-        }
-        served = window < dataset.horizon and window <= trained.model.oldest_age
-        if served and min(map(len, parts.values())) >= 25:
-            scores = against_trees(trained, dataclasses.replace(dataset, window=window, **parts))
-            rows.append([f"{name}, {case}", f"{len(parts['test_rows']):,}", *cells(scores)])
+    size = pd.Series(dataset.test.observed + dataset.test.growth)
+    threshold = size.quantile(0.95, interpolation="higher")
+    ages = backtests.AGES
+    if name == "weibo_ced":
+        ages, threshold = {"5 min": 1 / 12, "10 min": 1 / 6} | ages, 500
+    for label, multiple in ages.items():
+        if (age := multiple * dataset.window) <= min(trained.model.oldest_age, dataset.horizon / 2):
+            seen = observe(dataset.events, age, dataset.horizon, dataset.test_rows)
+            growth = trained.distribution(seen)
+            forecast = {"observed": seen.observed, "growth": growth.point}
+            forecast |= dict(zip(("growth_low", "growth_high"), growth.interval(), strict=True))
+            forecast["growth_mean"] = growth.mean
+            forecast["p_exceed"] = growth.chance_of_reaching(threshold - seen.observed)
+            found = backtests.scores(pd.DataFrame(forecast), size, threshold)
+            rows.append([f"{name}, {label}", *backtests.cells(found)])
     return rows
 
 
-def ranges_table() -> str:
-    rows = together(ranges_of, ["hepph_2y", "weibo_ced", "twitter15_16", "aps", "seismic"])
-    return format_table(["Case", "Test cascades", *HEADER], [row for some in rows for row in some])
+def ages_table() -> str:
+    rows = together(ages_of, zip(["weibo_ced", "hepph_2y", "twitter15_16", "aps", "seismic"]))
+    return format_table(backtests.HEADER, [row for some in rows for row in some])
 
 
 def ablation_table() -> str:
     rows = []
-    for ablation in ABLATIONS:
-        runs = together(lambda name, ablation=ablation: run(name, 0, ablation), NAMES)
-        ratios = [scores["test_msle"] / scores["trees test_msle"] for scores in runs]
-        rows.append([ablation, *(f"{r:.3f}" for r in [*ratios, statistics.geometric_mean(ratios)])])
-    return format_table(["MSLE over the trees', one seed", *NAMES, "Geometric mean"], rows)
+    for label, fields in ABLATIONS.items():
+        runs = together(run, [(name, fields) for name in NAMES])
+        ratios = [scores["test_msle"] / scores["plain"] for scores in runs]
+        rows.append([label, *(f"{r:.3f}" for r in [*ratios, statistics.geometric_mean(ratios)])])
+    return format_table(["MSLE over plain trees', one seed", *NAMES, "Geometric mean"], rows)
 
 
 if __name__ == "__main__":
-    tables = {"main": main_table, "ranges": ranges_table, "ablation": ablation_table}
+    others = {f"{x}, {a}, {b}": (x, {"data.window": a, "data.horizon": b}) for x, a, b in WINDOWS}
+    tables = {
+        "main": functools.partial(seeds_table, {name: (name, {}) for name in NAMES}, 3),
+        "windows": functools.partial(seeds_table, others, 3),
+        "ages": ages_table,
+        "ablation": ablation_table,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Of {', '.join(tables)}; all by default.")
-    runtime.configure()
     for part in parser.parse_args().parts or tables:
         print(tables[part](), end="\n\n", flush=True)

@@ -105,6 +105,16 @@ def scores(forecast: pd.DataFrame, size: pd.Series, threshold: float) -> dict[st
     }
 
 
+HEADER = ["Case", "Held", "Inside", "Top 20th", "Mean", "AP", "Of size", "Expected / did"]
+
+
+def cells(found: Any) -> list[str]:
+    """A row of `scores` under HEADER."""
+    shares = (f"{found[key]:.0%}" for key in ("held", "inside", "top"))
+    others = (f"{found[key]:.2f}" for key in ("mean", "chance", "size"))
+    return [*shares, *others, f"{found['expected']:.0f} / {found['reached']:.0f}"]
+
+
 def run(name: str, seed: int, rehearsal: bool) -> pd.DataFrame:
     """Scores the forecaster at each of AGES, and the trees at the window."""
     runtime.configure()
@@ -137,17 +147,11 @@ def tables(runs: dict[str, list[pd.DataFrame]]) -> str:
         ratios.append((ours / rival, trees / rival))
         figures = (ours, spread, trees, rival, *ratios[-1])
         accuracy.append([name, *(f"{x:.3f}" for x in figures)])
-        for label, x in mean.loc[list(AGES)].iterrows():
-            shares = (f"{x[key]:.0%}" for key in ("held", "inside", "top"))
-            others = (f"{x[key]:.2f}" for key in ("mean", "chance", "size"))
-            calibration.append(
-                [f"{name}, {label}", *shares, *others, f"{x.expected:.0f} / {x.reached:.0f}"]
-            )
+        calibration += [[f"{name}, {label}", *cells(mean.loc[label])] for label in AGES]
     means = (f"{statistics.geometric_mean(x):.3f}" for x in zip(*ratios, strict=True))
     accuracy.append(["Geometric mean", "", "", "", "", *means])
     first = ["Data", "Forecaster", "Deviation", "Trees", "LightGBM", "Ratio", "Of trees"]
-    second = ["Case", "Held", "Inside", "Top 20th", "Mean", "AP", "Of size", "Expected / did"]
-    return f"{format_table(first, accuracy)}\n\n{format_table(second, calibration)}"
+    return f"{format_table(first, accuracy)}\n\n{format_table(HEADER, calibration)}"
 
 
 if __name__ == "__main__":

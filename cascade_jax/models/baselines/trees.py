@@ -58,8 +58,9 @@ class Trees(Model):
     usual: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, config: Config, dataset: Dataset, run: object) -> Fit:
-        groups = [_REACH, *(x for x in extras.offered(dataset) if x != "links")]
+    def fit(cls, config: Config, dataset: Dataset, run: object, *, plain: bool = False) -> Fit:
+        """`plain` trees read only the timing and the shape."""
+        groups = [] if plain else [_REACH, *(x for x in extras.offered(dataset) if x != "links")]
 
         def rows(cascades: Cascades) -> Rows:
             return Rows(_features(cascades, groups)[0], cascades.log2_growth)

@@ -17,7 +17,6 @@ from cascade_jax.evaluation.calibration import LEAST_SPAN
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.models.interface import AnyAge, Explained, Model
 from cascade_jax.pipeline.kinds import horizons
-from cascade_jax.pipeline.kinds.cascades import CascadeScope
 from cascade_jax.pipeline.kinds.interface import Answer, Asked
 from cascade_jax.pipeline.question import Question
 from cascade_jax.reporting.reasons import in_words
