@@ -19,11 +19,14 @@ _LEAST_TAIL_SLOPE = 0.1
 _PER_GROUP = 250
 _MAX_GROUPS = 8
 
-_KNOT_ODDS = np.array([-20.0, -2.0, 0.0, 2.0, 20.0])
+_KNOT_ODDS = np.array([-20.0, -2.0, 0.0, 2.0, 3.5, 20.0])
 # How the log slopes between those knots follow from the scale, the skew and the two tails.
-_SLOPES = np.array([[1, -1, 0, 1], [1, -1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0]])
+_SLOPES = np.array([[1, -1, 0, 1], [1, -1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1, 1, 1, 0]])
+# The last two decide the mean, which a slope of 1.44 makes infinite. Audiences are finite, so they
+# are at most 1, and the last is lower than the likelihood of the bulk suggests.
+_THINNING = np.array([[1.0], [0.6]])
 _USUAL = np.array([-0.5, 0.0, 0.0, 0.0, -4.0])  # Those four and the log floor, before any data.
-_TRUST = np.array([[1.0, 40, 40, 40, 1]] + [[120.0, 400, 400, 1200, 1e4]] * 7)  # Its precision.
+_TRUST = np.array([[1.0, 40, 40, 40, 1]] + [[300.0, 1000, 1000, 3000, 1e4]] * 7)  # Its precision.
 _CAUTION = 1.05  # Widens all, since models were chosen on the held-out examples, and data drifts.
 _DOUBT_BEYOND = 0.15  # Slope added for each doubling of age that training did not see.
 
@@ -117,7 +120,7 @@ class ErrorModel:
             if best - before < 0.3:
                 break
         doubt = max(2 / cascades - 2 / FEW_TO_VALIDATE, 0)
-        weights[0, 0] += np.log(_CAUTION)
+        weights[0] += np.log(_CAUTION) * np.array([1, 0, -2, 0, 0])  # Without raising the mean.
         return dataclasses.replace(model, weights=weights, doubt=doubt)
 
     def knots(self, estimate: Estimate, examples: Any) -> Knots:
@@ -129,6 +132,7 @@ class ErrorModel:
 
     def _knots(self, shape: np.ndarray, estimate: Estimate, examples: Any) -> Knots:
         slopes = np.exp(np.clip(_SLOPES @ shape[:, :4].T, -5, 1.5))
+        slopes[-2:] = np.minimum(slopes[-2:], 1) * _THINNING
         if self.reached:
             unseen = np.log2(np.maximum(examples.horizon / self.reached, 1))
             slopes = np.hypot(slopes, _DOUBT_BEYOND * unseen)
@@ -143,7 +147,7 @@ def _terms(estimate: Estimate, examples: Any, window: float) -> np.ndarray:
     """[examples, terms], each of which varies by about 1."""
     mean = estimate.mean
     terms = [
-        2 * np.log(estimate.spread),
+        1.5 * np.log(estimate.spread),
         np.sqrt(mean),
         2 * np.exp(-2 * mean),
         np.log(np.maximum(examples.window / window, 1e-3)) / 2,

@@ -162,7 +162,13 @@ def _at_test(
 def _error_model(
     dataset: Dataset, parts: list[tuple[questions.Sample, Estimate]], reached: float
 ) -> ErrorModel:
-    samples, estimates = zip(*parts, strict=True)
+    # A part's bias is left out. The model goes on to learn from it, and a distribution that was
+    # centred too high could fit only by a heavy upper tail.
+    samples = [sample for sample, _ in parts]
+    estimates = [
+        x._replace(mean=x.mean * (sample.log2_growth.sum() + 10) / (x.mean.sum() + 10))
+        for sample, x in parts
+    ]
     every = slice(None, None, sum(len(x.rows) for x in samples) // (4 * _MOST_TO_CALIBRATE) + 1)
     rows, window, horizon, truth = (np.concatenate(x)[every] for x in zip(*samples, strict=True))
     estimate = Estimate(*(np.concatenate(x)[every] for x in zip(*estimates, strict=True)))
