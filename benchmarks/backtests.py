@@ -14,6 +14,7 @@ import math
 import multiprocessing
 import os
 import statistics
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,8 @@ AGES = {"window / 4": 0.25, "window": 1, "window x 4": 4}
 
 def scores(forecast: pd.DataFrame, size: pd.Series, threshold: float) -> dict[str, float]:
     """Of the forecasts for the test cascades, whose true `size` at the horizon is given."""
-    growth = size - forecast.observed
+    forecast, size = (x[forecast.growth.notna()] for x in (forecast, size))  # Not yet read.
+    growth = (size - forecast.observed).clip(0)
     held = growth.between(forecast.growth_low, forecast.growth_high)
     is_open = forecast.observed < threshold
     reached = (size >= threshold)[is_open]
@@ -115,17 +117,17 @@ def cells(found: Any) -> list[str]:
     return [*shares, *others, f"{found['expected']:.0f} / {found['reached']:.0f}"]
 
 
-def run(name: str, seed: int, rehearsal: bool) -> pd.DataFrame:
+def run(case: Case, load: Callable[[], Backtest], seed: int) -> pd.DataFrame:
     """Scores the forecaster at each of AGES, and the trees at the window."""
     runtime.configure()
     logging.disable()
-    case, data = CASES[name], backtest(name, rehearsal=rehearsal)
-    reading: dict[str, Any] = {"time_unit": "s", "columns": "roots=first"}
-    reading["items"] = data.items if case.attributes else None
+    data = load()
+    is_counter = "total" in data.events
+    reading: dict[str, Any] = {"time_unit": "s", "columns": "" if is_counter else "roots=first"}
+    reading["items"] = data.items if case.attributes or is_counter else None
     fit = functools.partial(cascade_jax.fit, data.past, case.window, case.horizon, **reading)
-    whole = cascade_jax.describe_events(
-        data.events, case.window, case.horizon, **reading | {"items": None}
-    )
+    starts = reading | {"items": data.items if is_counter else None}
+    whole = cascade_jax.describe_events(data.events, case.window, case.horizon, **starts)
     whole = whole.set_index("cascade").loc[data.test.astype(str)]
     size, found = whole.observed + whole.growth, {}
     threshold = size.quantile(0.95, interpolation="higher")
@@ -134,35 +136,42 @@ def run(name: str, seed: int, rehearsal: bool) -> pd.DataFrame:
         for label, multiple in ages.items():
             age = multiple * seconds(case.window)
             forecast = fitted.predict(data.events, age=age, threshold=threshold, **reading)
-            found[label] = scores(forecast.set_index("cascade").loc[size.index], size, threshold)
+            forecast = forecast.set_index("cascade").loc[size.index]
+            if (forecast.status == "open").any():  # A counter may not have been read yet.
+                found[label] = scores(forecast, size, threshold)
     return pd.DataFrame(found).T
 
 
-def tables(runs: dict[str, list[pd.DataFrame]]) -> str:
+def tables(cases: dict[str, Case], runs: dict[str, list[pd.DataFrame]]) -> str:
     accuracy, calibration, ratios = [], [], []
     for name, seeds in runs.items():
-        mean, rival = sum(seeds) / len(seeds), CASES[name].rival
+        mean, rival = sum(seeds) / len(seeds), cases[name].rival
         ours, trees = mean.msle["window"], mean.msle["trees"]
         spread = np.std([x.msle["window"] for x in seeds], ddof=len(seeds) > 1)
         ratios.append((ours / rival, trees / rival))
         figures = (ours, spread, trees, rival, *ratios[-1])
         accuracy.append([name, *(f"{x:.3f}" for x in figures)])
-        calibration += [[f"{name}, {label}", *cells(mean.loc[label])] for label in AGES]
+        calibration += [
+            [f"{name}, {label}", *cells(mean.loc[label])] for label in AGES if label in mean.index
+        ]
     means = (f"{statistics.geometric_mean(x):.3f}" for x in zip(*ratios, strict=True))
     accuracy.append(["Geometric mean", "", "", "", "", *means])
     first = ["Data", "Forecaster", "Deviation", "Trees", "LightGBM", "Ratio", "Of trees"]
     return f"{format_table(first, accuracy)}\n\n{format_table(HEADER, calibration)}"
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"Of {', '.join(CASES)}; all by default.")
+def main(cases: dict[str, Case], load: Callable[..., Backtest], description: str | None) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", help=f"Of {', '.join(cases)}; all by default.")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rehearsal", action="store_true", help="The rival's scores do not apply.")
-    options = parser.parse_args()
+    options, pending = parser.parse_args(), {}
     with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        pending = {
-            name: [pool.submit(run, name, seed, options.rehearsal) for seed in range(options.seeds)]
-            for name in options.names or CASES
-        }
-        print(tables({name: [x.result() for x in seeds] for name, seeds in pending.items()}))
+        for name in options.names or cases:
+            job = cases[name], functools.partial(load, name, rehearsal=options.rehearsal)
+            pending[name] = [pool.submit(run, *job, seed) for seed in range(options.seeds)]
+        print(tables(cases, {name: [x.result() for x in seeds] for name, seeds in pending.items()}))
+
+
+if __name__ == "__main__":
+    main(CASES, backtest, __doc__)

@@ -18,8 +18,14 @@ _Sharing = Literal["auto", "item", "channel", "category", "all"]
 
 
 @dataclass(frozen=True)
+class ConstantConfig(ModelConfig):
+    totals = True
+
+
+@dataclass(frozen=True)
 class TreesConfig(ModelConfig):
     unfinished = True
+    totals = True
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class ForecasterConfig(AnyAgeConfig):
     context: bool = True  # Read follower counts, the clock and records, where the data has them.
     encoders: bool = True  # Read the latest events with GraphSAGE and the LSTM.
     unfinished = True
+    totals = True
 
 
 @dataclass(frozen=True)

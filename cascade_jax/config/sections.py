@@ -98,12 +98,14 @@ class ModelConfig:
         kind: The kind of data that the model reads.
         train: The model's own defaults for the `train` section.
         unfinished: Whether it can learn from cascades that are labelled to different horizons.
+        totals: Whether it reads polled totals, beside single events.
     """
 
     name: str = ""
     kind: ClassVar[Literal["cascades", "daily"]] = "cascades"
     train: ClassVar[TrainConfig] = TrainConfig()
     unfinished: ClassVar[bool] = False
+    totals: ClassVar[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True)

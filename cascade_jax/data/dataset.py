@@ -84,7 +84,7 @@ class Dataset(parts.Parts[Cascades]):
             part = events.take(rows, events.count_before(self.horizon, rows))
             yield from [part.offsets, part.age, part.user, part.parent, np.nan_to_num(part.start)]
             yield part.ids
-            optional = (part.followers, part.final_size)
+            optional = (part.followers, part.final_size, part.total)
             yield from (np.nan_to_num(x, nan=-1) for x in optional if x is not None)
             for name, x in sorted(part.attributes.items()):
                 yield pa.array([name])
@@ -136,12 +136,18 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
     check_settings(data)
     if len(events) == 0:
         raise UserError("The input has no rows, so there is nothing to learn from.")
+    if events.total is not None and not config.model.totals:
+        raise UserError(
+            f"The model {config.model.name} needs single events, and cannot read totals. Use "
+            "forecaster or trees."
+        )
     events, window, horizon = recording.with_span(events, data.window, data.horizon)
     filters = publication.filters(events, data, window)
     select = functools.partial(select_cascades, events, window, filters=filters)
     sizes: dict[str, Any] = {"min_observed": data.min_observed, "max_observed": data.max_observed}
     rows, removed = select(horizon, **sizes)
-    any_size = select(horizon)[0] if data.min_observed > 1 or data.max_observed else rows
+    is_sized = data.min_observed > 1 or data.max_observed or events.total is not None
+    any_size = select(horizon, any_size=True)[0] if is_sized else rows
     if horizon == math.inf and not data.name:  # Named protocols keep them, for their counts.
         young = events.followed[rows] < window
         rows, removed["window not yet passed"] = rows[~young], int(young.sum())
@@ -150,7 +156,7 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
     if data.unfinished and config.model.unfinished and horizon < math.inf and not data.name:
         is_open = ~is_complete(events, horizon) & (events.followed > window)
         unfinished, any_unfinished = (
-            x[is_open[x]] for x, _ in (select(math.inf, **sizes), select(math.inf))
+            x[is_open[x]] for x, _ in (select(math.inf, **sizes), select(math.inf, any_size=True))
         )
     next_sized = np.append(_next_among(any_size, rows), _next_among(any_unfinished, unfinished))
     is_young = len(rows) < min(len(unfinished), _FEW_COMPLETE) and data.split in ("time", "random")
@@ -161,6 +167,7 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         )
         removed["horizon not yet passed"] -= len(unfinished)
         rows, unfinished = np.append(rows, unfinished), rows[:0]
+        rows = rows[np.argsort(events.start[rows], kind="stable")]
         data = dataclasses.replace(data, split="random")
     if 0 < data.max_cascades < len(rows):
         removed["beyond data.max_cascades"] = len(rows) - data.max_cascades
@@ -202,6 +209,8 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
     if len(unfinished) and config.refits:
         logger.info(f"Unfinished cascades, to learn from once it is scored: {len(unfinished):,}.")
     _refuse_totals(events, horizon, rows)
+    rows, any_size = np.append(rows, unfinished), np.append(any_size, any_unfinished)
+    order = np.argsort(events.start[any_size], kind="stable")
     return Dataset(
         events=context.learn(events, window, horizon, train, validation),
         window=window,
@@ -209,9 +218,9 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         train_rows=train,
         validation_rows=validation,
         test_rows=test,
-        rows=np.append(rows, unfinished),
-        any_size=np.append(any_size, any_unfinished),
-        next_sized=next_sized,
+        rows=rows[np.argsort(events.start[rows], kind="stable")],
+        any_size=any_size[order],
+        next_sized=next_sized[order],
         removed=removed,
         global_graph=graph,
     )
@@ -226,7 +235,7 @@ def _next_among(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
 def _refuse_totals(events: Events, horizon: float, rows: np.ndarray) -> None:
     """Refuses an attribute that is the size of most large cascades [rows], whatever its name."""
     numbers = {k: x[rows] for k, x in events.attributes.items() if isinstance(x, np.ndarray)}
-    for size in (events.sizes[rows], events.count_before(horizon, rows)) if numbers else ():
+    for size in (events.size_at(x, rows) for x in (math.inf, horizon)) if numbers else ():
         if len(np.unique(size[large := size >= 5])) >= 10:
             for name, values in numbers.items():
                 if max(np.mean((size - values)[large] == root) for root in (0, 1)) > 0.6:
@@ -253,8 +262,11 @@ def select_cascades(
     min_observed: int = 1,
     max_observed: int = 0,
     filters: Mapping[str, np.ndarray] | None = None,
+    any_size: bool = False,
 ) -> tuple[np.ndarray, dict[str, int]]:
     """Finds the cascades that can be scored, and that pass any further `filters` [cascades].
+
+    With `any_size`, those whose readings begin after the window are kept too.
 
     Returns:
         Their indices [kept] in order of start (of appearance, where starts are unknown), and how
@@ -272,13 +284,17 @@ def select_cascades(
                 "config), or add a `start` column to the events or to --items (data.items)."
             )
         tests["horizon not yet passed"] = is_complete(events, horizon)
-    observed = events.count_before(window)
+    rows, removed = np.arange(len(events)), {}
+    observed = events.size_before(window, rows)
+    if events.total is not None:
+        first = events.known_from(0.0, rows)
+        in_time = first < np.minimum(horizon, events.followed) if any_size else first <= window
+        tests["no reading by the window"] = in_time
     if min_observed > 1:
         tests[f"fewer than {min_observed:,} observed"] = observed >= min_observed
     if max_observed:
         tests[f"more than {max_observed:,} observed"] = observed <= max_observed
 
-    rows, removed = np.arange(len(events)), {}
     for name, passes in tests.items():
         removed[name] = int(np.count_nonzero(~passes[rows]))
         rows = rows[passes[rows]]

@@ -36,7 +36,7 @@ def published_errors(predicted: np.ndarray, growth: np.ndarray) -> dict[str, flo
 
 def are(predicted_size: np.ndarray, size: np.ndarray) -> dict[str, Any]:
     """Absolute relative error of sizes [cascades], root included, over the finite predictions."""
-    errors = (np.abs(predicted_size - size) / size)[np.isfinite(predicted_size)]
+    errors = (np.abs(predicted_size - size) / np.maximum(size, 1))[np.isfinite(predicted_size)]
     return {
         "mean": float(errors.mean()) if len(errors) else None,
         "median": float(np.median(errors)) if len(errors) else None,

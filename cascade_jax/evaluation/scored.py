@@ -102,6 +102,7 @@ class ScoredCascades(Scored):
     """The examples are `Cascades`, all seen at one age.
 
     Attributes:
+        window: The age that they are forecast from.
         events: Everything that was read, in the model's unit.
         rows: [examples] indices into `events`.
         held_out: For a point process, its likelihood of the events after the window.
@@ -109,15 +110,12 @@ class ScoredCascades(Scored):
         ages: The same model's forecasts from several ages.
     """
 
+    window: float
     events: Events
     rows: np.ndarray
     held_out: HeldOut | None = None
     threshold: dict[str, Any] | None = None
     ages: dict[float, Scored] = dataclasses.field(default_factory=dict)
-
-    @property
-    def window(self) -> float:
-        return float(self.examples.window[0])
 
     @property
     def horizon(self) -> float:
@@ -150,7 +148,15 @@ class ScoredCascades(Scored):
 
     def by_size(self) -> dict[str, np.ndarray]:
         """Masks [examples] for the bands of observed size that are not empty, by their labels."""
-        edges = [1, 3, 10, 30, 100, 300, 1000, 10_000]
+        edges = [
+            int(self.events.total is None),
+            3,
+            10,
+            30,
+            100,
+            300,
+            *(10**k for k in range(3, 10)),
+        ]
         labels = [f"{a:,}\N{EN DASH}{b - 1:,}" for a, b in itertools.pairwise(edges)]
         labels.append(f"{edges[-1]:,}+")
         band = np.searchsorted(edges, self.examples.observed, side="right") - 1

@@ -172,6 +172,6 @@ def _error_model(
     every = slice(None, None, sum(len(x.rows) for x in samples) // (4 * _MOST_TO_CALIBRATE) + 1)
     rows, window, horizon, truth = (np.concatenate(x)[every] for x in zip(*samples, strict=True))
     estimate = Estimate(*(np.concatenate(x)[every] for x in zip(*estimates, strict=True)))
-    examples = Examples(window, horizon, dataset.events.count_before(window, rows))
+    examples = Examples(window, horizon, dataset.events.size_before(window, rows))
     known = dataset.window, reached if reached < dataset.horizon else None
     return ErrorModel.fit(estimate, examples, truth, len(np.unique(rows)), *known)

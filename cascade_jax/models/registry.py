@@ -27,7 +27,7 @@ MODELS: dict[str, tuple[str, type[ModelConfig]]] = {
     "features": ("point_process.feature_driven:FeatureDriven", models.AnyAgeConfig),
     "hybrid": ("point_process.feature_driven:Hybrid", models.ProcessConfig),
     "trees": ("baselines.trees:Trees", models.TreesConfig),
-    "constant": ("baselines.constant:Constant", ModelConfig),
+    "constant": ("baselines.constant:Constant", models.ConstantConfig),
 }
 DAILY_MODELS = {
     "rnn_mas": ("daily.rnn_mas.model:RnnMas", models.RnnMasConfig),

@@ -29,7 +29,7 @@ def _ages(scored: ScoredCascades) -> np.ndarray:
 def _sizes_at(scored: ScoredCascades, ages: np.ndarray, which: np.ndarray) -> np.ndarray:
     """[which, ages] recorded sizes of some scored cascades [which]."""
     rows = np.repeat(scored.rows[which], len(ages))
-    return scored.events.count_before(np.tile(ages, len(which)), rows).reshape(-1, len(ages))
+    return scored.events.size_at(np.tile(ages, len(which)), rows).reshape(-1, len(ages))
 
 
 def sizes(scored: ScoredCascades) -> Figure:
@@ -55,7 +55,7 @@ def pace(scored: ScoredCascades) -> Figure:
     figure, axes = new_axes("Age", "Size, of final size")
     ages = _ages(scored)
     size = _sizes_at(scored, ages, drawing.sample(len(scored.rows)))
-    low, middle, high = np.quantile(size / size[:, -1:], [0.1, 0.5, 0.9], axis=0)
+    low, middle, high = np.quantile((size + 1e-9) / (size[:, -1:] + 1e-9), [0.1, 0.5, 0.9], axis=0)
     axes.fill_between(ages, low, high, color=OURS, alpha=0.15, linewidth=0, label="Middle 80%")
     axes.plot(ages, middle, color=OURS, label="Median")
     age_axis(axes, scored, ages[0], ages[-1])

@@ -71,12 +71,13 @@ def of_events(events: Events, window: float, horizon: float) -> pa.Table:
     start = pa.array(events.start, mask=np.isnan(events.start))
     if events.dated and events.unit_seconds:
         start = times.to_timestamps(events.start * events.unit_seconds)
+    unread = rootless | np.isnan(events.known_to(window, np.arange(len(events))))
     columns = {
         "cascade": events.ids,
         "status": pa.array(_STATUSES).take(status),
         "start": start,
-        "observed": pa.array(cascades.observed, mask=rootless),
-        "growth": pa.array(cascades.growth, mask=rootless),
+        "observed": pa.array(cascades.observed, mask=unread),
+        "growth": pa.array(cascades.growth, mask=unread),
     }
     return pa.table(columns)
 
@@ -91,7 +92,11 @@ def _summarise(
         "Events": f"{len(events.age):,}, by {len(events.users):,} named users",
         "Counted": _COUNTED[counting],
     }
-    rooted, complete = ~counts["no_root"], counts["complete"]
+    if events.total is not None:
+        del facts["Events"]
+        facts["Counted"] = f"polled totals, in {np.count_nonzero(events.total >= 0):,} readings"
+    rooted = np.asarray(table["observed"].is_valid())
+    complete = counts["complete"] & rooted
     if not np.isnan(events.start).all():
         first, last = np.nanmin(events.start), np.nanmax(events.start)
         facts["Starts"] = " to ".join(recording.format_moment(x, events) for x in (first, last))

@@ -51,7 +51,7 @@ def attach(
     start = events.start if memory.timed else np.full(len(events), np.nan)
     parent = events.parent if memory.linked else np.minimum(events.parent, 0)
     own, whole_from = dataclasses.replace(events, start=start, parent=parent), np.inf
-    if silent and events.final_size is None:
+    if silent and events.final_size is None and events.total is None:
         own, whole_from = dataclasses.replace(own, followed=np.full(len(own), age or 0.0)), -np.inf
         if age is not None:
             whole_from = (start[own.row] + own.age)[own.age > age].min(initial=np.inf)

@@ -140,6 +140,7 @@ class Books:
         """[entries] whether the record of its cascade reaches far enough."""
         known = found.known <= np.nan_to_num(self.events.followed[rows], nan=np.inf)
         known |= self.events.start[rows] + found.known > self.whole_from
+        known &= found.known < np.inf
         labelled = self.events.final_size is not None
         return known | (labelled & (found.known == self.memory.spans.outcome))
 

@@ -48,9 +48,11 @@ def _entries(
     """The growth from one age to another [some], twice: for its surprise, and as it is."""
     row = np.searchsorted(events.offsets, some, side="right") - 1
     size, growth = growth_between(events, since, until, row)
-    pace = np.log1p(size - events.count_before(since - spans.window / 2, row))
+    pace = np.log1p((size - events.size_before(since - spans.window / 2, row)).clip(0))
     state = [np.ones(len(row)), np.log1p(size), pace, pace**2, np.log1p(since / spans.window)]
-    return Entries(some, until, np.log2(1.0 + np.c_[growth, growth]), np.column_stack(state))
+    begun = (since == 0) | ~np.isnan(events.known_to(since, row))
+    known = np.where(begun, events.known_from(until, row), np.inf)
+    return Entries(some, known, np.log2(1.0 + np.c_[growth, growth]), np.column_stack(state))
 
 
 def _between(events: Events, some: np.ndarray, spans: Spans, since: float, until: float) -> Entries:

@@ -18,6 +18,7 @@ from cascade_jax.data.ragged import Batch, Ragged
 
 ANONYMOUS = -1
 NO_PARENT = -1
+UNREAD = -1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Events(Ragged):
 
     Within a cascade the root comes first, ages never decrease, and a parent precedes its children.
     Every prefix is therefore a tree. A cascade whose root is unknown has no events.
+
+    With `total`, the events are readings of a counter, and a cascade's size is what was last read.
 
     Attributes:
         ids: [cascades] text, in order of first appearance.
@@ -37,6 +40,7 @@ class Events(Ragged):
         parent: [events] int32 position within the cascade, or NO_PARENT for the root.
         users: [users] text.
         followers: [events] float32 (NaN where blank), or None when the source has none.
+        total: [events] int64 each reading, or UNREAD for a root without one; None for participants.
         final_size: [cascades] int64 size at the horizon, from files that hold only the observed
             part and a label; otherwise None.
         unit_seconds: Length of one unit of time, or None when unknown.
@@ -50,7 +54,7 @@ class Events(Ragged):
     """
 
     PER_ROW = ("ids", "start", "followed", "final_size", "context")
-    PER_ENTRY = ("age", "user", "parent", "followers")
+    PER_ENTRY = ("age", "user", "parent", "followers", "total")
 
     ids: pa.Array
     start: np.ndarray
@@ -60,6 +64,7 @@ class Events(Ragged):
     parent: np.ndarray
     users: pa.Array
     followers: np.ndarray | None = None
+    total: np.ndarray | None = None
     final_size: np.ndarray | None = None
     unit_seconds: float | None = None
     unix_clock: bool = False
@@ -79,7 +84,11 @@ class Events(Ragged):
         return np.diff(self.age)[self.parent[1:] >= 0]
 
     def count_before(self, age: float | np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """Counts the events younger than `age` (a scalar or [rows]) in cascades [rows], or all."""
+        """Counts the events younger than `age` (a scalar or [rows]) in cascades [rows], or all.
+
+        A reading tells what came before it, so one of that very age counts too.
+        """
+        age = age if self.total is None else np.nextafter(age, np.inf)
         rows = np.arange(len(self)) if rows is None else rows
         first = self.offsets[rows]
         low, high = first, self.offsets[rows + 1]
@@ -90,6 +99,47 @@ class Events(Ragged):
             high = np.where(searching & ~earlier, middle, high)
         return low - first
 
+    def size_before(self, age: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows] the size as it was known at an age: participants, or the last total or else 0."""
+        count = self.count_before(age, rows)
+        if self.total is None:
+            return count
+        return np.append(self.total, 0)[
+            np.where(count > 0, self.offsets[rows] + count - 1, -1)
+        ].clip(0)
+
+    def size_at(self, age: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows] the size in hindsight. Between two readings a total is taken to rise evenly."""
+        count = self.count_before(age, rows)
+        if self.total is None or len(self.age) == 0:
+            return count
+        last, is_final = self.offsets[rows] + count - 1, count == self.sizes[rows]
+        low, high = (self.total.take(last + x, mode="clip").clip(0) for x in (0, ~is_final))
+        since, until = (self.age.take(last + x, mode="clip") for x in (0, ~is_final))
+        part = np.where(
+            is_final, 0, (np.minimum(age, until) - since) / np.maximum(until - since, 1e-300)
+        )
+        return (low + np.rint(part * (high - low)).astype(np.int64)) * (count > 0)
+
+    def known_to(self, age: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows] how far the size was known at an age: to the last reading, and NaN before any."""
+        if self.total is None:
+            return np.full(len(rows), age, np.float64)
+        count = self.count_before(age, rows)
+        last = np.where(count > 0, self.offsets[rows] + count - 1, -1)
+        return np.where(
+            np.append(self.total, UNREAD)[last] < 0, np.nan, np.append(self.age, 0)[last]
+        )
+
+    def known_from(self, age: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows] when the size at an age became known: at the next reading, and inf without one."""
+        if self.total is None:
+            return np.full(len(rows), age, np.float64)
+        first = self.offsets[rows]
+        unread = np.append(self.total, 0)[first] == UNREAD
+        count = np.maximum(self.count_before(np.nextafter(age, -np.inf), rows), unread)
+        return np.where(count < self.sizes[rows], np.append(self.age, 0)[first + count], np.inf)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cascades(Batch):
@@ -97,7 +147,7 @@ class Cascades(Batch):
 
     Attributes:
         events: The events younger than the window, and no others.
-        window: [cascades] float64 age at the moment of the forecast.
+        window: [cascades] float64 age at the moment of the forecast, or of the last reading.
         horizon: [cascades] float64 age that the forecast is for; inf for no limit.
         growth: [cascades] int64 recorded participants with window <= age < horizon.
     """
@@ -123,8 +173,13 @@ class Cascades(Batch):
 
     @property
     def observed(self) -> np.ndarray:
-        """[cascades] size at the window, root included."""
-        return self.events.sizes
+        """[cascades] size at the window: participants, root included, or the last total."""
+        events = self.events
+        return (
+            events.sizes
+            if events.total is None
+            else events.size_before(np.inf, np.arange(len(self)))
+        )
 
     @property
     def log2_growth(self) -> np.ndarray:
@@ -136,8 +191,7 @@ def growth_between(
     events: Events, window: float | np.ndarray, horizon: float | np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The size at the window and the growth from there to the horizon, each [rows]."""
-    observed = events.count_before(window, rows)
-    final = events.count_before(horizon, rows)
+    observed, final = events.size_before(window, rows), events.size_at(horizon, rows)
     if events.final_size is not None:
         final = np.where(horizon > events.followed[rows], events.final_size[rows], final)
     return observed, np.maximum(final - observed, 0)
@@ -152,9 +206,10 @@ def observe(
     """Cuts cascades [rows] (all by default; repeats allowed) at a window, scalar or [rows]."""
     rows = np.arange(len(events)) if rows is None else rows
     observed, growth = growth_between(events, window, horizon, rows)
+    count = observed if events.total is None else events.count_before(window, rows)
     return Cascades(
-        events=dataclasses.replace(events.take(rows, observed), final_size=None),
-        window=np.full(len(rows), window, np.float64),
+        events=dataclasses.replace(events.take(rows, count), final_size=None),
+        window=np.nan_to_num(events.known_to(window, rows), posinf=np.inf),
         horizon=np.full(len(rows), horizon, np.float64),
         growth=growth,
     )

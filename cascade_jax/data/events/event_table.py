@@ -8,17 +8,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import attributes, links, starts
+from cascade_jax.data.events import attributes, links, readings, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger, printable, quote, report_count
-from cascade_jax.data.tabular import inputs, numbers, tables, times
+from cascade_jax.data.tabular import arrow, ids, inputs, numbers, tables, times
 from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES, UTC_OFFSET
 from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
 
-_ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start")
-_NOT_OF_ROOTS = ("parent", "parent_post", "followers")  # A file of roots alone may lack them.
+_ROLES = ("cascade", "user", "parent", "time", "followers", "post", "parent_post", "start", "total")
+_LINKS = ("parent", "parent_post")
+_NOT_OF_ROOTS = (*_LINKS, "followers")  # A file of roots alone may lack them.
 ROOTS = "roots"  # Declares that each cascade's root is its `first` row, or is `absent`.
 LAST_DAY = "last_day"  # `last_day=whole` declares that a daily table's last day was over.
 MISSING_DAYS = "missing_days"  # `missing_days=zero`: a daily table leaves out days without views.
@@ -94,28 +95,37 @@ def read_event_table(
         logger.info("There is no cascade column, so a cascade is the post at the top of a chain.")
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = read_followers(table)
+    is_counter = "total" in columns and ("total" in renamed or not _are_acts(columns))
+    total = readings.read_totals(table) if is_counter else None
+    if is_counter:  # Whoever is named beside a reading is no participant.
+        columns = {name: x for name, x in columns.items() if name in ("cascade", "start")}
     has_posts, started = "post" in columns, "start" in columns or items is not None
-    linking = [columns[x].filled for x in ("parent", "parent_post") if facts and x in columns]
+    linking = [columns[x].filled for x in _LINKS if facts and x in columns]
     rows, cascade = links.read_rows(columns, time.values, followers, started=started)
     if facts:
         has_parent = np.logical_or.reduce([np.zeros(len(cascade), bool), *linking])
         own = attributes.from_roots(facts, comma_locale, cascade, time.values, has_parent)
         rows = dataclasses.replace(rows, attributes=own)
     attributes.report_unused(table, request)
-    if not (has_posts or rows.linked or _users_differ(rows)):
+    if not (is_counter or has_posts or rows.linked or _users_differ(rows.cascade, rows.user)):
         _refuse_counter(table, rows)
     start = None
     if "start" in columns:
         start = starts.from_column(columns.pop("start"), cascade, rows.ids, comma_locale)
     elif items is not None:
         start = starts.from_items(items, renamed, rows.ids)
-    elif not rows.linked:
+    elif not (rows.linked or is_counter):
         logger.info(
             "No parents are given, so each cascade's earliest event is its root and the rest "
             "hang from it."
         )
     pa.default_memory_pool().release_unused()
-    found = starts.to_recording(rows, time, start, unit, renamed.get(ROOTS, ""))
+    clock = time, start, unit, renamed.get(ROOTS, "")
+    found = (
+        starts.to_recording(rows, *clock)
+        if total is None
+        else readings.to_recording(rows, total, *clock)
+    )
     return dataclasses.replace(found, num_rows=len(cascade))
 
 
@@ -144,11 +154,23 @@ def _read_table(
         raise error from None
 
 
-def _users_differ(rows: Rows) -> bool:
-    """Whether any cascade has more than one user."""
-    someone = np.zeros(len(rows.ids), rows.user.dtype)
-    someone[rows.cascade] = rows.user
-    return bool((rows.user != someone[rows.cascade]).any())
+def _are_acts(columns: Mapping[str, Column]) -> bool:
+    """Whether rows are people's acts, beside which a `total` is only a figure at collection."""
+    if "cascade" not in columns or any(x in columns and columns[x].filled.any() for x in _LINKS):
+        return True
+    if "user" not in columns:
+        return False
+    (_, (cascade,)), (_, (user,)) = (
+        arrow.encode(ids.as_text(columns[x])) for x in ("cascade", "user")
+    )
+    return _users_differ(cascade, user)
+
+
+def _users_differ(cascade: np.ndarray, user: np.ndarray) -> bool:
+    """Whether any cascade has more than one user; both are [rows]."""
+    someone = np.zeros(cascade.max() + 1, user.dtype)
+    someone[cascade] = user
+    return bool((user != someone[cascade]).any())
 
 
 def _refuse_counter(table: tables.Table, rows: Rows) -> None:
@@ -165,8 +187,8 @@ def _refuse_counter(table: tables.Table, rows: Rows) -> None:
         if rises >= 2 and falls <= rises / 4 and (steps > 1).any():  # Steps of 1 number events.
             raise UserError(
                 f"{table.label} seems to hold readings of a counter, since {quote(column.name)} "
-                "keeps rising within a cascade. To read it as daily series, name its columns as in "
-                f"--columns item=NAME,day=NAME,total_views={printable(column.name)}. If these "
+                f"keeps rising within a cascade. If so, add total={printable(column.name)} to "
+                f"{IN_COLUMNS}. If these "
                 "rows are events, remove that column, or name their users with user=NAME."
             )
 

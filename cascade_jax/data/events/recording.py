@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import Events, counting, fragments
+from cascade_jax.data.events import UNREAD, Events, counting, fragments
 from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
 from cascade_jax.data.tabular import times, units
 from cascade_jax.data.tabular.sources import Column
@@ -84,6 +84,8 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
     if len(events) == 0:
         logger.warning("The input holds no events.")
         return events
+    if "total" in events.columns:
+        return _as_readings(events, end, repairs)
     _report(events, recording.num_rows or len(rows.time), repairs)
 
     if recording.growth is not None:
@@ -102,6 +104,22 @@ def to_events(recording: Recording, end: str | float = "", *, repeats: bool = Fa
         )
         logger.info(f"The events stop at {format_moment(last, events)}{outliers}.")
     return _without_fragments(events, last) if recording.guessed_roots else events
+
+
+def _as_readings(events: Events, end: str | float, repairs: counting.Repairs) -> Events:
+    """An item is followed to its last reading, since silence says nothing of a counter."""
+    total = np.nan_to_num(events.columns["total"], nan=UNREAD).astype(np.int64)
+    events, rows = (
+        dataclasses.replace(events, total=total, columns={}, tick=0.0),
+        np.arange(len(events)),
+    )
+    logger.info(f"Read {np.count_nonzero(total >= 0):,} totals of {len(events):,} items.")
+    report_count("Readings left out as earlier than their item's start", repairs.early)
+    if end != "":
+        events = events.take(
+            rows, np.maximum(events.count_before(ages_at(end, events)), events.sizes > 0)
+        )
+    return dataclasses.replace(events, followed=np.nan_to_num(events.known_to(np.inf, rows)))
 
 
 def _tick(events: Events) -> float:

@@ -87,14 +87,8 @@ def to_recording(
         logger.info("Times count from each cascade's own start.")
         return dataclasses.replace(found, origin=np.full(len(first), np.nan))
 
-    moment = _on_the_clock(start, time, unit)
-    since = rows.time >= moment[rows.cascade]
-    are_moments = time.dated or (not from_zero and np.mean(since & (rows.time != 0)) > 0.75)
-    if not time.dated:
-        logger.info(
-            f"Times are read as {'moments, like' if are_moments else 'ages since'} `start`."
-        )
-    if not are_moments:
+    moment = on_the_clock(start, time, unit)
+    if not are_moments(rows, time, moment, may_be=not from_zero):
         rooted = with_roots(rows, np.zeros(len(first)), marked)
         return dataclasses.replace(found, rows=rooted, origin=moment)
     if not (marked or roots == "absent"):
@@ -105,6 +99,15 @@ def to_recording(
     # From a day alone, the age of a later moment is known only to the day.
     vague = start.timeless and len(rooted.time) > len(rows.time) + len(first) / 2
     return dataclasses.replace(found, rows=rooted, timeless=time.timeless or vague)
+
+
+def are_moments(rows: Rows, time: Times, start: np.ndarray, *, may_be: bool = True) -> bool:
+    """Whether times are on the clock of the `start` [cascades], and not ages since then."""
+    if time.dated:
+        return True
+    found = may_be and np.mean((rows.time >= start[rows.cascade]) & (rows.time != 0)) > 0.75
+    logger.info(f"Times are read as {'moments, like' if found else 'ages since'} `start`.")
+    return bool(found)
 
 
 def _is_truncated(start: np.ndarray, first: np.ndarray, unit: float | None) -> np.ndarray:
@@ -150,7 +153,7 @@ def before_the_export(
     return np.zeros(len(start), bool)
 
 
-def _on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
+def on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
     """[cascades] the starts in the unit of the times."""
     if start.dated and unit is None:
         raise UserError(
@@ -179,7 +182,7 @@ def _on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:
     return start.values
 
 
-def with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
+def with_roots(rows: Rows, start: np.ndarray, marked: bool, *, quietly: bool = False) -> Rows:
     """Gives a cascade without a `marked` root its row at `start` [cascades], or an anonymous one.
 
     Where `start` is NaN it gets neither.
@@ -191,7 +194,8 @@ def with_roots(rows: Rows, start: np.ndarray, marked: bool) -> Rows:
     is_root |= lacking[rows.cascade] & (counting.elapsed(rows.time, start[rows.cascade]) == 0)
     lacking[rows.cascade[is_root]] = False
     added = np.flatnonzero(lacking & ~np.isnan(start))
-    report_count("Cascades with no row at their start, given an anonymous root", len(added))
+    if not quietly:
+        report_count("Cascades with no row at their start, given an anonymous root", len(added))
 
     def extended(column: np.ndarray, values: np.ndarray | float) -> np.ndarray:
         return np.append(column, np.full(len(added), values, column.dtype))

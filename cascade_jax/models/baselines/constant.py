@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.config.models import ConstantConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.evaluation.distribution import Estimate
@@ -15,6 +16,7 @@ from cascade_jax.models.interface import Fit, Model
 class Constant(Model):
     """Predicts the training mean of log2(growth + 1), the constant with the lowest MSLE there."""
 
+    section = ConstantConfig
     log2_growth: float
 
     @classmethod

@@ -15,7 +15,7 @@ from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models._lightgbm import lightgbm
 from cascade_jax.models.ensembles import Rows, boost
 from cascade_jax.models.features import extras, reasons
-from cascade_jax.models.features.prefixes import Prefixes, as_matrix
+from cascade_jax.models.features.prefixes import as_matrix, prefixes_of
 from cascade_jax.models.features.reasons import Reasons
 from cascade_jax.models.features.summaries import TIMING
 from cascade_jax.models.interface import Fit, Model
@@ -30,9 +30,10 @@ _REACH = "reach"  # The age that an example is labelled to, which differs if it 
 def _features(cascades: Cascades, groups: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """[cascades, columns], and the group of each column [columns]."""
     totals = extras.totals(cascades.events, groups)
-    prefixes = Prefixes(totals, np.arange(len(cascades)), cascades.window)
+    window = np.where(cascades.window > 0, cascades.window, 1.0)  # A reading may be at the start.
+    prefixes = prefixes_of(totals, np.arange(len(cascades)), window, cascades.window)
     blocks = [as_matrix(prefixes.timing()), as_matrix(prefixes.shape())]
-    reach = as_matrix({_REACH: np.minimum(cascades.horizon / cascades.window, 1e9)})
+    reach = as_matrix({_REACH: np.minimum(cascades.horizon / window, 1e9)})
     blocks += [
         reach if x == _REACH else extras.columns(x, prefixes, cascades.window) for x in groups
     ]

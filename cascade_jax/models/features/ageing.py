@@ -31,10 +31,12 @@ class Ageing:
             return None
         for age in reached / 2.0 ** np.arange(_SEEN)[::-1]:
             before, after = (
-                dataset.events.count_before(x, rows[reach >= age]) for x in (age / 2, age)
+                dataset.events.size_at(x, rows[reach >= age]).clip(1) for x in (age / 2, age)
             )
             # The square root keeps a few giants from deciding.
-            factors.append((np.sum(after / np.sqrt(before)) + 0.1) / np.sqrt(before).sum())
+            factors.append(
+                (np.sum(np.maximum(after, before) / np.sqrt(before)) + 0.1) / np.sqrt(before).sum()
+            )
         growth = np.diff(np.cumprod([1, *factors]))
         ratio = np.clip(growth[-2:].sum() / growth[-3:-1].sum(), 0.3, 1.8)
         later = growth[-1] * np.cumprod(ratio * _SLOWING ** np.arange(1, _UNSEEN + 1))

@@ -30,7 +30,7 @@ def offered(dataset: Dataset) -> list[str]:
         "links": (events.parent > 0).any(),
         "followers": known(events, "followers").any(),
         "clock": window < 7 and span > 2,
-        "week": window < 7 and span > 21,
+        "week": (window < 7 or events.total is not None) and span > 21,
     }
     return [name for name, has in own.items() if has] + events.context.groups
 

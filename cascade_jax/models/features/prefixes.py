@@ -5,6 +5,7 @@ which `Prefixes` computes a feature with a few look-ups, however large the casca
 depends on an event beyond the prefix.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,25 @@ class Prefixes:
             self._starts[fraction] = self.first + earlier
         return self._starts[fraction]
 
+    @property
+    def observed(self) -> np.ndarray:
+        """[examples]."""
+        return self.size
+
+    def recent(self, fraction: float) -> np.ndarray:
+        """[examples] the growth in the last `fraction` of the window."""
+        return self.end - self.since(fraction)
+
+    def steps(self, lengths: np.ndarray) -> np.ndarray:
+        """[steps, 2] the latest `lengths` [examples] events' time ago, and the gap after each."""
+        back = ranges(np.zeros_like(lengths), lengths)
+        age = self.events.age[np.repeat(self.end - 1, lengths) - back]
+        since = 1 - age / np.repeat(self.window, lengths)
+        gap = np.where(back == 0, since, np.diff(since, prepend=0))
+        return (
+            np.stack([log_fraction(since), log_fraction(gap)], axis=1, dtype=np.float32) / 2 + 1.5
+        )
+
     def timing(self) -> dict[str, np.ndarray]:
         """Columns [examples] by name. Times are fractions of the window, so no unit shows."""
         age = self.events.age
@@ -186,6 +206,73 @@ class Prefixes:
                 f"{name}, {cycle}, cosine": np.cos(angle),
             }
         return columns
+
+
+class Readings(Prefixes):
+    """Prefixes of polled totals, each of which ends at a reading of some `age` [examples].
+
+    The `window` is that age, unless it is nearly 0. `size` counts readings.
+    """
+
+    def __init__(
+        self, totals: RunningTotals, rows: np.ndarray, window: np.ndarray, age: np.ndarray
+    ) -> None:
+        super().__init__(totals, rows, age)
+        self.age, self.window = age, window
+
+    @functools.cached_property
+    def observed(self) -> np.ndarray:  # type: ignore[override]
+        return self.events.size_before(self.age, self.rows)
+
+    def recent(self, fraction: float) -> np.ndarray:
+        return (self.observed - self.events.size_at(self.age * (1 - fraction), self.rows)).clip(0)
+
+    def _pace(self, reading: np.ndarray, example: Any = slice(None)) -> np.ndarray:
+        """[readings] the log of the rate since the one before, over the example's mean rate."""
+        total, age, first = self.events.total, self.events.age, self.first[example]
+        assert total is not None
+        reading = np.maximum(reading, np.minimum(first + 1, self.end[example] - 1))
+        before = np.maximum(reading - 1, first)
+        span = (age[reading] - age[before]) / self.window[example] + 1e-3
+        growth = (total[reading] - total[before].clip(0)).clip(0)
+        return np.log((growth + 0.5) / (span * self.observed[example] + 0.5))
+
+    def steps(self, lengths: np.ndarray) -> np.ndarray:
+        """[steps, 2] each of the latest `lengths` [examples] readings' time ago, and its pace."""
+        steps, example = super().steps(lengths), np.repeat(np.arange(len(lengths)), lengths)
+        steps[:, 1] = self._pace(self.end[example] - 1 - ranges(0 * lengths, lengths), example) / 2
+        return steps
+
+    def timing(self) -> dict[str, np.ndarray]:
+        events, observed, last, window = self.events, self.observed, self.end - 1, self.window
+        columns = {"size": np.log1p(observed), "none": observed == 0, "readings": np.log(self.size)}
+        for fraction in _RECENT_FRACTIONS:
+            columns[f"fraction in last {fraction}"] = np.log(
+                (self.recent(fraction) + 0.5) / (observed + 1)
+            )
+        for fraction in (0.1, 0.5):
+            columns[f"count in last {fraction}"] = np.log1p(self.recent(fraction))
+        for k in range(7):
+            columns[f"pace {k} back"] = self._pace(last - k)
+            columns[f"change of pace {k} back"] = self._pace(last - k) - self._pace(last - k - 1)
+        first = events.known_from(0.0, self.rows)
+        columns["first reading"] = first / window
+        columns["first total"] = np.log((events.size_before(first, self.rows) + 1) / (observed + 1))
+        before = np.maximum(last - 1, self.first)
+        columns["gap"] = log_fraction((events.age[last] - events.age[before]) / window)
+        columns["fall"] = np.log(
+            (events.size_before(events.age[before], self.rows) + 1) / (observed + 1)
+        ).clip(0)
+        return columns
+
+
+def prefixes_of(
+    totals: RunningTotals, rows: np.ndarray, window: np.ndarray, age: np.ndarray
+) -> Prefixes:
+    """Of either kind. The `window` [examples] is the `age`, rounded up."""
+    if totals.events.total is None:
+        return Prefixes(totals, rows, window)
+    return Readings(totals, rows, window, age)
 
 
 def five_points(name: str, values: np.ndarray, offsets: np.ndarray) -> dict[str, np.ndarray]:

@@ -30,7 +30,10 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, dataset: Dataset, rows: np.ndarray, window: Any, horizon: Any) -> Self:
         """Labels cascades [rows]. The window and the horizon are scalars or [rows]."""
-        growth = growth_between(dataset.events, window, horizon, rows)[1]
+        if (events := dataset.events).total is not None:  # At a reading, if need be the first.
+            window = np.fmax(events.known_to(window, rows), events.known_from(0.0, rows))
+            horizon = np.where(horizon > window, horizon, dataset.reach(rows))
+        growth = growth_between(events, window, horizon, rows)[1]
         return cls(rows, *np.broadcast_arrays(window, horizon, np.log2(growth + 1.0)))
 
     def cascades(self, dataset: Dataset) -> Iterator[Cascades]:

@@ -27,7 +27,7 @@ class Reasons(NamedTuple):
 
 def terms(size: np.ndarray, age: np.ndarray, horizon: np.ndarray) -> np.ndarray:
     """[examples, terms] what usual features are linear in. Ages [examples] are in windows."""
-    age = np.maximum(age, 1e-3)
+    age, size = np.maximum(age, 1e-3), np.maximum(size, 1)
     ahead, age, log_size = np.log(np.clip(horizon / age, 1, 1e4)), np.log(age), np.log(size)
     own = [np.ones(len(age)), log_size, 1 / size, size == 1, age, np.abs(age), log_size * age]
     return np.column_stack([*own, ahead, np.log(ahead + 0.01)])

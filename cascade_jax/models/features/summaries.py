@@ -13,7 +13,7 @@ import numpy as np
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Events
 from cascade_jax.models.features import extras
-from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix
+from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix, prefixes_of
 from cascade_jax.models.features.questions import LONGEST, YOUNGEST
 
 _HIDDEN_FRACTION = 0.08
@@ -69,7 +69,7 @@ class Summaries:
     def of_dataset(cls, dataset: Dataset, extras: Sequence[str]) -> Self:
         """Without any scaling."""
         age = dataset.train.events.age
-        whole = (age % 1 == 0).all() and age.max() < 2**62
+        whole = dataset.events.total is None and (age % 1 == 0).all() and age.max() < 2**62
         tick = float(np.gcd.reduce(age.astype(np.int64))) if whole else 0.0
         return cls(window=dataset.window, tick=tick, extras=extras)
 
@@ -105,9 +105,9 @@ class Summaries:
         exact, window = window, np.maximum(window, self.window * YOUNGEST)
         if self.tick:  # With daily dates, ages 2.1 and 2.9 both mean three whole days seen.
             window = np.ceil(window / self.tick) * self.tick
-        prefixes = Prefixes(totals, rows, window)
+        prefixes = prefixes_of(totals, rows, window, exact)
         ahead = np.log(np.clip(horizon / window, 1.0, LONGEST))
-        base = np.log2(1 + (prefixes.end - prefixes.since(0.5) + 0.3) * np.log2(1 + ahead))
+        base = np.log2(1 + (prefixes.recent(0.5) + 0.3) * np.log2(1 + ahead))
         age = np.log(np.minimum(window, oldest) / self.window)
         spans = {"age": age, "horizon": age + ahead, "ahead": np.log(ahead + 0.01)}
         blocks = [as_matrix(prefixes.timing() | spans | {"base": base})]

@@ -73,7 +73,7 @@ class FrontierExamples(NodeExamples):
             nodes=nodes,
             parent=parent,
             lengths=lengths,
-            steps=_steps(summary.prefixes, lengths),
+            steps=summary.prefixes.steps(lengths),
         )
 
     @property
@@ -119,15 +119,6 @@ def _graphs(
     if "followers" in known:
         features.append((totals.log_followers[event] / 3 - 2) * known["followers"][example])
     return offsets, np.stack(features, axis=1, dtype=np.float32), parent
-
-
-def _steps(prefixes: Prefixes, lengths: np.ndarray) -> np.ndarray:
-    """[steps, 2] each of the latest `lengths` [examples] events' time ago, and the gap after it."""
-    back = ranges(np.zeros_like(lengths), lengths)
-    age = prefixes.events.age[np.repeat(prefixes.end - 1, lengths) - back]
-    since = 1 - age / np.repeat(prefixes.window, lengths)
-    gap = np.where(back == 0, since, np.diff(since, prepend=0))
-    return np.stack([log_fraction(since), log_fraction(gap)], axis=1, dtype=np.float32) / 2 + 1.5
 
 
 class Head(nn.Module):

@@ -148,5 +148,5 @@ def usual_terms(summary: Summary, summaries: Summaries, horizon: np.ndarray) -> 
     """[examples, terms] as `reasons.terms`."""
     prefixes = summary.prefixes
     return reasons.terms(
-        prefixes.size, prefixes.window / summaries.window, horizon / summaries.window
+        prefixes.observed, prefixes.window / summaries.window, horizon / summaries.window
     )

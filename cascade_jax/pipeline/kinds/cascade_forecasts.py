@@ -23,7 +23,7 @@ from cascade_jax.reporting.reasons import in_words
 
 STATUSES = ("open", "complete", "too_young", "no_root")
 _WHY_BLANK = {
-    "too_young": "they start after the forecast, or are younger than this model's window",
+    "too_young": "their start, their first reading or this model's window is still to come",
     "no_root": "the input lacks their beginning, such as a row with an empty parent",
 }
 _BEFORE_SIZE = ("growth", "growth_low", "growth_high")
@@ -54,16 +54,19 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
     each = np.repeat(np.arange(count), steps)
 
     youngest, oldest = (0.0, model.oldest_age) if isinstance(model, AnyAge) else [scope.window] * 2
-    conditions = [events.sizes[each] == 0, age[each] < youngest, age[each] >= horizon.ravel()]
-    status = np.select(conditions, [3, 2, 1], 0)
+    known = events.known_to(age[each], each)  # For totals, only as far as the last reading.
+    young = (age[each] < youngest) | np.isnan(known)
+    status = np.select([events.sizes[each] == 0, young, known >= horizon.ravel()], [3, 2, 1], 0)
     is_open, blank = status == 0, status >= 2
-    observed = events.count_before(np.minimum(cut[each], until.ravel()), each)
+    observed = events.size_at(np.fmin(events.known_to(cut[each], each), until.ravel()), each)
     last = slice(steps - 1, None, steps)
 
     def answers() -> Iterator[Answer]:
         adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
         if len(rows := np.flatnonzero((~blank if adds_columns else is_open)[last])):
             window = np.minimum(cut, np.minimum(oldest, until[:, -1]))[rows]
+            if scope.totals:  # Growth runs from the last reading, however old.
+                window = cut[rows]
             seen = observe(events, window, scope.horizon, rows)
             seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # The future.
             since = observed[last][rows] - seen.observed
@@ -179,11 +182,14 @@ def _ages(
     rooted, prepared = events.sizes > 0, events.final_size is not None
     if len(events) == 0:
         return events.followed, rooted
+    polled = events.total is not None
     if question.age != "":
         stated = units.parse_duration(question.age, events.unit_seconds, "age", zero=True)
         dataset.check_window(events, stated)
         age = np.full(len(events), stated)
-        if not end_is_stated and (short := np.count_nonzero(rooted & (events.followed < age))):
+        if not (end_is_stated or polled) and (
+            short := np.count_nonzero(rooted & (events.followed < age))
+        ):
             logger.warning(
                 f"Warning: cascades not yet {question.age} old where the events stop: {short:,}. "
                 "They are taken to have been silent since. If they were not, leave out --age."
@@ -199,8 +205,12 @@ def _ages(
             "Times count from each cascade's own start, so their ages now are unknown. Give the "
             "age of all with --age, as in --age=1h, or add a `start` column."
         )
+    elif polled and not np.isnan(events.start).all():
+        age = counting.elapsed(np.nanmax(events.start + events.followed), events.start)
     else:
         age = events.followed
+    if polled:
+        return age, np.zeros(len(age), bool)  # A reading of that very age always counts.
     if end_is_stated or prepared:  # Silence after the record ends is no evidence.
         age = np.minimum(age, events.followed)
     is_moment = question.age == "" and not prepared and not np.isnan(events.start).all()

@@ -70,6 +70,7 @@ def score(
                 ages |= {other: Scored(**own)} if len(some) else {}
     return ScoredCascades(
         **found,
+        window=window,
         events=events,
         rows=rows,
         held_out=HeldOut.of(trained.model, events, rows, window, scope.horizon),
@@ -95,7 +96,7 @@ def _at_age(trained: Any, sample: Sample, age: float) -> tuple[np.ndarray, dict[
     """The rows [cascades] that can be scored from an age, and the fields of their `Scored`."""
     rows = _unfiltered(trained, sample)
     reach = dataset.reach(sample.data, trained.scope.horizon)
-    rows = rows[reach[rows] > age]
+    rows = rows[(reach[rows] > age) & ~np.isnan(sample.data.known_to(age, rows))]
     cascades = observe(sample.data, age, reach[rows], rows)
     found = {"examples": cascades, "distribution": len(rows) and _distribution(trained, cascades)}
     return rows, found | {"name": trained.config.model.name, "baselines": {}}
@@ -106,6 +107,8 @@ def _scores_at_size(
 ) -> dict[str, Any]:
     if goal is None:
         raise UserError("--observed says when to ask about --threshold. Give both, as in 2x.")
+    if trained.scope.totals:
+        raise UserError("Polled totals do not show when a size was reached. Leave out --observed.")
     if size < 1 or size != int(size):
         raise UserError(f"--observed must be a whole number of events, not {size}.")
     horizons.any_age(trained.scope, trained.model, "on reaching a size (--observed)")

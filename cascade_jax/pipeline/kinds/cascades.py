@@ -85,6 +85,7 @@ class CascadeScope(Scope):
         tick: The step of its clock; see `Events`.
         unix_unit: See `recording.unix_unit`.
         event: What a platform's reader counted; see `Events`.
+        totals: Whether it learnt from polled totals.
         memory: Gives new events their context. None before format 4.
     """
 
@@ -92,6 +93,7 @@ class CascadeScope(Scope):
     tick: float | None
     unix_unit: float | None
     event: str
+    totals: bool
     memory: Memory | None
 
     @classmethod
@@ -104,6 +106,7 @@ class CascadeScope(Scope):
             tick=dataset.events.tick,
             unix_unit=recording.unix_unit(dataset.events),
             event=dataset.events.event,
+            totals=dataset.events.total is not None,
             memory=dataset.events.context.remembered(reads),
             learnt=Learnt.of(dataset),
         )
@@ -117,6 +120,7 @@ class CascadeScope(Scope):
             "tick": self.tick,
             "unix_unit": self.unix_unit,
             "event": self.event,
+            "totals": self.totals,
             "memory": self.memory and stored.to_tree(self.memory),
             "learnt": known
             and {"ids": known.ids, "start": known.start, "signature": known.signature},
@@ -133,6 +137,7 @@ class CascadeScope(Scope):
             tick=tree["tick"],
             unix_unit=tree["unix_unit"],
             event=tree.get("event", ""),
+            totals=tree.get("totals", False),
             memory=tree.get("memory") and stored.from_tree(Memory, tree["memory"], config),
             learnt=known and Learnt(known["ids"], known["start"], known["signature"]),
         )
@@ -159,6 +164,12 @@ class CascadeScope(Scope):
         )
         fields |= {"precedent": precedent, "request": request, "counting": data.counting}
         events = reading.read_events(source, **fields)
+        if len(events) and self.totals != (events.total is not None):
+            ours, theirs = ("polled totals", "single events")[:: 1 if self.totals else -1]
+            raise UserError(
+                f"This model learnt from {ours}, and the input holds {theirs}. Train one on data "
+                "like it, or name the column of totals with --columns=total=NAME."
+            )
         if self.event and events.event not in ("", self.event):
             logger.warning(
                 f"Warning: an event here is a {events.event}, and in training a {self.event}."
@@ -201,7 +212,12 @@ class CascadeScope(Scope):
                 "--end if collection went on after the last event."
             )
         logger.info(summary)
-        return Sample(events, rows, observe(events, *span, rows), select_cascades(events, *span)[0])
+        return Sample(
+            events,
+            rows,
+            observe(events, *span, rows),
+            select_cascades(events, *span, any_size=True)[0],
+        )
 
     def has_seen(self, sample: Sample) -> np.ndarray:
         return self.learnt.among(sample.examples)
