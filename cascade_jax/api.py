@@ -25,7 +25,7 @@ _CLASSES: dict[str, Any] = {"cascades": FittedModel, "daily": FittedDailyModel}
 
 def fit(
     events: Source,
-    window: Any,
+    window: Any = None,
     horizon: Any = None,
     *,
     model: str | None = None,
@@ -44,8 +44,8 @@ def fit(
 
     Args:
         events: Events or a daily table: a path, a pandas, polars or Arrow table, or a list.
-        window: The age at which cascades are usually forecast, as in "1h".
-        horizon: The age that growth runs to, as in "24h". None: no limit.
+        window: The age at which cascades are usually forecast, as in "1h". Daily series need none.
+        horizon: The age that growth runs to, as in "24h". None: no limit, or for those 120 days.
         model: One of those in docs/models.md. By default `forecaster`, or
             for a daily table `rnn_mas`.
         seed: Decides the initial weights and the order of the data.
@@ -81,6 +81,8 @@ def _fit(
     renamed = (daily_reading if daily else event_table).parse_columns(columns)
     stored = ",".join(f"{ours}={x}" for ours, x in renamed.items() if "," not in x)
     file = settings.CONFIGS / ("views.py" if daily else "events.py")
+    unsaid = [x for x in ("data.window", "data.horizon") if daily and not fields[x]]
+    fields = {name: x for name, x in fields.items() if name not in unsaid}
     config = settings.read(str(file), {"data.columns": stored, **fields})
     given = KINDS[kind].given(
         {"items": tables["items"], "tweets": tables["tweets"], "columns": renamed or None}

@@ -11,8 +11,10 @@ from etils import epath
 
 from cascade_jax.config import Config, DataConfig
 from cascade_jax.data import named, parts
+from cascade_jax.data.context.encodings import Encoding
 from cascade_jax.data.daily import Series, reading
 from cascade_jax.data.daily.windows import Windows, cut
+from cascade_jax.data.events import attributes
 from cascade_jax.data.messages import logger
 from cascade_jax.data.ragged import ranges
 from cascade_jax.data.simulation import daily_simulator
@@ -21,6 +23,8 @@ from cascade_jax.errors import UserError
 
 MAX_HORIZON = 1000
 FOLDS = 5
+USUAL_SPAN = (90, 120)  # It shrinks to fit series that are all shorter.
+_FEWEST_DAYS = 8
 _LATER_WINDOWS = 20_000  # At most about this many, beside each item's first.
 
 
@@ -46,6 +50,30 @@ class DailyDataset(parts.Parts[Windows]):
         """The training and validation windows together."""
         return self.examples(np.union1d(self.train_rows, self.validation_rows))
 
+    @functools.cached_property
+    def item(self) -> np.ndarray:
+        """[windows] each one's index into the series."""
+        return arrow.find(self.windows.ids, self.series.items.ids)
+
+    @functools.cached_property
+    def encodings(self) -> dict[str, Encoding]:
+        """Of the attributes that are not blank in training."""
+        first = self.train.take(np.unique(self.item[self.train_rows], return_index=True)[1])
+        level = np.log1p(first.all_views.sum(axis=1))
+        found = {k: Encoding.learn(x, level) for k, x in sorted(first.items.attributes.items())}
+        return {name: x for name, x in found.items() if x}
+
+    def days_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The items [items] of some windows [rows], and the day [items] before which those end.
+
+        Once there is no test set, items that are too young for any window are among them.
+        """
+        until = np.zeros(len(self.series), np.int64)
+        if len(self.test_rows) == 0:
+            until = self.series.recorded[1] * ~np.isin(np.arange(len(until)), self.item)
+        np.maximum.at(until, self.item[rows], self.windows.skipped[rows] + self.windows.horizon)
+        return np.flatnonzero(until), until[until > 0]
+
     def _contents(self) -> Iterator[np.ndarray | pa.Array]:
         for part in (self.train, self.validation, self.test):
             items, tweets = part.items, part.tweets
@@ -53,6 +81,7 @@ class DailyDataset(parts.Parts[Windows]):
             yield from [part.weekday, part.all_views, part.shares, tweets.offsets, tweets.time]
             yield from (np.nan_to_num(x, nan=-1) for x in (tweets.followers, items.uploaded))
             yield from [items.ids, items.channel, items.category]
+            yield from parts.attribute_contents(items.attributes)
 
 
 def evenly_spaced(count: int, most: int) -> np.ndarray:
@@ -131,9 +160,8 @@ def load_dataset(config: Config, **given: Any) -> DailyDataset:
 def load_series(data: DataConfig, **given: Any) -> Series:
     """Reads the series that the `data` section names; `given` is as in `dataset.load_events`."""
     reading.refuse_end(data.end)
-    if data.attributes not in ("", "none"):
-        raise UserError("data.attributes is for cascades, and this is a model of daily series.")
     fields = {x: getattr(data, x) for x in ("columns", "items", "tweets", "time_unit")} | given
+    fields["request"] = attributes.Request.parse(data.attributes)
     if given:
         return reading.read_series(fields.pop("path"), **fields)
     if data.name == "simulated":
@@ -165,6 +193,13 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
     if len(series) == 0:
         raise UserError("The input has no rows, so there is nothing to learn from.")
     window, horizon = parse_span(data)
+    days = np.ptp(series.recorded, axis=0)
+    if (window, horizon) == USUAL_SPAN and days.max() < horizon and np.median(days) >= _FEWEST_DAYS:
+        horizon = int(np.median(days))
+        window = horizon * 3 // 4
+        logger.info(
+            f"No item has {USUAL_SPAN[1]} days, so the window is {window}, the horizon {horizon}."
+        )
     windows, removed = complete_windows(series, window, horizon)
     summary = parts.selection_summary(len(series), removed, "items")
     if len(windows) == 0:

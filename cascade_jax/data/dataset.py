@@ -86,9 +86,7 @@ class Dataset(parts.Parts[Cascades]):
             yield part.ids
             optional = (part.followers, part.final_size, part.total)
             yield from (np.nan_to_num(x, nan=-1) for x in optional if x is not None)
-            for name, x in sorted(part.attributes.items()):
-                yield pa.array([name])
-                yield np.nan_to_num(x, nan=-1) if isinstance(x, np.ndarray) else x
+            yield from parts.attribute_contents(part.attributes)
         if (graph := self.global_graph) is not None:
             yield from [graph.source, graph.target, graph.weight]
 

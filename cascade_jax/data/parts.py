@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cascade_jax.config import DataConfig
+from cascade_jax.data.ragged import Named
 from cascade_jax.data.tabular import arrow
 from cascade_jax.errors import UserError
 
@@ -81,6 +82,12 @@ class Parts[Examples](abc.ABC):
         """The same with nothing to test on: the test part validates, and all the rest trains."""
         train, test = self.rows[~np.isin(self.rows, self.test_rows)], self.test_rows
         return dataclasses.replace(self, train_rows=train, validation_rows=test, test_rows=test[:0])
+
+
+def attribute_contents(attributes: Named) -> Iterator[np.ndarray | pa.Array]:
+    """What a fingerprint hashes of them."""
+    for name, x in sorted(attributes.items()):
+        yield from [pa.array([name]), np.nan_to_num(x, nan=-1) if isinstance(x, np.ndarray) else x]
 
 
 def selection_summary(count: int, removed: dict[str, int], noun: str = "cascades") -> str:

@@ -1,7 +1,6 @@
 """From a model's estimates to distributions, by its errors on examples that it has not seen.
 
-`ErrorModel` is fitted for cascades, and `ErrorTable` for daily series. Workdirs before format 4
-have a table for cascades too.
+Training fits an `ErrorModel`. Workdirs before format 4 have an `ErrorTable`.
 """
 
 import dataclasses
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cascade_jax.data.daily.windows import Windows
 from cascade_jax.data.parts import FEW_TO_VALIDATE
 from cascade_jax.evaluation.distribution import Estimate, Knots
 
@@ -16,8 +16,6 @@ LEAST_SPAN = 1.25  # Models are asked about horizons of at least this many times
 
 _TABLE_ODDS = np.linspace(-4.0, 4.0, 33)  # From 1.8% to 98.2%.
 _LEAST_TAIL_SLOPE = 0.1
-_PER_GROUP = 250
-_MAX_GROUPS = 8
 
 _KNOT_ODDS = np.array([-20.0, -2.0, 0.0, 2.0, 3.5, 20.0])
 # How the log slopes between those knots follow from the scale, the skew and the two tails.
@@ -26,7 +24,12 @@ _SLOPES = np.array([[1, -1, 0, 1], [1, -1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1
 # are at most 1, and the last is lower than the likelihood of the bulk suggests.
 _THINNING = np.array([[1.0], [0.6]])
 _USUAL = np.array([-0.5, 0.0, 0.0, 0.0, -4.0])  # Those four and the log floor, before any data.
-_TRUST = np.array([[1.0, 40, 40, 40, 1]] + [[300.0, 1000, 1000, 3000, 1e4]] * 7)  # Its precision.
+_TRUST = np.array(
+    [[1.0, 40, 40, 40, 1], [300, 1000, 1000, 3000, 1e4]]
+)  # In that, and in terms of 0.
+_USUAL_FOR_DAYS = np.array(
+    [0.3, 0.3, 0, 1.0, 0, -0.1, 0.1, 0, 0]
+)  # The scale's weights, before any data.
 _CAUTION = 1.05  # Widens all, since models were chosen on the held-out examples, and data drifts.
 _DOUBT_BEYOND = 0.15  # Slope added for each doubling of age that training did not see.
 
@@ -37,6 +40,32 @@ class Examples(NamedTuple):
     window: np.ndarray
     horizon: np.ndarray
     observed: np.ndarray
+
+
+class Days(NamedTuple):
+    """The same for daily series, each [rows].
+
+    Attributes:
+        window: The days observed. `age` also counts earlier ones.
+        swing: The standard deviation of the last 28 days' log views.
+        jitter: Their mean change from day to day, over the last 14.
+    """
+
+    window: np.ndarray
+    age: np.ndarray
+    ahead: np.ndarray
+    swing: np.ndarray
+    jitter: np.ndarray
+
+    @classmethod
+    def of(cls, windows: Windows) -> Self:
+        logs, each = np.log1p(windows.views[:, -28:]), np.ones(len(windows))
+        moves = [each / 2] * 2
+        if windows.window > 1:
+            moves = [logs.std(axis=1), np.abs(np.diff(logs[:, -14:])).mean(axis=1)]
+        return cls(
+            windows.window * each, windows.window + windows.skipped, windows.ahead * each, *moves
+        )
 
 
 def _ahead(examples: Any) -> np.ndarray:
@@ -51,6 +80,9 @@ class ErrorModel:
     It is centred so that its mean of log2(growth + 1) is the estimate. Its scale, its skew and the
     weight of each tail are linear in the terms, and are fitted by maximum likelihood. So is a floor
     under the estimate, since no growth is impossible.
+
+    Models of daily series estimate the median, so that is their centre. Their terms include how
+    much the item's own views have varied.
 
     Attributes:
         window: The trained one, which ages are measured against.
@@ -72,7 +104,7 @@ class ErrorModel:
     def fit(
         cls,
         estimate: Estimate,
-        examples: Examples,
+        examples: Examples | Days,
         log2_growth: np.ndarray,
         cascades: int,
         window: float,
@@ -88,7 +120,10 @@ class ErrorModel:
             weights=np.vstack([_USUAL, np.zeros((terms.shape[1], len(_USUAL)))]),
             doubt=0.0,
         )
-        design, prior = model._design(estimate, examples), model.weights
+        design, prior, caution = model._design(estimate, examples), model.weights, _CAUTION
+        trust = np.repeat(_TRUST, [1, terms.shape[1]], axis=0)
+        if isinstance(examples, Days):
+            prior[1:, 0], trust, caution = _USUAL_FOR_DAYS, trust / 4, 1.0
         # Many examples of one cascade say little more than a few.
         share = min(3 * cascades / len(growth), 1.0)
 
@@ -102,7 +137,7 @@ class ErrorModel:
 
         def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
             each = likelihood(design @ weights)
-            return share * each.sum() - (_TRUST * (weights - prior) ** 2).sum() / 2, each
+            return share * each.sum() - (trust * (weights - prior) ** 2).sum() / 2, each
 
         weights = prior
         best, each = objective(weights)
@@ -110,8 +145,8 @@ class ErrorModel:
             shape = design @ weights
             slopes = [(likelihood(shape + 0.01 * x) - each) / 0.01 for x in np.eye(len(_USUAL))]
             scores = (design[:, :, None] * np.transpose(slopes)[:, None]).reshape(len(each), -1)
-            gradient = share * scores.sum(axis=0) - (_TRUST * (weights - prior)).ravel()
-            information = share * (scores.T / weight) @ scores + np.diag(_TRUST.ravel())
+            gradient = share * scores.sum(axis=0) - (trust * (weights - prior)).ravel()
+            information = share * (scores.T / weight) @ scores + np.diag(trust.ravel())
             step, before = np.linalg.solve(information, gradient).reshape(prior.shape), best
             for length in (2.0, 1.0, 0.3, 0.1):
                 if (found := objective(weights + length * step))[0] > best:
@@ -120,10 +155,11 @@ class ErrorModel:
             if best - before < 0.3:
                 break
         doubt = max(2 / cascades - 2 / FEW_TO_VALIDATE, 0)
-        weights[0] += np.log(_CAUTION) * np.array([1, 0, -2, 0, 0])  # Without raising the mean.
+        weights[0] += np.log(caution) * np.array([1, 0, -2, 0, 0])  # Without raising the mean.
         return dataclasses.replace(model, weights=weights, doubt=doubt)
 
     def knots(self, estimate: Estimate, examples: Any) -> Knots:
+        examples = Days.of(examples) if isinstance(examples, Windows) else examples
         return self._knots(self._design(estimate, examples) @ self.weights, estimate, examples)
 
     def _design(self, estimate: Estimate, examples: Any) -> np.ndarray:
@@ -139,6 +175,8 @@ class ErrorModel:
         z = np.cumulative_sum(
             (slopes + self.doubt) * np.diff(_KNOT_ODDS)[:, None], axis=0, include_initial=True
         )
+        if isinstance(examples, Days):
+            return Knots(z - z[2] + estimate.mean, _KNOT_ODDS)
         mean = np.hypot(estimate.mean, np.exp(shape[:, 4]) * -np.expm1(-_ahead(examples)))
         return Knots(z - z[2] + mean, _KNOT_ODDS).centred(mean)
 
@@ -146,6 +184,16 @@ class ErrorModel:
 def _terms(estimate: Estimate, examples: Any, window: float) -> np.ndarray:
     """[examples, terms], each of which varies by about 1."""
     mean = estimate.mean
+    if isinstance(examples, Days):
+        # In the first days these tell of the launch, and only later of the item's temper.
+        moves, settled = (
+            np.log(np.add([examples.swing, examples.jitter], 0.05) / 0.3),
+            1 - np.exp(-examples.window / 10),
+        )
+        moves = [*moves * settled, moves[0] * (1 - settled)]
+        span = np.log(examples.ahead / 14)
+        ages = [examples.window == 0, 2 / (1 + examples.window), np.log1p(examples.age) / 2]
+        return np.column_stack([*moves, *ages, span, span * ages[-1] / 2, np.log1p(mean) * 2])
     terms = [
         1.5 * np.log(estimate.spread),
         np.sqrt(mean),
@@ -172,23 +220,6 @@ class ErrorTable:
 
     means: np.ndarray
     errors: np.ndarray
-
-    @classmethod
-    def fit(cls, estimate: Estimate, log2_growth: np.ndarray) -> Self:
-        """Learns from estimates [held out] and the truth."""
-        errors = (log2_growth - estimate.mean) / estimate.spread
-        # A few examples understate how far errors range.
-        doubt = max(2 / len(errors) - 2 / FEW_TO_VALIDATE, 0) * _TABLE_ODDS[None]
-        count = int(np.clip(len(errors) // _PER_GROUP, 1, _MAX_GROUPS))
-        edges = np.quantile(estimate.mean, np.arange(1, count) / count)
-        group = np.searchsorted(edges, estimate.mean)
-        groups = [group == number for number in np.unique(group)]
-        levels = 1 / (1 + np.exp(-_TABLE_ODDS))
-        return cls(
-            np.array([np.median(estimate.mean[members]) for members in groups]),
-            # This method gives a new example the stated chance of falling below a quantile.
-            np.array([np.quantile(errors[g], levels, method="weibull") for g in groups]) + doubt,
-        )
 
     def knots(self, estimate: Estimate, examples: Any) -> Knots:
         errors = np.stack([np.interp(estimate.mean, self.means, e) for e in self.errors.T])

@@ -39,6 +39,11 @@ class Scored:
         """[examples] a model's APE."""
         return metrics.percentile_errors(self.estimates[name].growth, self.examples.growth)
 
+    def relative_errors(self, name: str) -> np.ndarray:
+        """[examples] a model's miss as a share of the true growth."""
+        truth = self.examples.growth
+        return np.abs(self.estimates[name].growth - truth) / np.maximum(truth, 1)
+
     def held(self, coverage: float = COVERAGE) -> np.ndarray:
         """[examples] True where the interval holds the true growth."""
         low, high = self.distribution.interval(coverage)
@@ -169,9 +174,38 @@ class ScoredCascades(Scored):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ScoredWindows(Scored):
-    """`Windows` forecast from the past alone, and `promoted` with future promotion given."""
+    """`Windows` forecast from the past alone, and `promoted` with future promotion given.
+
+    Attributes:
+        ages: The same model's forecasts from younger ages.
+    """
 
     promoted: Scored | None
+    ages: dict[int, Scored]
+
+    def by_age(self) -> list[dict[str, Any]]:
+        """Scores from the past alone: at the younger ages, at the window, and at later ages."""
+        window, age = self.examples.window, self.examples.skipped + self.examples.window
+        bands = [(f"{x} days", own, slice(None)) for x, own in self.ages.items() if x < window]
+        edges = [
+            window,
+            *sorted({window + 1, *(x for x in (31, 91, 366) if x > window + 1)}),
+            10**9,
+        ]
+        for low, high in itertools.pairwise(edges):
+            label = (
+                f"{low:,} days"
+                if high == low + 1
+                else f"{low:,}+ days"
+                if high == 10**9
+                else f"{low:,}\N{EN DASH}{high - 1:,} days"
+            )
+            bands += [(label, self, some)] if (some := (low <= age) & (age < high)).any() else []
+        return [
+            {"label": label, "median_are": float(np.median(own.relative_errors(own.name)[some]))}
+            | own.band(some)
+            for label, own, some in bands
+        ]
 
     @property
     def settings(self) -> dict[str, Scored]:
@@ -182,6 +216,7 @@ class ScoredWindows(Scored):
             "window": self.examples.window,
             "horizon": self.examples.horizon,
             "test_windows": len(self.examples),
+            "by_age": self.by_age(),
             "settings": {
                 setting: {
                     "models": {name: _daily_scores(scored, name) for name in scored.estimates},
@@ -193,8 +228,7 @@ class ScoredWindows(Scored):
 
 
 def _daily_scores(scored: Scored, name: str) -> dict[str, Any]:
-    errors, truth = scored.percentile_errors(name), scored.examples.growth
-    relative = np.abs(scored.estimates[name].growth - truth) / np.maximum(truth, 1)
+    errors, relative = scored.percentile_errors(name), scored.relative_errors(name)
     found = {
         "ape": float(errors.mean()),
         "median_ape": float(np.median(errors)),

@@ -51,8 +51,8 @@ class Question:
             raise UserError(
                 f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
             )
-        if self.ahead and (self.horizon != "" or self.curve):
-            raise UserError("Give --ahead, or else --horizon and --curve, not both.")
+        if self.ahead and self.horizon != "":
+            raise UserError("Give --ahead or --horizon, not both.")
         if max(len(self.horizons), len(self.spans), len(self.levels)) > MAX_LISTED:
             raise UserError(f"At most {MAX_LISTED} horizons, spans or quantiles may be listed.")
         Threshold.parse(self.threshold)

@@ -48,7 +48,7 @@ class Trained:
     ) -> Distribution:
         """The growth of some examples, by the model's `estimate` if that is at hand."""
         estimate = estimate or self.model.predict(examples)
-        knots = self.calibrations[examples.known].knots(estimate, examples)
+        knots = self.calibrations[self.scope.setting(examples)].knots(estimate, examples)
         return Distribution(estimate, knots, since)
 
     def training_data(self) -> Any:

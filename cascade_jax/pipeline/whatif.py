@@ -21,7 +21,7 @@ from cascade_jax.errors import UserError
 from cascade_jax.models.daily import effects, voices
 from cascade_jax.models.daily.interface import Response, Responsive, Spreading
 from cascade_jax.pipeline.kinds import plans
-from cascade_jax.pipeline.kinds.daily_forecasts import cut_items
+from cascade_jax.pipeline.kinds.daily_forecasts import cut_items, usable_days
 from cascade_jax.pipeline.question import Question
 from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting import daily_figures, outputs
@@ -152,7 +152,9 @@ def _subjects(trained: Trained, source: inputs.Source | None, fields: dict[str, 
         logger.info(f"For {counted(len(series), 'training item')}; --input names others.")
     window = trained.scope.window
     seen = (series.recorded[0] + window) * (window > 0)
-    if not (parts := cut_items(trained.scope, series, seen, plans.Plan())):
+    days = usable_days(trained.scope, series, seen, any_age=False)
+    ahead = np.full(len(series), trained.scope.horizon - window)
+    if not (parts := cut_items(trained.scope, series, seen, days, ahead, plans.Plan())):
         raise UserError(f"No item has its first {window} days on record.")
     rows, windows = parts[-1][:2]  # Those of which most is known.
     if len(others := np.sort([*part.rows for part in parts[:-1]])):

@@ -149,22 +149,37 @@ def _write_text(table: pa.Table, file: BinaryIO, separator: str) -> None:
     csv.writer(text, delimiter=separator, lineterminator=line_end).writerows(_rows(table))
 
 
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """A forecast of daily series gets dates for its days, and whole views."""
+    if "views_low" not in table.column_names:
+        return table
+    for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if name.endswith("_day") and arrow.is_text(column):
+            table = table.set_column(index, name, column.cast(pa.date32()))
+        elif name.startswith("views"):
+            table = table.set_column(index, name, pc.round(column))
+    return table
+
+
 def _to_workbook(table: pa.Table) -> bytes:
     if len(table) > _MAX_SHEET_ROWS:
         raise UserError(
             f"A worksheet holds {_MAX_SHEET_ROWS:,} rows, not {len(table):,}. Write CSV or Parquet."
         )
-    data = io.BytesIO()
+    table, data = _for_spreadsheets(table), io.BytesIO()
     with xlsxwriter.Workbook(data, {"in_memory": True, "nan_inf_to_errors": True}) as workbook:
         # So that the same table gives the same file.
         workbook.set_properties({"created": datetime.datetime(2000, 1, 1)})
         sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
+        as_date = workbook.add_format({"num_format": "yyyy-mm-dd"})
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, table.num_columns - 1, 20)
         for row, cells in enumerate(_rows(table)):
             for column, cell in enumerate(cells):
                 if isinstance(cell, int | float | None):
                     sheet.write(row, column, cell)
+                elif isinstance(cell, datetime.date):
+                    sheet.write_datetime(row, column, cell, as_date)
                 elif len(str(cell)) > _MAX_CELL_LENGTH:
                     raise UserError(
                         f"A worksheet's cell holds {_MAX_CELL_LENGTH:,} characters, and "

@@ -40,6 +40,7 @@ def _of_windows(scored: ScoredWindows) -> tuple[str, dict[str, Any], dict[str, A
     drawn["calibration"] = drawing.calibration(lines)
     misses = _worst_misses(scored, day=windows.skipped + windows.window + 1)
     values = {"titles": tables.SETTINGS, "few": tables.FEW_TO_RANK, "misses": misses}
+    values["ages"] = [tables.AGE_HEADER, *map(tables.age_cells, scored.scores["by_age"])]
     return "daily.html.jinja", drawn, values
 
 

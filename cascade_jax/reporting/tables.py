@@ -6,6 +6,7 @@ from typing import Any
 
 SETTINGS = {"past": "From the past alone", "promoted": "With future promotion given"}
 FEW_TO_RANK = 20
+AGE_HEADER = ("Age", "Windows", "Typical miss", "In 80% interval")
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -41,7 +42,7 @@ def band_tables(scores: dict[str, Any]) -> str:
     """The scores of cascades by age and by size, each table after an empty line."""
     header, text = ["Cascades", "MSLE", "CRPS", "In 80% interval", "Mean over truth"], ""
     for title, key in (("Age", "by_age"), ("Observed", "by_size")):
-        if key in scores:
+        if key in scores and "settings" not in scores:
             text += f"\n{format_table([title, *header], list(map(band_cells, scores[key])))}\n"
     return text
 
@@ -126,13 +127,25 @@ def _daily_score_table(scores: dict[str, Any]) -> str:
             f"{SETTINGS[setting]}; the 80% intervals hold {found['coverage']:.0%}:\n"
             f"{format_table(header, rows)}\n"
         )
+    rows = [age_cells(x) for x in scores["by_age"]]
+    parts.append(f"By age, from the past alone:\n{format_table(AGE_HEADER, rows)}\n")
     count = scores["test_windows"]
     parts.append(f"APE is the error in percentile points among the {count:,} test windows.")
     if count < FEW_TO_RANK:
         parts.append("So few make it coarse: go by the typical miss.")
-    if scores["window"] == 0:
+    if scores["window"] == 0 and scores["baselines"]:
         parts.append("A cold start has no last week, so last_week is the overall median.")
     return "\n".join(parts)
+
+
+def age_cells(band: dict[str, Any]) -> list[str]:
+    """A row under AGE_HEADER."""
+    return [
+        band["label"],
+        f"{band['cascades']:,}",
+        f"{band['median_are']:.0%}",
+        f"{band['coverage']:.0%}",
+    ]
 
 
 def _daily_sweep_table(runs: dict[str, dict[str, Any]]) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cascade_jax.data import names
 from cascade_jax.data.context import entries
-from cascade_jax.data.context.encodings import Encoding, as_categories
+from cascade_jax.data.context.encodings import Encoding, as_categories, request_for
 from cascade_jax.data.context.ledger import Ledger, Standing
 from cascade_jax.data.events import Events, attributes
 from cascade_jax.data.ragged import ranges
@@ -50,11 +50,7 @@ class Memory:
     @property
     def request(self) -> attributes.Request:
         """The attributes to read in new data."""
-        kinds = {
-            name: attributes.CATEGORY if x.quantiles is None else attributes.NUMBER
-            for name, x in self.encodings.items()
-        }
-        return attributes.Request(kinds, training=False, own=False)
+        return request_for(self.encodings)
 
 
 class Book(NamedTuple):
@@ -90,9 +86,7 @@ class Books:
 
     def values(self, name: str) -> attributes.Values:
         """[cascades] an attribute; blank if the events lack it."""
-        blank = np.full(len(self.events), np.nan)
-        is_number = self.memory.encodings[name].quantiles is not None
-        return self.events.attributes.get(name, blank if is_number else as_categories(blank))
+        return self.events.attributes.get(name, self.memory.encodings[name].blank(len(self.events)))
 
     def ledgers(self, group: str) -> Book:
         with self._lock:

@@ -1,13 +1,14 @@
 """Turning an attribute into columns of numbers, as the training cascades suggest."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data import names
-from cascade_jax.data.events.attributes import Values
+from cascade_jax.data.events.attributes import CATEGORY, NUMBER, Request, Values
 from cascade_jax.data.tabular import arrow
 
 _LEVELS = np.linspace(0, 1, 33)
@@ -48,6 +49,10 @@ class Encoding:
             return None
         return cls(np.quantile(values[known], _LEVELS), None, _is_code(values, surprise))
 
+    def blank(self, count: int) -> Values:
+        """[count] values for input that lacks the attribute."""
+        return pa.nulls(count, pa.string()) if self.quantiles is None else np.full(count, np.nan)
+
     def columns(self, values: Values) -> np.ndarray:
         """[cascades, columns], NaN where the value is blank."""
         if self.quantiles is None:
@@ -60,6 +65,12 @@ class Encoding:
         scale = np.ptp(self.quantiles[1:-1]) or np.ptp(knots) or 1.0
         beyond = np.clip(np.arcsinh((values - np.median(self.quantiles)) / scale), -3, 3)
         return (rank + beyond)[:, None].astype(np.float32)
+
+
+def request_for(encodings: Mapping[str, Encoding]) -> Request:
+    """The attributes that a model with these encodings reads in new data."""
+    kinds = {name: CATEGORY if x.quantiles is None else NUMBER for name, x in encodings.items()}
+    return Request(kinds, training=False, own=False)
 
 
 def _is_code(values: np.ndarray, surprise: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ refuses counts that are not daily ones.
 
 import dataclasses
 import functools
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -184,11 +184,11 @@ class Series(Ragged):
             return str(np.datetime64(int(self.first_date[row] + day), "D"))
         return f"day {day + self.first_number}"
 
-    def days(self, day: np.ndarray, blank: np.ndarray) -> pa.Array:
-        """[items] a `day` of each, as the source would write it; null where `blank`."""
+    def days(self, day: np.ndarray, blank: np.ndarray, rows: Any = slice(None)) -> pa.Array:
+        """[rows] a `day` of each item, as the source would write it; null where `blank`."""
         if not self.dated:
             return pa.array(day + self.first_number, mask=blank)
-        dates = np.nan_to_num(self.first_date + day).astype(np.int32)
+        dates = np.nan_to_num(self.first_date[rows] + day).astype(np.int32)
         return pa.array(dates, mask=blank).cast(pa.date32()).cast(pa.string())
 
     def block(

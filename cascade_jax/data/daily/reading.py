@@ -1,5 +1,6 @@
 """Daily series from wherever they are: tables, a folder of them, or a platform's export."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 
@@ -9,7 +10,7 @@ from etils import epath
 from cascade_jax.data import platforms
 from cascade_jax.data.daily import Items, Series, blank_texts, checks, sides, table, totals
 from cascade_jax.data.daily import cells as daily_cells
-from cascade_jax.data.events import event_table
+from cascade_jax.data.events import attributes, event_table
 from cascade_jax.data.messages import logger
 from cascade_jax.data.ragged import select
 from cascade_jax.data.tabular import arrow, dates, inputs, sources, tables
@@ -60,6 +61,7 @@ def read_series(
     time_unit: str = "",
     unstarted: bool = False,
     ahead: int = 0,
+    request: attributes.Request | None = None,
 ) -> Series:
     """Reads daily series as docs/formats.md describes, and logs what is missing from them.
 
@@ -68,9 +70,10 @@ def read_series(
         time_unit: Of tweets' times that are plain numbers; days by default.
         unstarted: Whether a list of items without any days will do.
         ahead: How many days past the series its tweets may be expected to reach.
+        request: The attributes to read. By default, those that a platform's reader offers.
     """
     columns = parse_columns(columns)
-    renamed = by_role(columns)
+    renamed, request = by_role(columns), request or attributes.Request()
     given = {"views": source, "items": items, "tweets": tweets}
     found = {role: x for role, each in given.items() if (x := inputs.resolve(each)) is not None}
     if "views" not in found:
@@ -87,7 +90,10 @@ def read_series(
             raise
         cells, listed = None, sides.read_items(found["views"], renamed)
     if "items" in found:
-        listed = sides.read_items(found["items"], renamed, listed)
+        listed = sides.read_items(found["items"], renamed, listed, bare=bool(request.kinds))
+    listed = _with_attributes(
+        listed, [found[x] for x in ("items", "views") if x in found], renamed, request
+    )
     stated = {x: arrow.is_filled(getattr(listed, x)) for x in ("channel", "category")}
     for name, filled in (stated | {"start": ~np.isnan(listed.uploaded)}).items():
         if name in renamed and not filled.any():
@@ -112,18 +118,35 @@ def read_series(
     return series
 
 
+def _with_attributes(
+    items: Items, sources: list[Source], renamed: Mapping[str, str], request: attributes.Request
+) -> Items:
+    """Each is taken from a platform's reader, or else from the first table that has it."""
+    found = attributes.from_platform(items.attributes, request)
+    wanted = daily_cells.wanted(["item", *daily_cells.ITEM_COLUMNS], ["item"], renamed)
+    for source in sources:
+        left, is_main = request.less(found), source is sources[-1]
+        if left.kinds or (left.training and not is_main):
+            with contextlib.suppress(tables.MissingColumn):  # An export has no such columns.
+                own = dataclasses.replace(left, own=left.own and not is_main)
+                found |= attributes.from_items(source, wanted, own, items.ids, key="item")
+    if request.training:
+        attributes.check_found(request, found)
+    return dataclasses.replace(items, attributes=found)
+
+
 def _read_main(
     parts: list[inputs.Part], columns: dict[str, str]
 ) -> tuple[daily_cells.Cells, Items, dict[str, str]]:
     """Its cells, its items, and the `columns` with what the table itself declares."""
-    renamed, attributes = by_role(columns), {}
+    renamed, own = by_role(columns), {}
     platform = platforms.recognise(parts)
     if platform and platform.shape != "daily":
         raise tables.MissingColumn(f"{parts[0]} is events from {platform.name}, not daily views.")
     if platform and not (_TOTALS in columns or renamed.keys() & {"item", "day", "views", "shares"}):
         platform.announce(export := platform.read(parts))
         cells = daily_cells.to_cells(export.table)
-        attributes = select(export.attributes, np.unique(cells.row_item, return_index=True)[1])
+        own = select(export.attributes, np.unique(cells.row_item, return_index=True)[1])
         columns = {"daily_views": "views", event_table.MISSING_DAYS: platform.zeros} | columns
     elif _TOTALS in columns:
         cells = totals.read_readings(parts, renamed)
@@ -134,7 +157,7 @@ def _read_main(
             if "views" in renamed or not _has(parts[0], _TOTALS):
                 raise
             return _read_main(parts, columns | {_TOTALS: _TOTALS})
-    items = dataclasses.replace(Items.named(cells.ids), attributes=attributes)
+    items = dataclasses.replace(Items.named(cells.ids), attributes=own)
     return cells, table.with_item_columns(items, cells.table.columns, cells.row_item), columns
 
 

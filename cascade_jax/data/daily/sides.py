@@ -45,16 +45,23 @@ def _read(
 
 
 def read_items(
-    source: inputs.Source, renamed: Mapping[str, str], items: Items | None = None
+    source: inputs.Source,
+    renamed: Mapping[str, str],
+    items: Items | None = None,
+    *,
+    bare: bool = False,
 ) -> Items:
-    """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists."""
+    """Adds a table's `channel`, `category` and `start` to `items`, by default those it lists.
+
+    It may lack all three if it is `bare`, as when it is there for its attributes.
+    """
     table = _read(source, "items", ["item"], daily_cells.ITEM_COLUMNS, renamed)
     table.require_rows()
     column = table.columns["item"]
     if items is None:
         names, item = ids.read_ids(column)
         return daily_table.with_item_columns(Items.named(names), table.columns, item)
-    if len(table.columns) == 1:
+    if len(table.columns) == 1 and not bare:
         raise UserError(f"{table.label} has no column channel, category or start.")
     item = arrow.find(ids.as_text(column), items.ids)
     if len(absent := np.setdiff1d(np.arange(len(items)), item)):

@@ -110,6 +110,30 @@ class Windows(Batch):
         """What `predict` is given: no labels, and no promotion beyond `known`."""
         return dataclasses.replace(self.limited(known), future_views=None)
 
+    def as_for(self, known: Known, other: Windows) -> Known:
+        """What is `known` of these windows, in the days of some `other` ones."""
+        return self.in_days(known, other.window, other.horizon)
+
+    def in_days(self, known: Known, window: int, horizon: int) -> Known:
+        """The same for another window and horizon."""
+        return Known(*(x and (horizon if x == self.horizon else window) for x in known))
+
+    def recut(self, window: int, ahead: int) -> Windows:
+        """The same labelled rows from another age, and for a span that still ends within them."""
+        sooner, views = (
+            self.limited(self.in_days(self.known, window, window + ahead)),
+            self.all_views,
+        )
+        future = views[:, window : window + ahead]
+        return dataclasses.replace(
+            sooner, horizon=window + ahead, views=views[:, :window], future_views=future
+        )
+
+    def sooner(self, ahead: int) -> Windows:
+        """The same question about a span that is no longer."""
+        known = self.in_days(self.known, self.window, self.window + ahead)
+        return dataclasses.replace(self.question(known), horizon=self.window + ahead)
+
     def earlier(self, days: int) -> Windows:
         """The same labelled rows, forecast as far ahead but `days` sooner: a shorter window."""
         window, horizon = self.window - days, self.horizon - days

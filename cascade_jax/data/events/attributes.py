@@ -176,24 +176,33 @@ def _pick(values: Values, owner: np.ndarray, count: int) -> Values:
 
 
 def from_items(
-    items: inputs.Source, wanted: tables.Wanted, request: Request, names: pa.Array
+    items: inputs.Source,
+    wanted: tables.Wanted,
+    request: Request,
+    names: pa.Array,
+    key: str = "cascade",
 ) -> dict[str, Values]:
-    """[cascades] each, for the cascades with these `names`."""
+    """[cascades] each, for the cascades or items whose `key` column has these `names`."""
     table, columns = read_table(items, wanted, request, "The table of items")
     report_unused(table, request)
-    cascade, found = arrow.find(ids.as_text(table.columns["cascade"]), names), {}
+    cascade, found = arrow.find(ids.as_text(table.columns[key]), names), {}
     rows = np.flatnonzero(cascade >= 0)
+    if not columns:
+        return {}
     if len(rows) == 0:
         raise UserError(
-            f"{table.label} lists none of the cascades, such as {quote(names[0].as_py())}. Name "
-            "them there as the events do."
+            f"{table.label} lists none of the {key}s, such as {quote(names[0].as_py())}. Name "
+            "them there as the other table does."
         )
-    report_count("Cascades not among the items", len(names) - len(np.unique(cascade[rows])))
+    report_count(
+        f"{key.title()}s that the table of attributes lacks",
+        len(names) - len(np.unique(cascade[rows])),
+    )
     for name, (column, kind) in columns.items():
         values = typed(column := column.take(rows), kind, table.comma_locale)
         known = ~np.isnan(code := _codes(values))
         blank = np.full(len(names), np.nan)
-        ids.one_each(column.filter(known), cascade[rows][known], code[known], blank, "cascade")
+        ids.one_each(column.filter(known), cascade[rows][known], code[known], blank, key)
         found[name] = _pick(values, cascade[rows], len(names))
     return found
 

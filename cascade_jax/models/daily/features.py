@@ -16,8 +16,11 @@ def log_base(windows: Windows) -> np.ndarray:
     return np.log1p(windows.ahead * last_week_median(windows.views))
 
 
-def summarise(windows: Windows) -> np.ndarray:
-    """[rows, features] float32, for a window of at least a day. They depend on `windows.known`."""
+def summarise(windows: Windows, *, any_span: bool = False) -> np.ndarray:
+    """[rows, features] float32, for a window of at least a day.
+
+    Their number depends on `windows.known` and, unless they are for `any_span`, on a short span.
+    """
     base = log_base(windows)
 
     def relative(daily: np.ndarray) -> np.ndarray:
@@ -40,7 +43,7 @@ def summarise(windows: Windows) -> np.ndarray:
     reach = np.sqrt(np.nan_to_num(tweets.followers.astype(np.float64)) / 1000)
     for promotion in (windows.shares, tweets.by_day(days), tweets.by_day(days, reach)):
         if promotion.shape[1]:
-            summaries, estimates = _promotion(views, promotion)
+            summaries, estimates = _promotion(views, promotion, any_span)
             columns += [*summaries, *map(relative, estimates)]
     return np.stack(columns, axis=1).astype(np.float32)
 
@@ -51,7 +54,7 @@ def _spans(daily: np.ndarray) -> list[np.ndarray]:
 
 
 def _promotion(
-    views: np.ndarray, promotion: np.ndarray
+    views: np.ndarray, promotion: np.ndarray, any_span: bool
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """From one stream [rows, known days]: features [rows], and estimates [rows] of daily views."""
     past, future = np.split(promotion, [views.shape[1]], axis=1)
@@ -63,6 +66,7 @@ def _promotion(
     estimates = []
     if future.shape[1]:
         parts = np.array_split(future, min(_PARTS_AHEAD, future.shape[1]), axis=1)
+        parts += parts[-1:] * (_PARTS_AHEAD - len(parts)) * any_span
         summaries += [level(future) - level(x) for x in (*_spans(past), *parts)]
         summaries += [level(future), (future > 0).mean(axis=1)]
         summaries += [future.max(axis=1) / (future.sum(axis=1) + 1)]

@@ -1,13 +1,17 @@
 """Features for a cold start: how the training items of the same channel and category did."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
+from cascade_jax.data import names
+from cascade_jax.data.context.encodings import Encoding, as_categories
 from cascade_jax.data.daily.windows import Known, Windows
+from cascade_jax.data.events.attributes import Values
 from cascade_jax.data.ragged import offsets_of
-from cascade_jax.data.tabular import units
+from cascade_jax.data.tabular import arrow, units
 from cascade_jax.models.daily.groups import Groups
 
 _FOLDS = 10
@@ -28,6 +32,28 @@ def _promotion(windows: Windows) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
+class Fact:
+    """An attribute. For categories, `effects` [keys + 1] says how far each was above the mean."""
+
+    encoding: Encoding
+    keys: names.Names
+    effects: np.ndarray
+
+    @classmethod
+    def fit(cls, encoding: Encoding, values: Values, surprise: np.ndarray) -> Self:
+        keys, (key,) = arrow.encode(as_categories(values[: len(values) * encoding.has_record]))
+        sums, counts = (
+            np.bincount(key[key >= 0], x, len(keys)) for x in (surprise[: len(key)][key >= 0], None)
+        )
+        return cls(encoding, keys, np.append(sums / (counts + 1), np.nan))
+
+    def columns(self, values: Values) -> np.ndarray:
+        """[rows, columns]."""
+        effect = self.effects[names.find(as_categories(values), self.keys)]
+        return np.column_stack([self.encoding.columns(values), effect])
+
+
+@dataclasses.dataclass(frozen=True)
 class TrackRecord:
     """Summaries of training items, by group.
 
@@ -35,14 +61,16 @@ class TrackRecord:
         median: [groups] of log(1 + total views).
         means: [groups, summaries] of the two `_promotion` features, of that logarithm, and of
             five-point summaries of the tweeters' followers and of the gaps between tweets.
+        facts: By attribute.
     """
 
     groups: Groups
     median: np.ndarray
     means: np.ndarray
+    facts: dict[str, Fact] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def fit(cls, windows: Windows) -> Self:
+    def fit(cls, windows: Windows, encodings: Mapping[str, Encoding] = frozendict()) -> Self:
         """From labelled windows with all their promotion."""
         groups, tweets = Groups.fit(windows.items, "channel"), windows.tweets
         row, total = tweets.row, np.log1p(windows.growth)
@@ -54,7 +82,9 @@ class TrackRecord:
             _five_points(row[1:][follows], np.diff(tweets.time)[follows], len(windows)),
         ]
         means = groups.means(windows.items, np.concatenate(summaries, axis=1))
-        return cls(groups, groups.medians(windows.items, total), means)
+        given, surprise = windows.items.attributes, total - total.mean()
+        facts = {name: Fact.fit(x, given[name], surprise) for name, x in encodings.items()}
+        return cls(groups, groups.medians(windows.items, total), means, facts)
 
     def features(self, windows: Windows) -> np.ndarray:
         """[rows, features], of which the first is the narrowest group's `median`."""
@@ -66,6 +96,9 @@ class TrackRecord:
         promotion = zip(windows.known, _promotion(windows).T, self.means.T, strict=False)
         for days, own, usual in promotion:
             columns += [own, own - usual[group]] if days else []
+        for name, fact in self.facts.items():
+            values = windows.items.attributes.get(name, fact.encoding.blank(len(windows)))
+            columns += list(fact.columns(values).T)
         return np.stack(columns, axis=1)
 
     @classmethod

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cascade_jax.data.context import ATTRIBUTE
+from cascade_jax.data.context import ATTRIBUTE, RECENT
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Events
 from cascade_jax.data.tabular import units
-from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix
+from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix, prefixes_of
+from cascade_jax.models.features.questions import LONGEST, YOUNGEST
+
+_SAMPLE, _PERIODS = 20_000, 5
 
 # Those that come from a cascade's own events. The others are the groups of its context.
 _OWN = {
@@ -32,7 +35,39 @@ def offered(dataset: Dataset) -> list[str]:
         "clock": window < 7 and span > 2,
         "week": (window < 7 or events.total is not None) and span > 21,
     }
-    return [name for name, has in own.items() if has] + events.context.groups
+    others = [x for x in events.context.groups if x != RECENT or _drifts(dataset)]
+    return [name for name, has in own.items() if has] + others
+
+
+def _drifts(dataset: Dataset) -> bool:
+    """Whether the record of all cascades lowers a linear model's error in periods held out.
+
+    It has only a few independent values, so where it does not, models would use it as a calendar.
+    """
+    rows = dataset.rows[~np.isin(dataset.rows, dataset.test_rows)]
+    cascades = dataset.examples(rows[:: len(rows) // _SAMPLE + 1])
+    age, truth = cascades.window, cascades.log2_growth
+    window = np.maximum(age, dataset.window * YOUNGEST)
+    timing = as_matrix(
+        prefixes_of(RunningTotals(cascades.events), np.arange(len(age)), window, age).timing()
+    )
+    ahead = np.log(np.log(np.clip(cascades.horizon / window, 1.01, LONGEST)))
+    plain = np.column_stack([np.ones(len(age)), timing, ahead, ahead * timing[:, 0]])
+    period = np.arange(len(age)) * _PERIODS // len(age)
+
+    def error(features: np.ndarray) -> float:
+        total = 0.0
+        for held in (period == k for k in range(_PERIODS)):
+            seen = features[~held]
+            gram = seen.T @ seen + 0.1 * np.eye(features.shape[1])
+            total += np.square(
+                features[held] @ np.linalg.solve(gram, seen.T @ truth[~held]) - truth[held]
+            ).sum()
+        return total
+
+    return error(np.hstack([plain, cascades.events.context.columns(RECENT, age)])) < 0.99 * error(
+        plain
+    )
 
 
 def of_context(extras: Sequence[str]) -> list[str]:

@@ -157,7 +157,9 @@ def _horizons(
     ages = np.unique(
         [horizons.parse(scope, model, x, unit) for x in question.horizons] or scope.horizon
     )
-    if question.curve:
+    if question.curve and len(spans):  # Its points are then spans too.
+        spans = np.union1d(spans, horizons.curve(scope, model, spans[-1]))
+    elif question.curve:
         ages = np.union1d(ages, horizons.curve(scope, model, ages[-1]))
     if (rows := len(age) * max(len(spans), len(ages))) > MAX_ROWS:
         raise UserError(

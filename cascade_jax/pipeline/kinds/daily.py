@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -10,20 +11,23 @@ import pyarrow.compute as pc
 
 from cascade_jax.config import Config
 from cascade_jax.data import daily_dataset, names
+from cascade_jax.data.context.encodings import request_for
 from cascade_jax.data.daily import Items, Series, Tweets
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
-from cascade_jax.data.events import event_table
+from cascade_jax.data.events import attributes, event_table
 from cascade_jax.data.messages import name_some
 from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.tabular import arrow, inputs, tables
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.scored import Scored, ScoredWindows
 from cascade_jax.models.daily.groups import sharing_of
+from cascade_jax.models.daily.interface import serves_any_age
 from cascade_jax.pipeline.kinds.interface import Sample, Scope, predictions
 
 _SAMPLE_ITEMS = 200
+_YOUNG_AGES = (0, 2, 7, 30)
 
 logger = logging.getLogger("cascade_jax")
 
@@ -44,25 +48,29 @@ class DailyScope(Scope):
             `signatures` [rows] of windows instead.
         known: All the promotion that it was trained with.
         followers: The median of the training tweets' authors; NaN if unknown, None without tweets.
+        attributes: The kinds of those that it reads, by name.
         sample: The first window of some training items, for what-if questions that name no others.
             It is never stored, so a loaded model has it only from format 1.
     """
 
     known: Known
     followers: float | None
+    attributes: dict[str, str]
     sample: Series | None
 
     @classmethod
-    def of(cls, config: Config, dataset: DailyDataset, reads: object = ()) -> Self:
+    def of(cls, config: Config, dataset: DailyDataset, reads: Collection[str] = ()) -> Self:
         series, both = dataset.series, dataset.both
         first, last = series.recorded
         rows = np.flatnonzero(last - first >= max(both.window, 1))
         rows = rows[daily_dataset.evenly_spaced(len(rows), _SAMPLE_ITEMS)]
         sample = series.take(rows, np.minimum(first + both.horizon, last)[rows])
         groups = {x: arrow.encode(getattr(both.items, x))[0] for x in ("channel", "category")}
-        ids, (item,) = arrow.encode(both.ids)
-        until = np.full((len(ids), 2), np.nan)
-        np.fmax.at(until, item, _first_days(series, both) + both.horizon)
+        items, days = dataset.days_of(np.union1d(dataset.train_rows, dataset.validation_rows))
+        ids, until = (
+            series.items.ids.take(items),
+            np.column_stack([days, days + series.first_date[items]]),
+        )
         return cls(
             config=config,
             window=both.window,
@@ -70,6 +78,7 @@ class DailyScope(Scope):
             learnt={"ids": ids, "until": until, **groups},
             known=both.known,
             followers=daily_dataset.median_followers(sample),
+            attributes=dict(request_for({x: dataset.encodings[x] for x in sorted(reads)}).kinds),
             sample=sample,
         )
 
@@ -79,6 +88,7 @@ class DailyScope(Scope):
             "learnt": self.learnt,
             "known": self.known,
             "followers": self.followers,
+            "attributes": self.attributes,
         }
 
     @classmethod
@@ -90,18 +100,25 @@ class DailyScope(Scope):
             learnt=tree["learnt"],
             known=Known(*tree["known"]),
             followers=tree["followers"],
+            attributes=tree.get("attributes", {}),
             sample=tree.get("sample"),
         )
 
     def configured_span(self) -> tuple[int, int]:
-        return daily_dataset.parse_span(self.config.data)
+        span = daily_dataset.parse_span(self.config.data)
+        is_shrunk = span == daily_dataset.USUAL_SPAN and self.horizon < span[1]
+        return (self.window, self.horizon) if is_shrunk else span
+
+    def setting(self, examples: Windows) -> Known:
+        return examples.in_days(examples.known, self.window, self.horizon)
 
     def read(self, source: inputs.Source, **fields: Any) -> Series:
         """`fields` are `columns`, `items`, `tweets` and `time_unit`."""
         daily_reading.refuse_end(fields.pop("end", ""))
         own: dict[str, Any] = {"columns": self.columns(fields)}
-        fields |= {"unstarted": self.window == 0, "time_unit": self.unit(fields)}
-        fields["ahead"] = self.horizon
+        request = attributes.Request(self.attributes, training=False, own=False)
+        fields |= {"time_unit": self.unit(fields), "ahead": self.horizon, "request": request}
+        fields.setdefault("unstarted", self.window == 0)
         try:
             series = daily_reading.read_series(source, **fields | own)
         except tables.MissingColumn as error:
@@ -112,6 +129,8 @@ class DailyScope(Scope):
             except tables.MissingColumn:
                 raise error from None
         self.check_tweets(series.tweets)
+        if len(series):
+            attributes.check_found(request, series.items.attributes)
         self._report_strangers(series.items)
         for name, days in zip(("shares", "tweets"), self.known, strict=True):
             if days and getattr(series, name) is None and self.window:
@@ -185,13 +204,31 @@ def about(dataset: DailyDataset) -> dict[str, Any]:
     return sizes | {"removed": dataset.removed, "test_windows": 0, "settings": {}}
 
 
-def score(trained: Any, sample: Sample, **options: Any) -> Scored:
+def score(
+    trained: Any, sample: Sample, *, age: str = "", by_age: bool = True, **others: Any
+) -> Scored:
     """Forecasts from the past alone, and with future promotion given if the model can use it."""
-    if given := [name for name, value in options.items() if value]:
+    if given := [name for name, value in others.items() if value]:
         raise UserError(f"Daily series are not scored on --{given[0]}. Leave it out.")
-    windows, promoted = sample.examples, None
-    usable = windows.limited(trained.scope.known)
-    if usable.known != usable.past:
-        promoted = Scored(**predictions(trained, windows, windows.question(usable.known)))
-    past = predictions(trained, windows, windows.question(usable.past))
-    return ScoredWindows(**past, promoted=promoted)
+    windows, ages, any_age = sample.examples, {}, serves_any_age(trained.model)
+    first = windows.take(np.flatnonzero(windows.skipped == 0))
+    alone = dataclasses.replace(trained, baselines={})  # The baselines know only the window.
+
+    def scored(model: Any, some: Windows, *, promoted: bool = False) -> dict[str, Any]:
+        usable = some.limited(windows.as_for(trained.scope.known, some))
+        return predictions(model, some, some.question(usable.known if promoted else usable.past))
+
+    if any_age and len(first):
+        young = (first.recut(x, first.ahead) for x in _YOUNG_AGES if x < first.window)
+        ages = {x.window: Scored(**scored(alone, x)) for x in young}
+    own = windows
+    if age and (days := daily_dataset.parse_days(age, "age")) != windows.window:
+        if not (any_age and days < windows.window and len(first)):
+            raise UserError(
+                f"--age must be below the window ({windows.window}), and needs a model that serves "
+                "any age, such as rnn_mas, and series that are on record from their first day."
+            )
+        trained, own = alone, first.recut(days, first.ahead)
+    has_future = any(x > windows.window for x in np.minimum(windows.known, trained.scope.known))
+    promoted = Scored(**scored(trained, own, promoted=True)) if has_future else None
+    return ScoredWindows(**scored(trained, own), promoted=promoted, ages=ages)

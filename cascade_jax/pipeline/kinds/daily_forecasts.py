@@ -2,19 +2,22 @@
 
 import dataclasses
 import logging
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data import daily_dataset
-from cascade_jax.data.daily import Series
+from cascade_jax.data.daily import Series, Tweets
 from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.daily.windows import Known, Windows, cut
 from cascade_jax.data.messages import counted, name_some
 from cascade_jax.data.tabular import inputs
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
+from cascade_jax.models.daily.interface import serves_any_age
+from cascade_jax.models.daily.last_week import WEEK
 from cascade_jax.pipeline.kinds import plans
 from cascade_jax.pipeline.kinds.daily import DailyScope
 from cascade_jax.pipeline.kinds.interface import Answer, Asked
@@ -32,19 +35,29 @@ class Part(NamedTuple):
     windows: Windows
 
 
-def cut_items(scope: DailyScope, series: Series, seen: np.ndarray, plan: plans.Plan) -> list[Part]:
-    """Cuts each item after its first `seen` [items] days, and says why any cannot be served.
+def usable_days(
+    scope: DailyScope, series: Series, seen: np.ndarray, *, any_age: bool
+) -> np.ndarray:
+    """[items] how many days before day `seen` [items] a forecast reads; -1, and a word, for none.
 
-    Those of which the same promotion is known are one part; the parts that know more come later.
+    A model that serves `any_age` reads all that there are, or at least a week since a missing one.
     """
-    window, horizon = scope.window, scope.horizon
-    everyone, skipped = np.arange(len(series)), seen - window
-    young = (skipped < 0) | (series.recorded[1] < seen)
-    gapped = ~young & np.isnan(series.block(series.views, everyone, skipped, window)).any(axis=1)
+    window, (first, last) = scope.window, series.recorded
+    missing = np.isnan(series.block(series.views, np.arange(len(series)), seen - window, window))
+    whole = np.append(missing[:, ::-1], np.ones((len(series), 1), bool), axis=1).argmax(axis=1)
+    young = (last < seen) | (seen < (0 if any_age else window))
+    least = (
+        np.where(whole == seen - first, np.minimum(seen, 1), min(WEEK, window))
+        if any_age
+        else window
+    )
+    gapped = ~young & (whole < least)
+    lacking = f"the model needs the {window} days before the forecast, and they have too few"
+    if any_age:
+        lacking = "their record does not reach the day of the forecast"
     reasons = {
-        f"the model needs the {window} days before the forecast, and they have too few. One "
-        "trained with a shorter data.window can serve them": young,
-        f"some of the {window} days before the forecast are missing": gapped,
+        f"{lacking}. With --now={LATEST}, rnn_mas serves items of any age": young,
+        f"some of the {np.max(least, initial=0)} days before the forecast are missing": gapped,
     }
     for reason, which in reasons.items():
         if which.any():
@@ -52,62 +65,105 @@ def cut_items(scope: DailyScope, series: Series, seen: np.ndarray, plan: plans.P
             logger.warning(
                 f"No figures for {which.sum():,} of {len(series):,} ({names}): {reason}."
             )
-    rows = np.flatnonzero(~(young | gapped))
-    past = cut(series, rows, skipped[rows], window, window).limited(scope.known)
-    shares = np.full((len(rows), horizon), np.nan)
-    shares[:, : past.known.share_days] = past.shares
-    has_past = [~np.isnan(shares[:, :window]).any(axis=1), past.tweet_days == window]
-    known = np.stack(np.broadcast_arrays(*has_past), axis=1) * window
+    return np.where(young | gapped, -1, whole)
 
-    def promise(stream: int, planned: np.ndarray) -> None:
-        """Marks a stream's future as known for the `planned` [served] items."""
-        name, lacking = plan._fields[stream], planned & (known[:, stream] < window)
-        if len(rows) and not planned.any():
+
+def cut_items(
+    scope: DailyScope,
+    series: Series,
+    seen: np.ndarray,
+    days: np.ndarray,
+    ahead: np.ndarray,
+    plan: plans.Plan,
+) -> list[Part]:
+    """Cuts items after their first `seen` days, to forecast so many `ahead` from `usable_days`.
+
+    All three are [items]. Those that are alike in these and in the promotion that is known are one
+    part; the parts that know more come later.
+    """
+    rows = np.flatnonzero((days >= 0) & (ahead > 0))
+    longest, planned = int(ahead[rows].max(initial=1)), np.zeros((len(series), 2), bool)
+    coming, tweets = np.zeros((len(series), longest)), Tweets.none(len(series))
+
+    def promise(stream: int, has_plan: np.ndarray) -> None:
+        """Marks a stream's future as known for the items that have a plan [items]."""
+        name, planned[:, stream] = plan._fields[stream], has_plan
+        if len(rows) and not has_plan[rows].any():
             raise UserError(
                 f"The plan has no {name} for any of these items in the days that are forecast, "
                 f"which begin with {series.day_name(rows[0], seen[rows[0]])} for "
                 f"{name_some(series.items.ids, rows[:1])}. Count its days as the input does."
             )
-        if lacking.any():
-            raise UserError(
-                f"Planned {name} are judged against past ones, which the input lacks for "
-                f"{name_some(series.items.ids, rows[lacking])}. Give those too."
-            )
-        if not planned.all():
-            names = name_some(series.items.ids, rows[~planned])
+        if not has_plan[rows].all():
+            names = name_some(series.items.ids, rows[~has_plan[rows]])
             logger.warning(f"The plan has no {name} for {names}: forecast from the past alone.")
-        known[planned, stream] = horizon
 
-    tweets = past.tweets
     if plan.shares is not None:
-        coming, stated = plans.planned_shares(plan.shares, series, seen, horizon - window)
-        shares[:, window:], planned = coming[rows], stated[rows].sum(axis=1) > 0
-        promise(0, planned)
-        if left_out := np.count_nonzero(~stated[rows[planned]]):
+        coming, stated = plans.planned_shares(plan.shares, series, seen, longest)
+        promise(0, stated.any(axis=1))
+        if left_out := np.count_nonzero(~stated[rows[planned[rows, 0]]]):
             logger.warning(f"Days that the plan leaves out, taken to have no shares: {left_out:,}.")
     if plan.tweets is not None:
-        ahead = plan.tweets.take(rows, seen[rows], horizon - window)
-        promise(1, (plan.tweets.sizes[rows] > 0) & ahead.sizes.any())
-        tweets = tweets.plus(ahead, window)
-    own: dict[str, Any] = {"horizon": horizon, "tweet_days": horizon, "future_views": None}
-    windows, parts = dataclasses.replace(past, shares=shares, tweets=tweets, **own), []
-    for setting in np.unique(known, axis=0).tolist():
-        some = np.flatnonzero((known == setting).all(axis=1))
-        parts.append(Part(rows[some], windows.take(some).question(Known(*setting))))
-    return parts
+        tweets = plan.tweets.take(np.arange(len(series)), seen, longest)
+        promise(1, (plan.tweets.sizes > 0) & tweets.sizes[rows].any())
+
+    def alike(rows: np.ndarray, window: int, ahead: int) -> Iterator[Part]:
+        horizon = window + ahead
+        past = cut(series, rows, seen[rows] - window, window, window).limited(scope.known)
+        shares = np.full((len(rows), window), np.nan)
+        shares[:, : past.known.share_days] = past.shares
+        has_past = [~np.isnan(shares).any(axis=1), past.tweet_days == window]
+        known = np.stack(np.broadcast_arrays(*has_past), axis=1) * window
+        for name, lacking in zip(plan._fields, (planned[rows] & (known < window)).T, strict=True):
+            if lacking.any():
+                raise UserError(
+                    f"Planned {name} are judged against past ones, which the input lacks for "
+                    f"{name_some(series.items.ids, rows[lacking])}. Give those too."
+                )
+        known[planned[rows]] = horizon
+        own: dict[str, Any] = {"horizon": horizon, "tweet_days": horizon, "future_views": None}
+        own["shares"] = np.hstack([shares, coming[rows, :ahead]])
+        windows = dataclasses.replace(
+            past, tweets=past.tweets.plus(tweets.take(rows), window), **own
+        )
+        for setting in np.unique(known, axis=0).tolist():
+            some = np.flatnonzero((known == setting).all(axis=1))
+            yield Part(rows[some], windows.take(some).question(Known(*setting)))
+
+    kinds, kind = np.unique([days[rows], ahead[rows]], axis=1, return_inverse=True)
+    return [*alike(rows[kind == k], *x) for k, x in enumerate(kinds.T.tolist())]
 
 
-def _days_seen(scope: DailyScope, series: Series, question: Question) -> np.ndarray:
-    """[items] how many of its days come before each item's forecast."""
-    window, horizon, now = scope.window, scope.horizon, str(question.now).strip()
-    if (
-        question.horizon != ""
-        and daily_dataset.parse_days(str(question.horizon), "horizon") != horizon
+def _spans(scope: DailyScope, question: Question, seen: np.ndarray, *, any_age: bool) -> np.ndarray:
+    """[items, steps] the days that each row of the forecast covers, ascending."""
+    own = scope.horizon - scope.window
+    ages = sorted({daily_dataset.parse_days(x, "horizon") for x in question.horizons})
+    asked = sorted({daily_dataset.parse_days(x, "span") for x in question.spans} or {own})
+    spans = np.tile(asked, (len(seen), 1))
+    if ages and ages != [scope.horizon]:  # The model's own horizon moves with the forecast.
+        asked, spans = ages, np.maximum(np.array(ages)[None] - seen[:, None], 0)
+    if not any_age and (
+        asked != [own] or spans.shape[1] > 1 or (spans != own).any() or question.curve
     ):
         raise UserError(
-            f"A model of daily series serves only its own horizon, here {horizon} days. Train "
-            "another with data.horizon, or move the forecast with --now or --age."
+            f"This model serves only its own horizon, here {scope.horizon} days: {own} ahead. "
+            "Train rnn_mas, which serves any, or move the forecast with --now or --age."
         )
+    if asked[0] < 1 or asked[-1] > scope.horizon:
+        raise UserError(
+            f"A horizon or span must be from 1 day to the model's horizon ({scope.horizon}). For "
+            "more, train with a longer data.horizon."
+        )
+    if question.curve:
+        spans = np.minimum(np.arange(1, spans.max(initial=1) + 1)[None], spans[:, -1:])
+    return spans
+
+
+def _days_seen(
+    scope: DailyScope, series: Series, question: Question, *, any_age: bool
+) -> np.ndarray:
+    """[items] how many of its days come before each item's forecast."""
+    window, horizon, now = scope.window, scope.horizon, str(question.now).strip()
     if now == "" and question.age == "":
         if window and (older := int((series.recorded[1] > window).sum())):
             logger.info(
@@ -115,8 +171,8 @@ def _days_seen(scope: DailyScope, series: Series, question: Question) -> np.ndar
                 f"ignores the rest. For the {horizon - window} days after an item's last, add "
                 f"--now={LATEST}."
             )
-        return np.full(len(series), window)
-    if window == 0:
+        return np.full(len(series), 0 if any_age and not series.sizes.any() else window)
+    if window == 0 and str(question.age) not in ("0", "0d"):
         raise UserError(
             "A cold start forecasts an item's first days, so it takes no --now or --age."
         )
@@ -144,38 +200,59 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
     """The columns are `views,views_low,views_high`, any others, and the days if they were moved."""
     if question.goal is not None and question.goal.relative:
         raise UserError("For daily series the threshold is a number of views, as in 10000.")
-    if question.is_several or question.explain:
+    if question.explain:
         raise UserError(
-            "--explain, --ahead, --curve and lists of horizons are for cascades, and this is a "
-            "model of daily series."
+            "--explain is for cascades and totals, and this is a model of daily series."
         )
-    scope = trained.scope
-    series = scope.read(source, **fields)
-    seen, ahead = _days_seen(scope, series, question), scope.horizon - scope.window
-    parts = cut_items(scope, series, seen, plans.read_plan(scope, question.plans, series, **fields))
-    served = np.isin(np.arange(len(series)), [*part.rows for part in parts])
+    scope, model, any_age = trained.scope, trained.model, serves_any_age(trained.model)
+    series = scope.read(source, unstarted=any_age or scope.window == 0, **fields)
+    seen = _days_seen(scope, series, question, any_age=any_age)
+    spans = _spans(scope, question, seen, any_age=any_age)
     moved = question.now != "" or question.age != ""
+    days = usable_days(scope, series, seen, any_age=any_age and (moved or not seen.any()))
+    plan = plans.read_plan(scope, question.plans, series, **fields)
+    parts, steps = cut_items(scope, series, seen, days, spans[:, -1], plan), spans.shape[1]
+    each = np.repeat(np.arange(len(series)), steps)
+    blank = days[each] < 0
 
-    def answer(part: Part) -> Answer:
-        estimate, added = trained.model.explain(part.windows)
-        return Answer(part.rows, trained.distribution(part.windows, estimate), added)
+    def answers(part: Part) -> Iterator[Answer]:
+        rows, windows = part
+        if steps == 1:
+            estimate, added = model.explain(windows)
+            yield Answer(rows, trained.distribution(windows, estimate), added)
+            return
+        own = spans[rows[0]]  # Those of a part have the same longest span, and so all the same.
+        wanted = np.unique(own[own > 0]).tolist()
+        estimates = dict(zip(wanted, model.along(windows, wanted), strict=True))
+        for step in np.flatnonzero(own):
+            found = trained.distribution(windows.sooner(own[step]), estimates[own[step]])
+            yield Answer(rows * steps + step, found, {})
 
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
-        own = {
-            name: pa.array(np.round(x + 0.0, 6), mask=~served | np.isnan(x))
-            for name, x in columns.items()
-        }
-        days = {"first_day": seen, "last_day": seen + ahead - 1} if moved else {}
-        return own | {name: series.days(day, ~served) for name, day in days.items()}
+        ahead, own = spans.ravel(), {}
+        if question.is_several:
+            own = {"ahead": pa.array(ahead), "horizon": pa.array(seen[each] + ahead, mask=blank)}
+        for name, x in columns.items():
+            own[name] = pa.array(np.round(x + 0.0, 6), mask=blank | np.isnan(x))
+        if moved or question.is_several:
+            ends = {"first_day": seen[each], "last_day": seen[each] + ahead - 1}
+            own |= {x: series.days(day, blank | (ahead == 0), each) for x, day in ends.items()}
+        return own
 
-    days = f"the next {ahead} days" if moved else f"days {scope.window + 1} to {scope.horizon}"
+    longest = spans.max(initial=0)
+    period = (
+        f"the next {longest} days"
+        if moved
+        else f"days {seen.max(initial=0) + 1} to {seen.max(initial=0) + longest}"
+    )
     return Asked(
-        ids=series.items.ids,
-        answers=map(answer, parts),
-        observed=np.zeros(len(series)),
-        is_open=served,
-        blank=~served,
+        ids=series.items.ids.take(each),
+        answers=(*answers(part) for part in parts),
+        observed=np.zeros(len(each)),
+        is_open=~blank & (spans.ravel() > 0),
+        blank=blank,
         arrange=arrange,
-        overview=f"Forecast {served.sum():,} of {counted(len(series), 'item')}.",
-        period=f"in {days}",
+        overview=f"Forecast {np.count_nonzero(days >= 0):,} of {counted(len(series), 'item')}.",
+        period=f"in {period}",
+        steps=steps,
     )

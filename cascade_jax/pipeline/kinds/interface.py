@@ -60,6 +60,10 @@ class Scope(abc.ABC):
     def configured_span(self) -> tuple[float, float]:
         """The window and horizon that the config names, in the same unit."""
 
+    def setting(self, examples: Any) -> tuple[int, ...]:
+        """What is known of some examples beyond their past, as its calibration is filed."""
+        return ()
+
     @abc.abstractmethod
     def read(self, source: inputs.Source, **fields: Any) -> Any:
         """Reads new data as the training data was read."""

@@ -44,7 +44,7 @@ def test_studios_download_packed_or_not(tmp_path, command):
             (folder / name).write_text(text)
     for source in (tmp_path / "channel.zip", folder, folder / "Chart data.csv"):
         assert days(source) == {"-zY8": ("2024-03-02", [8, 5, 0])}
-    assert read_series(folder).items.attributes["duration"].to_pylist() == [300]
+    assert read_series(folder).items.attributes["duration"].tolist() == [300]
     with pytest.raises(UserError, match=r"Chart data\.csv"):
         days(folder / "Table data.csv")
     command("describe --input=channel.zip --output=videos.csv")

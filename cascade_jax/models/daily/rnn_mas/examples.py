@@ -24,6 +24,7 @@ READ_DAYS = 14  # Observed days that the LSTM steps through. Summaries stand for
 _EPOCH_EXAMPLES = (2048, 16384)  # The least and the most.
 _EPOCH_TWEETS = 2**19
 _FRESH_FRACTION = 0.12  # Of examples, which see no views. What-if questions are of this kind.
+_YOUNG_FRACTION = 0.33  # Of examples, whose cuts are spread evenly in log age.
 _FRESH_WEIGHT = 0.3
 _KNOWN = (0.08, 0.37, 0.55)  # Chances that a stream is absent, known so far, or known ahead.
 _FALL_BACK = (0.1, 0.2)  # Chances of hiding the category and channel, and the channel alone.
@@ -119,6 +120,10 @@ class Table:
         count = int(min(np.clip(len(windows), *_EPOCH_EXAMPLES), max(_EPOCH_TWEETS / tweets, 64)))
         rows = np.resize(random.permutation(len(windows)), count)
         cut = window - (random.random(count) ** 1.5 * 0.7 * window).astype(int)
+        young = random.random(count) < _YOUNG_FRACTION
+        cut = np.where(
+            young, np.rint(window ** random.random(count)).astype(int).clip(0, window), cut
+        )
         fresh = random.random(count) < (_FRESH_FRACTION if window else 0)
         periods, groups = random.integers(windows.horizon, size=count) // steps, None
         if self.groups is not None:

@@ -57,6 +57,7 @@ class Joint:
         level: log1p of a typical training item's daily views.
         scales: The RPP's; None for a model without tweets.
         tweets_a_day: The most that any training row averaged.
+        days: The trained horizon. Shorter windows are padded to it, to share a compiled program.
     """
 
     params: Any
@@ -66,6 +67,7 @@ class Joint:
     reads_shares: bool
     scales: Scales | None
     tweets_a_day: float
+    days: int = 0
 
     @property
     def network(self) -> Network:
@@ -74,25 +76,26 @@ class Joint:
 
     def table(self, windows: Windows, groups: np.ndarray | None = None) -> Table:
         """Encodes windows."""
+        days = max(windows.horizon, self.days)
 
         def widened(daily: np.ndarray) -> np.ndarray:
-            return np.pad(daily.astype(np.float32), [(0, 0), (0, windows.horizon - daily.shape[1])])
+            return np.pad(daily.astype(np.float32), [(0, 0), (0, days - daily.shape[1])])
 
         views = widened(windows.views if windows.future_views is None else windows.all_views)
         shares = widened(windows.shares) if self.reads_shares else None
-        tweets = TweetDays.of(windows.tweets, windows.horizon, self.scales) if self.scales else None
+        tweets = TweetDays.of(windows.tweets, days, self.scales) if self.scales else None
         return Table(windows, self.network, self.level, views, shares, tweets, groups)
 
     def views(self, windows: Windows, own: np.ndarray) -> np.ndarray:
         """[rows, ahead] each day's forecast, given the rows' `own` parameters [rows, own_size]."""
         read = min(windows.window, READ_DAYS)
-        joint = dataclasses.replace(self, period=read + windows.ahead)
+        joint = dataclasses.replace(self, period=max(read + windows.ahead, self.period))
         load, outputs = windows.tweets.offsets[:-1] // _TWEETS_AT_ONCE, []
         for rows in np.split(np.arange(len(windows)), np.flatnonzero(np.diff(load)) + 1):
             table = joint.table(windows.take(rows))
             examples = table.examples(np.arange(len(rows)), windows.window, own=own[rows])
             outputs.append(dispatch.predict(joint.network, Weights(self.params, None), examples))
-        return np.exp(np.concatenate(outputs)[:, read:-1], dtype=np.float64)
+        return np.exp(np.concatenate(outputs)[:, read : read + windows.ahead], dtype=np.float64)
 
     def spread(self, seeds: Tweets, own: np.ndarray, days: int, draws: np.ndarray) -> Tweets:
         """Simulates `days` days of tweets for each row of `seeds`, and includes those.

@@ -1,11 +1,13 @@
 """The default model of daily series.
 
 The forecast is a weighted mean, on the log scale, of three parts: the RNN-MAS network, boosted
-trees, and a plain median. Validation chooses the weights, for each way that promotion may be known.
+trees, and a plain median. Validation chooses the weights, for each way that promotion may be known
+and for each stage of life. It serves any age, and any span up to the trained horizon.
 """
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +19,11 @@ from cascade_jax.data.daily.windows import Known, Windows
 from cascade_jax.data.daily_dataset import DailyDataset
 from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.daily import features
+from cascade_jax.models.daily.any_age import STAGES, AnyAgeTrees, stage_of
 from cascade_jax.models.daily.gboost import RatioTrees
 from cascade_jax.models.daily.groups import Groups, sharing_of
-from cascade_jax.models.daily.interface import DailyModel, daily_fit, estimate_of
+from cascade_jax.models.daily.interface import DailyModel, at_several_ages, daily_fit, estimate_of
+from cascade_jax.models.daily.last_week import WEEK
 from cascade_jax.models.daily.rnn_mas.joint import FreshState, Joint, SpreadingState
 from cascade_jax.models.daily.rnn_mas.network import own_size
 from cascade_jax.models.daily.rnn_mas.training import Trainer, embedding_rows, fit_items
@@ -30,6 +34,8 @@ from cascade_jax.training.interface import Weights
 # Weights to choose from, in the order of `RnnMas.parts`. The network's is never zero.
 _BLENDS = np.array([(*x, 10 - sum(x)) for x in itertools.product(range(1, 11), range(10))]) / 10
 _BLENDS = _BLENDS[_BLENDS[:, 2] >= 0]
+_CURVE_DAYS = (1, 3, 7, 14, 30, 60, 90, 180, 365)  # Spans at which a daily curve is anchored.
+_MOST_TRUST = 0.6  # Once days are observed, the parts are so close that validation chooses by luck.
 _ROWS_TO_LEARN = 10  # With this many training rows, what was learnt is half trusted.
 _ROWS_TO_CHOOSE = 30  # With this many validation rows, their choice is half trusted.
 
@@ -54,8 +60,10 @@ class RnnMas(DailyModel):
         embedding: [groups + 1, own_size] the groups' own parameters, then zeros.
         medians: [groups] of the training totals.
         first_tweets: [groups, 3] the seeds of a cold start; see `Joint.cold_start`.
-        trees: None in a cold start, and without `model.trees`.
-        blends: For each way that promotion may be known, the weights [3] of `parts`.
+        blends: For each way that promotion may be known, the weights [stages, 3] of `parts`.
+        span: The trained window and horizon. Models stored before format 4 lack it. They serve only
+            those, with one stage, and have `trees` in place of `any_age`.
+        any_age: None without `model.trees`.
     """
 
     section = RnnMasConfig
@@ -65,8 +73,10 @@ class RnnMas(DailyModel):
     embedding: np.ndarray
     medians: np.ndarray
     first_tweets: np.ndarray
-    trees: RatioTrees | None
     blends: dict[Known, np.ndarray]
+    span: tuple[int, int] | None = None
+    any_age: AnyAgeTrees | None = None
+    trees: RatioTrees | None = None
 
     @classmethod
     def fit(
@@ -80,8 +90,9 @@ class RnnMas(DailyModel):
         window = dataset.train.window
         sharing = sharing_of(config, window, usual="all")
         groups = Groups.fit(dataset.both.items, sharing)
-        boosted = config.model.trees and window > 0
-        boosting = _threads.in_background(RatioTrees.fit, dataset, config.seed) if boosted else None
+        cases, boosting = at_several_ages(dataset.validation), None
+        if config.model.trees:
+            boosting = _threads.in_background(AnyAgeTrees.fit, dataset, cases, config.seed)
         seen = Groups.fit(dataset.train.items, sharing)
         trainer = Trainer(config, dataset, groups, run, start.joint if start else None)
         chosen, history = trainer.select()
@@ -100,29 +111,48 @@ class RnnMas(DailyModel):
                 embedding=embedding,
                 medians=known.medians(windows.items, windows.growth),
                 first_tweets=_first_tweets(known, windows),
-                trees=trees,
                 blends={},
+                span=(window, dataset.train.horizon),
+                any_age=trees,
             )
 
         trial = assemble(chosen, seen, dataset.train, trial_trees)
         final = assemble(finished, groups, dataset.both, final_trees)
-        blends = {x: trial._blend(dataset, x, start is not None) for x in dataset.train.settings}
+        blends = {
+            x: trial._blend(dataset, cases, x, start is not None) for x in dataset.train.settings
+        }
         final, trial = (dataclasses.replace(x, blends=blends) for x in (final, trial))
-        return daily_fit(dataset, final, trial, history=history)
+        return daily_fit(dataset, final, trial, cases, history=history)
 
-    def _blend(self, dataset: DailyDataset, known: Known, pretrained: bool) -> np.ndarray:
-        """[3] the best weights on validation, drawn towards the usual ones if it is small."""
+    def _blend(
+        self, dataset: DailyDataset, cases: list[Windows], known: Known, pretrained: bool
+    ) -> np.ndarray:
+        """[stages, 3] the best weights on validation, drawn towards the usual if it is small."""
         learnt = len(dataset.train) / (len(dataset.train) + _ROWS_TO_LEARN)
-        boosted = learnt / 2 if self.trees else 0.0
+        boosted = learnt / 2 if self.any_age else 0.0
         network = (1.0 if pretrained else learnt) - boosted
         usual = np.array([network, boosted, 1 - network - boosted])
-        if not dataset.test_rows.size:  # Nothing is held out.
-            return usual
-        held_out = dataset.validation
-        choices = _BLENDS if self.trees else _BLENDS[_BLENDS[:, 1] == 0]
-        errors = np.abs(choices @ self.parts(held_out.question(known)) - np.log1p(held_out.growth))
-        trust = len(held_out) / (len(held_out) + _ROWS_TO_CHOOSE)
-        return trust * choices[errors.mean(axis=1).argmin()] + (1 - trust) * usual
+        choices = _BLENDS if self.any_age else _BLENDS[_BLENDS[:, 1] == 0]
+        errors, count = np.zeros((STAGES, len(choices))), np.zeros((STAGES, 1))
+        for case in cases if dataset.test_rows.size else ():  # Else nothing is held out.
+            parts = self.parts(case.question(dataset.train.as_for(known, case)))
+            errors[stage := self._stage(case)] += np.abs(
+                choices @ parts - np.log1p(case.growth)
+            ).sum(axis=1)
+            count[stage] = np.maximum(count[stage], len(case))
+        trust = count / (count + _ROWS_TO_CHOOSE)
+        trust[1:] *= _MOST_TRUST
+        return trust * choices[errors.argmin(axis=1)] + (1 - trust) * usual
+
+    def _stage(self, windows: Windows) -> int:
+        return stage_of(windows.window, self.span[0]) if self.span else 0
+
+    def _setting(self, windows: Windows) -> Known:
+        return windows.in_days(windows.known, *self.span) if self.span else windows.known
+
+    @property
+    def reads(self) -> list[str]:
+        return list(self.any_age.record.facts) if self.any_age else []
 
     def own(self, windows: Windows) -> np.ndarray:
         """[rows, own_size] the parameters that are each row's or its groups' alone."""
@@ -133,27 +163,72 @@ class RnnMas(DailyModel):
     def daily_views(self, windows: Windows) -> np.ndarray:
         """[rows, ahead] the network's forecast for each day, which nothing later affects."""
         own = self.own(windows)
-        if windows.window or any(windows.known) or self.joint.scales is None:
+        is_cold = (self.span[0] if self.span else windows.window) == 0
+        if not is_cold or any(windows.known) or self.joint.scales is None:
             return self.joint.views(windows, own)
         kinds = embedding_rows(self.groups, windows)  # New items of one kind share a forecast.
         _, rows, kind = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
         seeds = self.first_tweets[self.groups.of(windows.items)[rows]]
         return self.joint.cold_start(windows.take(rows), own[rows], seeds)[kind.ravel()]
 
-    def parts(self, windows: Windows) -> np.ndarray:
-        """[3, rows] log1p of the total by the network, by the trees, and by a plain median.
-
-        The median is the last week's or, in a cold start, the group's.
-        """
+    def _medians(self, windows: Windows) -> np.ndarray:
+        """[2, rows] log1p of the total by the trees, and by a plain median."""
         if windows.window:
             plain = features.log_base(windows)
         else:
-            plain = np.log1p(self.medians[self.groups.of(windows.items)])
-        boosted = self.trees.log_total(windows) if self.trees else plain
-        return np.stack([np.log1p(self.daily_views(windows).sum(axis=1)), boosted, plain])
+            share = windows.ahead / (self.span[1] - self.span[0]) if self.span else 1
+            plain = np.log1p(self.medians[self.groups.of(windows.items)] * share)
+        if self.any_age:
+            return np.stack([self.any_age.log_total(windows, self._setting(windows)), plain])
+        return np.stack([self.trees.log_total(windows) if self.trees else plain, plain])
+
+    def _within_reach(self, windows: Windows) -> Windows:
+        """The network runs only for as many days as it did in training."""
+        return (
+            windows.sooner(min(windows.ahead, self.span[1] - self.span[0]))
+            if self.span
+            else windows
+        )
+
+    def parts(self, windows: Windows, daily: np.ndarray | None = None) -> np.ndarray:
+        """[3, rows] log1p of the total by the network, by the trees, and by a plain median.
+
+        Beyond its reach the network's total grows as the trees' does.
+
+        Args:
+            daily: The network's `daily_views` that far, if they are at hand.
+        """
+        near, others = self._within_reach(windows), self._medians(windows)
+        daily = self.daily_views(near) if daily is None else daily[:, : near.ahead]
+        network = np.log1p(daily.sum(axis=1))
+        if near.ahead < windows.ahead:
+            network += others[0] - self._medians(near)[0]
+        return np.vstack([network, others])
 
     def predict(self, windows: Windows) -> Estimate:
-        return estimate_of(np.expm1(self.blends[windows.known] @ self.parts(windows)))
+        return self.along(windows, [windows.ahead])[0]
+
+    def along(self, windows: Windows, spans: Sequence[int]) -> list[Estimate]:
+        """The totals of several ascending spans, the last being that of the windows.
+
+        Among many, a few are forecast in full, and the network's days share out what lies between.
+        """
+        daily = self.daily_views(self._within_reach(windows))
+        anchors = list(spans)
+        if len(spans) > len(_CURVE_DAYS):
+            anchors = sorted(
+                {*(x for x in _CURVE_DAYS if x < spans[-1]), daily.shape[1], spans[-1]}
+            )
+        weights = np.atleast_2d(self.blends[self._setting(windows)])[self._stage(windows)]
+        logs = [weights @ self.parts(windows.sooner(x), daily) for x in anchors]
+        totals = np.maximum.accumulate(np.expm1([np.zeros(len(windows)), *logs]))
+        last_week = daily[:, -WEEK:]
+        later = last_week[:, np.arange(spans[-1] - daily.shape[1]) % last_week.shape[1]]
+        so_far = np.cumulative_sum(np.hstack([daily, later]).T + 1e-9, axis=0, include_initial=True)
+        ends, after = np.array([0, *anchors]), np.searchsorted(anchors, spans) + 1
+        low, high = so_far[ends[after - 1]], so_far[ends[after]]
+        part = (so_far[list(spans)] - low) / (high - low)
+        return list(map(estimate_of, totals[after - 1] * (1 - part) + totals[after] * part))
 
     def response(self, windows: Windows) -> FreshState:
         """The network alone, scaled so that a replay of each window gives its real views."""

@@ -77,6 +77,7 @@ class Trainer:
             reads_shares=train.known.share_days > 0,
             scales=process.scales if process else None,
             tweets_a_day=float(train.tweets.sizes.max() / train.horizon),
+            days=train.horizon,
         )
 
     def _process(self) -> Rpp | None:
