@@ -81,8 +81,6 @@ def _fit(
     renamed = (daily_reading if daily else event_table).parse_columns(columns)
     stored = ",".join(f"{ours}={x}" for ours, x in renamed.items() if "," not in x)
     file = settings.CONFIGS / ("views.py" if daily else "events.py")
-    unsaid = [x for x in ("data.window", "data.horizon") if daily and not fields[x]]
-    fields = {name: x for name, x in fields.items() if name not in unsaid}
     config = settings.read(str(file), {"data.columns": stored, **fields})
     given = KINDS[kind].given(
         {"items": tables["items"], "tweets": tables["tweets"], "columns": renamed or None}

@@ -1,4 +1,4 @@
-"""Your own table of daily views: from 90 days, the total of the next 30. Run:
+"""Your own table of daily views: forecasts from any age, up to 120 days ahead. Run:
 
 python -m cascade_jax.train --config=configs/views.py --config.data.path=daily.csv \\
     --workdir=runs/views
@@ -12,6 +12,4 @@ from cascade_jax import defaults
 def get_config() -> ConfigDict:
     config = defaults.get_config()
     config.model.name = "rnn_mas"
-    config.data.window = "90"
-    config.data.horizon = "120"
     return config

@@ -23,7 +23,7 @@ from cascade_jax.errors import UserError
 
 MAX_HORIZON = 1000
 FOLDS = 5
-USUAL_SPAN = (90, 120)  # It shrinks to fit series that are all shorter.
+_USUAL_SPAN = (90, 120)  # If neither is given, they shrink to fit series that are all shorter.
 _FEWEST_DAYS = 8
 _LATER_WINDOWS = 20_000  # At most about this many, beside each item's first.
 
@@ -110,15 +110,11 @@ def parse_days(text: str, what: str) -> int:
 
 def parse_span(data: DataConfig) -> tuple[int, int]:
     """The window and the horizon of a config's `data` section, in days."""
-    if "" in (data.window, data.horizon):
-        raise UserError(
-            "This model is for daily series, and needs data.window and data.horizon in days. "
-            "--config=views sets them to 90 and 120."
-        )
-    window, horizon = parse_days(data.window, "window"), parse_days(data.horizon, "horizon")
+    window = parse_days(data.window or str(_USUAL_SPAN[0]), "window")
+    horizon = parse_days(data.horizon or str(_USUAL_SPAN[1]), "horizon")
     if not window < horizon <= MAX_HORIZON:
         raise UserError(
-            f"The horizon ({data.horizon}) must be later than the window ({data.window}), and at "
+            f"The horizon ({horizon}) must be later than the window ({window}), and at "
             f"most {MAX_HORIZON:,} days. Both count from an item's first day."
         )
     return window, horizon
@@ -194,11 +190,15 @@ def make_dataset(series: Series, config: Config) -> DailyDataset:
         raise UserError("The input has no rows, so there is nothing to learn from.")
     window, horizon = parse_span(data)
     days = np.ptp(series.recorded, axis=0)
-    if (window, horizon) == USUAL_SPAN and days.max() < horizon and np.median(days) >= _FEWEST_DAYS:
+    if (
+        not (data.window or data.horizon)
+        and days.max() < horizon
+        and np.median(days) >= _FEWEST_DAYS
+    ):
         horizon = int(np.median(days))
         window = horizon * 3 // 4
         logger.info(
-            f"No item has {USUAL_SPAN[1]} days, so the window is {window}, the horizon {horizon}."
+            f"No item has {_USUAL_SPAN[1]} days, so the window is {window}, the horizon {horizon}."
         )
     windows, removed = complete_windows(series, window, horizon)
     summary = parts.selection_summary(len(series), removed, "items")

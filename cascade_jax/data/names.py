@@ -46,5 +46,6 @@ def find(texts: pa.Array, names: Names) -> np.ndarray:
     """[texts] position of each among `names`, or -1."""
     if not isinstance(names, Hashed):
         return arrow.find(texts, names)
-    asked, known = Hashed.of(texts, names.salt).digests, pa.array(names.digests)
-    return np.asarray(pc.index_in(asked, known).fill_null(-1))
+    distinct = pa.chunked_array(texts).fill_null("").dictionary_encode().combine_chunks()
+    asked, known = Hashed.of(distinct.dictionary, names.salt).digests, pa.array(names.digests)
+    return np.asarray(pc.index_in(asked, known).fill_null(-1))[np.asarray(distinct.indices)]

@@ -48,7 +48,7 @@ class Days(NamedTuple):
     Attributes:
         window: The days observed. `age` also counts earlier ones.
         swing: The standard deviation of the last 28 days' log views.
-        jitter: Their mean change from day to day, over the last 14.
+        jitter: Their mean change from day to day, beyond that of a week before.
     """
 
     window: np.ndarray
@@ -62,7 +62,10 @@ class Days(NamedTuple):
         logs, each = np.log1p(windows.views[:, -28:]), np.ones(len(windows))
         moves = [each / 2] * 2
         if windows.window > 1:
-            moves = [logs.std(axis=1), np.abs(np.diff(logs[:, -14:])).mean(axis=1)]
+            steps = np.diff(logs)
+            if windows.window > 10:
+                steps = (steps[:, 7:] - steps[:, :-7]) / np.sqrt(2)
+            moves = [logs.std(axis=1), np.abs(steps).mean(axis=1)]
         return cls(
             windows.window * each, windows.window + windows.skipped, windows.ahead * each, *moves
         )
@@ -154,7 +157,9 @@ class ErrorModel:
                     break
             if best - before < 0.3:
                 break
-        doubt = max(2 / cascades - 2 / FEW_TO_VALIDATE, 0)
+        doubt = max(1 / cascades - 1 / FEW_TO_VALIDATE, 0) * (
+            0.4 if isinstance(examples, Days) else 2
+        )
         weights[0] += np.log(caution) * np.array([1, 0, -2, 0, 0])  # Without raising the mean.
         return dataclasses.replace(model, weights=weights, doubt=doubt)
 
@@ -168,13 +173,12 @@ class ErrorModel:
 
     def _knots(self, shape: np.ndarray, estimate: Estimate, examples: Any) -> Knots:
         slopes = np.exp(np.clip(_SLOPES @ shape[:, :4].T, -5, 1.5))
-        slopes[-2:] = np.minimum(slopes[-2:], 1) * _THINNING
         if self.reached:
             unseen = np.log2(np.maximum(examples.horizon / self.reached, 1))
             slopes = np.hypot(slopes, _DOUBT_BEYOND * unseen)
-        z = np.cumulative_sum(
-            (slopes + self.doubt) * np.diff(_KNOT_ODDS)[:, None], axis=0, include_initial=True
-        )
+        slopes += self.doubt
+        slopes[-2:] = np.minimum(slopes[-2:], 1) * _THINNING
+        z = np.cumulative_sum(slopes * np.diff(_KNOT_ODDS)[:, None], axis=0, include_initial=True)
         if isinstance(examples, Days):
             return Knots(z - z[2] + estimate.mean, _KNOT_ODDS)
         mean = np.hypot(estimate.mean, np.exp(shape[:, 4]) * -np.expm1(-_ahead(examples)))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.calibration import ErrorModel, ErrorTable, Examples
@@ -13,7 +13,10 @@ from cascade_jax.evaluation.distribution import Distribution, Estimate, Knots
 from cascade_jax.evaluation.scored import Scored
 
 
-def tabled(table, estimate, **fields):
+def tabled(estimate, deviation=1.0, **fields):
+    """Normal errors, as a workdir before format 4 would hold them."""
+    errors = deviation * stats.norm.ppf(special.expit(np.linspace(-4, 4, 33)))
+    table = ErrorTable(np.zeros(1), errors[None])
     return Distribution(estimate, table.knots(estimate, SimpleNamespace(known=(0, 0))), **fields)
 
 
@@ -25,11 +28,8 @@ def logistic(location, slope):
     return Distribution(Estimate.of(knots.mean_log()), knots), draws
 
 
-def test_a_table_of_errors_recovers_a_known_distribution():
-    random = np.random.default_rng(0)
-    mean, spread = random.uniform(6, 9, 40_000), random.uniform(0.2, 0.8, 40_000)
-    table = ErrorTable.fit(Estimate(mean, spread), random.normal(mean, 2 * spread))
-    new = tabled(table, Estimate(np.full(3, 8.0), np.full(3, 0.5)))  # N(8, 1).
+def test_a_table_of_errors_gives_its_distribution():
+    new = tabled(Estimate(np.full(3, 8.0), np.full(3, 0.5)), deviation=2)  # N(8, 1).
     low, high = new.interval(0.8)
     np.testing.assert_allclose(np.log2([low[0] + 1, high[0] + 1]), [6.718, 9.282], atol=0.07)
     chances = new.chance_of_reaching(np.array([0, 255, 511]))
@@ -84,9 +84,8 @@ def test_the_interval_score_of_a_worked_case():
 
 
 def test_growth_that_has_come_already_shifts_the_whole_distribution():
-    truth, estimate = np.random.default_rng(0).normal(6, 1, 2000), Estimate.of(np.full(2, 6.0))
-    table = ErrorTable.fit(Estimate.of(np.full(2000, 6.0)), truth)
-    whole, rest = (tabled(table, estimate, since=np.array(x)) for x in ([0, 0], [10, 1000]))
+    estimate = Estimate.of(np.full(2, 6.0))
+    whole, rest = (tabled(estimate, since=np.array(x)) for x in ([0, 0], [10, 1000]))
     assert rest.mean == pytest.approx([whole.mean[0] - 10, 0], abs=0.1)
     assert rest.point.tolist() == [53, 0]
     np.testing.assert_equal(
@@ -103,7 +102,7 @@ def test_male_pearson_and_the_top_tenth_of_a_worked_case():
         [truth[:17], [30, 18, 16]]
     )  # Off by 13 and 3, and 19 drops out of the top.
     examples = SimpleNamespace(growth=2**truth - 1, log2_growth=truth)
-    distribution = tabled(ErrorTable.fit(Estimate.of(mean), truth), Estimate.of(mean))
+    distribution = tabled(Estimate.of(mean))
     scores = Scored(name="ours", examples=examples, distribution=distribution, baselines={}).scores
     assert scores["test_male"] == pytest.approx(16 / 20)
     assert scores["test_msle"] == pytest.approx((169 + 9) / 20)

@@ -105,9 +105,9 @@ class DailyScope(Scope):
         )
 
     def configured_span(self) -> tuple[int, int]:
-        span = daily_dataset.parse_span(self.config.data)
-        is_shrunk = span == daily_dataset.USUAL_SPAN and self.horizon < span[1]
-        return (self.window, self.horizon) if is_shrunk else span
+        data = self.config.data
+        is_given = data.window or data.horizon
+        return daily_dataset.parse_span(data) if is_given else (self.window, self.horizon)
 
     def setting(self, examples: Windows) -> Known:
         return examples.in_days(examples.known, self.window, self.horizon)

@@ -84,7 +84,8 @@ class Hip(DailyModel):
         model = cls(config=config, half_life=fields.half_life or _USUAL_HALF_LIFE)
         sharing = sharing_of(config, train.window, "item")
         if sharing != "item":
-            return daily_fit(dataset, *(model._sharing(x, sharing) for x in (dataset.both, train)))
+            final, trial = (model._sharing(x, sharing) for x in (dataset.both, train))
+            return daily_fit(dataset, final, trial)
         if fields.hip_loss == "recent" and not fields.half_life and len(train) >= _FEWEST_TO_CHOOSE:
             some = train.take(np.arange(0, len(train), -(-len(train) // _MOST_TO_CHOOSE)))
 

@@ -222,8 +222,12 @@ class RnnMas(DailyModel):
         weights = np.atleast_2d(self.blends[self._setting(windows)])[self._stage(windows)]
         logs = [weights @ self.parts(windows.sooner(x), daily) for x in anchors]
         totals = np.maximum.accumulate(np.expm1([np.zeros(len(windows)), *logs]))
-        last_week = daily[:, -WEEK:]
-        later = last_week[:, np.arange(spans[-1] - daily.shape[1]) % last_week.shape[1]]
+        # Beyond the network's days, its last week repeats, and goes on rising or falling.
+        week = min(WEEK, daily.shape[1])
+        weeks, day = np.divmod(np.arange(spans[-1] - daily.shape[1]), week)
+        last, before = daily[:, -week:], daily[:, -2 * week :][:, :week]
+        trend = np.clip((last.sum(axis=1) + 1) / (before.sum(axis=1) + 1), 0.7, 1.1)
+        later = last[:, day] * trend[:, None] ** (weeks[None] + 1)
         so_far = np.cumulative_sum(np.hstack([daily, later]).T + 1e-9, axis=0, include_initial=True)
         ends, after = np.array([0, *anchors]), np.searchsorted(anchors, spans) + 1
         low, high = so_far[ends[after - 1]], so_far[ends[after]]
