@@ -115,7 +115,7 @@ if __name__ == "__main__":
     others = {f"{x}, {a}, {b}": (x, {"data.window": a, "data.horizon": b}) for x, a, b in WINDOWS}
     tables = {
         "main": functools.partial(seeds_table, {name: (name, {}) for name in NAMES}, 3),
-        "windows": functools.partial(seeds_table, others, 3),
+        "windows": functools.partial(seeds_table, others, 1),
         "ages": ages_table,
         "ablation": ablation_table,
     }
