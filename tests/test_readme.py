@@ -129,7 +129,7 @@ def test_every_example_runs(tmp_path, monkeypatch):
     from_python, from_commands = pd.read_csv("python.csv"), pd.read_csv("forecast.csv")
     pd.testing.assert_frame_equal(from_python, from_commands, check_dtype=False)
     views = pd.read_csv("views.csv")
-    assert views.item.tolist() == pd.read_csv("daily.csv").item.unique().tolist()
+    assert views.item[::3].tolist() == pd.read_csv("daily.csv").item.unique().tolist()
     assert views.views.between(views.views_low, views.views_high).all()
     assert pd.read_csv("gain.csv").views.sum() > 0
     assert (tmp_path / "runs/hepph/model.npz").exists()

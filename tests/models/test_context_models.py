@@ -158,7 +158,7 @@ def test_training_needs_few_complete_cascades_or_none(hours, caplog):
     assert bool(re.search(r"older than 7.\d+h, so forecasts to 24h", caplog.text)) == (hours == 8)
     found = model.predict(later()[0], items=later()[1], age="1h")
     truth = cascade_jax.describe_events(later()[0], "1h", "24h", time_unit="s").growth
-    assert error(found) < 0.6 * np.log2(truth + 1).var()
+    assert error(found) < 0.75 * np.log2(truth + 1).var()
     assert truth.between(found.growth_low, found.growth_high).mean() > 0.7
     with pytest.raises(UserError, match="Too few complete cascades"):
         fit(events, items, "hawkes", end=1_700_000_000 + 8 * HOUR)

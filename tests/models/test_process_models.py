@@ -47,7 +47,7 @@ def test_raw_forecasts_are_those_of_the_printed_parameters():
         process, events = Hawkes(**row[PARAMETERS]), today()[today().cascade == row.cascade]
         events = events.sort_values("time").drop_duplicates("user")
         assert process.branching_factor == pytest.approx(row.branching_factor)
-        size = process.expected_size(events, window="2h", horizon="6h")
+        size = process.expected_size(events, window="2h", horizon="24h")
         assert size == pytest.approx(row["size"], rel=2e-3)
     assert fitted("hawkes").metrics["validation_msle"] < model.metrics["validation_msle"]
 

@@ -30,12 +30,20 @@ def layout(tree):
     return json.dumps(tree) if isinstance(tree, int | float | None) else None
 
 
+def without_new_keys(tree, old):
+    return (
+        {key: without_new_keys(tree[key], x) for key, x in old.items()}
+        if isinstance(old, dict)
+        else tree
+    )
+
+
 @pytest.mark.parametrize("run", RUNS, ids=lambda x: f"{x.parent.name}/{x.name}")
 def test_a_model_is_written_with_the_keys_that_earlier_releases_wrote(run):
     config, tree = Workdir(run).read_config()[0], archive.read(run / "model.npz")
     for name, stored in {config.model.name: tree["model"], **tree["baselines"]}.items():
-        written = layout(model_class(name).from_tree(config, stored).to_tree())
-        assert {key: written[key] for key in stored} == layout(stored)
+        written = model_class(name).from_tree(config, stored).to_tree()
+        assert layout(without_new_keys(written, stored)) == layout(stored)
 
 
 class Line(NamedTuple):

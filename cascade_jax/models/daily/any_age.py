@@ -42,7 +42,7 @@ def _inputs(windows: Windows, record: TrackRecord, ahead: int) -> tuple[np.ndarr
     own = np.column_stack(np.broadcast_arrays(windows.ahead, windows.window, weekday))
     if windows.window == 0:
         found = record.features(windows)
-        return np.hstack([own, found]), found[:, 0] + math.log(windows.ahead / ahead) / 2
+        return np.hstack([own, found]), found[:, 0]
     found, base = record.features(windows.limited(Known(0, 0))), features.log_base(windows)
     gap = found[:, :1] - base[:, None] + math.log(windows.ahead / ahead)
     return np.hstack(
@@ -50,13 +50,28 @@ def _inputs(windows: Windows, record: TrackRecord, ahead: int) -> tuple[np.ndarr
     ), base
 
 
-def _rows(batches: list[tuple[Windows, TrackRecord]], like: Windows, known: Known) -> Rows:
+def _rows(
+    batches: list[tuple[Windows, TrackRecord]], like: Windows, known: Known, slope: float
+) -> Rows:
     parts = []
     for windows, record in batches:
         asked = windows.limited(like.as_for(known, windows))
         found, base = _inputs(asked, record, like.ahead)
-        parts.append((found, np.log1p(windows.growth) - base))
+        parts.append(
+            (found, np.log1p(windows.growth) - base - slope * math.log(windows.ahead / like.ahead))
+        )
     return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _slope(batches: list[tuple[Windows, TrackRecord]]) -> float:
+    """How the total grows with the log of the span, beyond what the base estimate allows for."""
+    longest = max((x for x, _ in batches), key=lambda x: x.ahead)
+    if (part := longest.ahead // 4) == 0:
+        return 0.0
+    totals = np.log1p([longest.growth, longest.recut(longest.window, part).growth])
+    return float(np.median(totals[0] - totals[1]) / math.log(longest.ahead / part)) - (
+        longest.window > 0
+    )
 
 
 def _record(dataset: DailyDataset, rows: np.ndarray) -> TrackRecord:
@@ -106,12 +121,14 @@ class AnyAgeTrees:
 
     Attributes:
         window: The trained one, like the span `ahead`, which the record's totals are of.
+        slopes: [stages] of the target against the log span, which trees would follow in steps.
         boosters: By the stage and then `Known`, in the days of the trained window and horizon.
     """
 
     window: int
     ahead: int
     record: TrackRecord
+    slopes: list[float]
     boosters: dict[tuple[int, int, int], lightgbm.Booster]
 
     @classmethod
@@ -119,6 +136,8 @@ class AnyAgeTrees:
         """Returns trees that have learnt from the validation windows, and ones that have not."""
         like, both = dataset.train, np.union1d(dataset.train_rows, dataset.validation_rows)
         records = [_record(dataset, x) for x in (both, dataset.train_rows)]
+
+        slopes = [0.0] * STAGES
 
         def fit_stage(stage: int) -> dict[tuple[int, int, int], list[lightgbm.Booster]]:
             ages = [x for x in range(like.window + 1) if stage_of(x, like.window) == stage]
@@ -130,22 +149,24 @@ class AnyAgeTrees:
                 list(_batches(dataset, x, ages, _ROWS[stage], seed)) or checks
                 for x in (dataset.train_rows, both)
             )
-            found = {}
+            found, slopes[stage] = {}, _slope(train)
             for known in like.settings:
                 if stage or set(known) <= {0, like.horizon}:  # A cold start has no past promotion.
-                    rows = (_rows(x, like, known) for x in (train, checks, whole))
+                    rows = (_rows(x, like, known, slopes[stage]) for x in (train, checks, whole))
                     trial, retrain = boost(next(rows), next(rows), _GRIDS[stage > 0], seed)
                     found[stage, *known] = [retrain(next(rows)), trial]
             return found
 
         fitted = {**x for x in _threads.each(fit_stage, range(STAGES)[::-1])}
         return [
-            cls(like.window, like.ahead, record, {key: x[k] for key, x in fitted.items()})
+            cls(like.window, like.ahead, record, slopes, {key: x[k] for key, x in fitted.items()})
             for k, record in enumerate(records)
         ]
 
     def log_total(self, windows: Windows, setting: Known) -> np.ndarray:
         """[rows] forecast of log(1 + total), in natural logarithms."""
         found, base = _inputs(windows, self.record, self.ahead)
-        booster = self.boosters[stage_of(windows.window, self.window), *setting]
+        stage = stage_of(windows.window, self.window)
+        base = base + self.slopes[stage] * math.log(windows.ahead / self.ahead)
+        booster = self.boosters[stage, *setting]
         return np.maximum(base + np.asarray(booster.predict(found)), 0.0)

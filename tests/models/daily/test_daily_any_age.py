@@ -58,7 +58,7 @@ def test_every_age_and_span_is_served(age):
     assert found.ahead[:3].tolist() == [3, 14, 30] and found.horizon[0] == age + 3
     for step, ahead in enumerate([3, 14, 30]):
         calm = (found.views[step::3] / truth(age, ahead))[::2]
-        assert np.median(np.abs(np.log(calm))) < (0.3 if age else 0.4)
+        assert np.median(np.abs(np.log(calm))) < 0.2
 
 
 def test_a_cold_start_rests_on_the_attributes(caplog):

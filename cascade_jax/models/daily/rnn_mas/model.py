@@ -31,8 +31,8 @@ from cascade_jax.models.interface import Fit
 from cascade_jax.training import loop
 from cascade_jax.training.interface import Weights
 
-# Weights to choose from, in the order of `RnnMas.parts`. The network's is never zero.
-_BLENDS = np.array([(*x, 10 - sum(x)) for x in itertools.product(range(1, 11), range(10))]) / 10
+# Weights to choose from, in the order of `RnnMas.parts`.
+_BLENDS = np.array([(*x, 10 - sum(x)) for x in itertools.product(range(11), range(11))]) / 10
 _BLENDS = _BLENDS[_BLENDS[:, 2] >= 0]
 _CURVE_DAYS = (1, 3, 7, 14, 30, 60, 90, 180, 365)  # Spans at which a daily curve is anchored.
 _MOST_TRUST = 0.6  # Once days are observed, the parts are so close that validation chooses by luck.
@@ -131,7 +131,9 @@ class RnnMas(DailyModel):
         learnt = len(dataset.train) / (len(dataset.train) + _ROWS_TO_LEARN)
         boosted = learnt / 2 if self.any_age else 0.0
         network = (1.0 if pretrained else learnt) - boosted
-        usual = np.array([network, boosted, 1 - network - boosted])
+        usual = np.tile([network, boosted, 1 - network - boosted], (STAGES, 1))
+        if self.any_age:  # In a cold start only the trees know the attributes.
+            usual[0] = 0, learnt, 1 - learnt
         choices = _BLENDS if self.any_age else _BLENDS[_BLENDS[:, 1] == 0]
         errors, count = np.zeros((STAGES, len(choices))), np.zeros((STAGES, 1))
         for case in cases if dataset.test_rows.size else ():  # Else nothing is held out.
@@ -140,6 +142,9 @@ class RnnMas(DailyModel):
                 choices @ parts - np.log1p(case.growth)
             ).sum(axis=1)
             count[stage] = np.maximum(count[stage], len(case))
+        errors[bool(self.any_age) :, choices[:, 0] == 0] = (
+            np.inf
+        )  # Elsewhere the network has a say.
         trust = count / (count + _ROWS_TO_CHOOSE)
         trust[1:] *= _MOST_TRUST
         return trust * choices[errors.argmin(axis=1)] + (1 - trust) * usual
