@@ -1,6 +1,6 @@
 """The forecaster beside boosted trees on the sets of `honest`, which $CASCADE_JAX_DATA must hold.
 
-python -m benchmarks.accuracy [main windows ages ablation]
+python -m benchmarks.accuracy [main windows ages]
 """
 
 import argparse
@@ -26,11 +26,6 @@ from cascade_jax.pipeline import experiment
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.training.loop import Run
 
-ABLATIONS = {
-    "no encoders": {"model.encoders": False},
-    "no trees": {"model.trees": False},
-    "no clock or records": {"model.context": False},
-}
 WINDOWS = [
     ("hepph_2y", "1y", "3y"),
     ("weibo_ced", "30min", "12h"),
@@ -102,22 +97,12 @@ def ages_table() -> str:
     return format_table(backtests.HEADER, [row for some in rows for row in some])
 
 
-def ablation_table() -> str:
-    rows = []
-    for label, fields in ABLATIONS.items():
-        runs = together(run, [(name, fields) for name in NAMES])
-        ratios = [scores["test_msle"] / scores["plain"] for scores in runs]
-        rows.append([label, *(f"{r:.3f}" for r in [*ratios, statistics.geometric_mean(ratios)])])
-    return format_table(["MSLE over plain trees', one seed", *NAMES, "Geometric mean"], rows)
-
-
 if __name__ == "__main__":
     others = {f"{x}, {a}, {b}": (x, {"data.window": a, "data.horizon": b}) for x, a, b in WINDOWS}
     tables = {
         "main": functools.partial(seeds_table, {name: (name, {}) for name in NAMES}, 3),
         "windows": functools.partial(seeds_table, others, 1),
         "ages": ages_table,
-        "ablation": ablation_table,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Of {', '.join(tables)}; all by default.")

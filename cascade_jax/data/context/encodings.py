@@ -11,6 +11,7 @@ from cascade_jax.data import names
 from cascade_jax.data.events.attributes import CATEGORY, NUMBER, Request, Values
 from cascade_jax.data.tabular import arrow
 
+_WIDE = 30  # The ratio from which positive numbers are taken for sizes.
 _LEVELS = np.linspace(0, 1, 33)
 _MOST_FLAGGED, _LEAST_CASCADES = 12, 20  # Categories with a column of their own, and their size.
 
@@ -64,7 +65,10 @@ class Encoding:
         rank = np.interp(values, knots, np.bincount(which, _LEVELS) / np.bincount(which))
         scale = np.ptp(self.quantiles[1:-1]) or np.ptp(knots) or 1.0
         beyond = np.clip(np.arcsinh((values - np.median(self.quantiles)) / scale), -3, 3)
-        return (rank + beyond)[:, None].astype(np.float32)
+        columns, sizes = [rank + beyond], knots[knots > 0]
+        if knots[0] >= 0 and len(sizes) and sizes[-1] > _WIDE * sizes[0]:  # Sizes act by their log.
+            columns.append(np.arcsinh(np.clip(values, 0, _WIDE * sizes[-1]) / sizes[0]))
+        return np.column_stack(columns).astype(np.float32)
 
 
 def request_for(encodings: Mapping[str, Encoding]) -> Request:

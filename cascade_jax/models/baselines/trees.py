@@ -51,29 +51,36 @@ class Trees(Model):
     Attributes:
         groups: What it reads beside the timing and the shape.
         usual: [terms, columns] gives the features of a usual cascade.
+        polled: Whether it learnt from totals. It then corrects the log of their recent growth.
     """
 
     section = TreesConfig
     booster: lightgbm.Booster
     groups: Sequence[str] = ()
     usual: np.ndarray | None = None
+    polled: bool = False
 
     @classmethod
     def fit(cls, config: Config, dataset: Dataset, run: object, *, plain: bool = False) -> Fit:
         """`plain` trees read only the timing and the shape."""
         groups = [] if plain else [_REACH, *(x for x in extras.offered(dataset) if x != "links")]
 
+        polled = dataset.events.total is not None
+
         def rows(cascades: Cascades) -> Rows:
-            return Rows(_features(cascades, groups)[0], cascades.log2_growth)
+            features = _features(cascades, groups)[0]
+            return Rows(features, cascades.log2_growth - polled * features[:, 0])
 
         parts = [rows(dataset.train), rows(dataset.validation)]
         trial, retrain = boost(parts[0], parts[1], _GRID, config.seed)
         usual = reasons.usual_weights(_terms(dataset.train), parts[0].features)
         return Fit.of(
-            cls(retrain(Rows(*map(np.concatenate, zip(*parts, strict=True)))), groups, usual),
+            cls(
+                retrain(Rows(*map(np.concatenate, zip(*parts, strict=True)))), groups, usual, polled
+            ),
             dataset,
-            Estimate.of(np.asarray(trial.predict(parts[1].features))),
-            refit=lambda _: cls(retrain(rows(dataset.unsplit().train)), groups, usual),
+            Estimate.of(cls(trial, polled=polled)._estimate(parts[1].features)),
+            refit=lambda _: cls(retrain(rows(dataset.unsplit().train)), groups, usual, polled),
         )
 
     @property
@@ -84,7 +91,7 @@ class Trees(Model):
         return Estimate.of(self._estimate(_features(cascades, self.groups)[0]))
 
     def _estimate(self, features: np.ndarray) -> np.ndarray:
-        return np.asarray(self.booster.predict(features))
+        return np.asarray(self.booster.predict(features)) + self.polled * features[:, 0]
 
     def reasons(self, cascades: Cascades) -> Reasons:
         if self.usual is None:

@@ -245,13 +245,17 @@ class Readings(Prefixes):
 
     def timing(self) -> dict[str, np.ndarray]:
         events, observed, last, window = self.events, self.observed, self.end - 1, self.window
-        columns = {"size": np.log1p(observed), "none": observed == 0, "readings": np.log(self.size)}
+        columns = {"base": np.log2(1 + self.recent(0.5))}  # First, since `trees` build on it.
+        columns |= {
+            "size": np.log1p(observed),
+            "none": observed == 0,
+            "readings": np.log(self.size),
+        }
         for fraction in _RECENT_FRACTIONS:
             columns[f"fraction in last {fraction}"] = np.log(
                 (self.recent(fraction) + 0.5) / (observed + 1)
             )
-        for fraction in (0.1, 0.5):
-            columns[f"count in last {fraction}"] = np.log1p(self.recent(fraction))
+        columns["count in last 0.1"] = np.log1p(self.recent(0.1))
         for k in range(7):
             columns[f"pace {k} back"] = self._pace(last - k)
             columns[f"change of pace {k} back"] = self._pace(last - k) - self._pace(last - k - 1)

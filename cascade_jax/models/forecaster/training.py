@@ -48,7 +48,10 @@ class Trainer:
         sample = self.draw(dataset.train_rows, stream=0, most=10_000)
         self.summaries = self.summaries.scaled_to(self.summary(sample), sample.log2_growth)
         typical = self.summary(sample)
-        self.floor = float(np.quantile(typical.base, 0.99))
+        # Totals span too many sizes for trees to follow by steps.
+        self.floor = (
+            float(np.quantile(typical.base, 0.99)) if dataset.events.total is None else -1e9
+        )
         terms = usual_terms(typical, self.summaries, sample.horizon)
         self.usual = reasons.usual_weights(terms, np.column_stack([typical.matrix, typical.base]))
         sample = self.draw(dataset.validation_rows, stream=1, times=1.5)
