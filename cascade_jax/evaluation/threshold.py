@@ -38,5 +38,6 @@ class Threshold(NamedTuple):
     def sizes(self, observed: np.ndarray) -> np.ndarray:
         """[cascades] the size to reach, for those of size `observed` [cascades]."""
         if self.relative:
-            return np.round(self.value * observed, 6)  # So that 1.1 times 10 is 11.
+            # A total of 0 counts as 1, and rounding makes 1.1 times 10 be 11.
+            return np.round(self.value * np.maximum(observed, 1), 6)
         return np.full(len(observed), self.value)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cascade_jax.data import dataset
+from cascade_jax.data import selection
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.events import Events, observe, reading, recording
@@ -64,10 +64,10 @@ def _of_series(series: Series) -> tuple[pa.Table, str]:
 
 def of_events(events: Events, window: float, horizon: float) -> pa.Table:
     """Returns `cascade,status,start,observed,growth`, unfiltered; growth is as recorded so far."""
-    dataset.check_window(events, window)
-    dataset.check_clock(events, window)
+    selection.check_window(events, window)
+    selection.check_clock(events, window)
     cascades, rootless = observe(events, window, horizon), events.sizes == 0
-    status = np.where(rootless, 2, dataset.is_complete(events, horizon))
+    status = np.where(rootless, 2, selection.is_complete(events, horizon))
     start = pa.array(events.start, mask=np.isnan(events.start))
     if events.dated and events.unit_seconds:
         start = times.to_timestamps(events.start * events.unit_seconds)

@@ -78,6 +78,12 @@ def test_an_item_that_is_no_longer_polled_is_unfinished():
     assert_same(soon.drop(columns="age"), late.drop(columns="age"))
 
 
+def test_a_total_of_nothing_has_not_doubled():
+    assert (
+        forecast(polled(1000, 80)[0].assign(total=0), age="3h", threshold="2x").p_exceed.max() < 1
+    )
+
+
 def test_a_saved_model_scores_and_reports(tmp_path):
     model().save(tmp_path)
     table, items, _ = polled(1000, 80)

@@ -117,7 +117,7 @@ class Events(Ragged):
         low, high = (self.total.take(last + x, mode="clip").clip(0) for x in (0, ~is_final))
         since, until = (self.age.take(last + x, mode="clip") for x in (0, ~is_final))
         part = np.where(
-            is_final, 0, (np.minimum(age, until) - since) / np.maximum(until - since, 1e-300)
+            is_final, 0, (np.clip(age, since, until) - since) / np.maximum(until - since, 1e-300)
         )
         return (low + np.rint(part * (high - low)).astype(np.int64)) * (count > 0)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data import dataset
+from cascade_jax.data import selection
 from cascade_jax.data.events import Cascades, Events, counting, observe, recording
 from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
@@ -17,7 +17,7 @@ from cascade_jax.evaluation.calibration import LEAST_SPAN
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.models.interface import AnyAge, Explained, Model
 from cascade_jax.pipeline.kinds import horizons
-from cascade_jax.pipeline.kinds.interface import Answer, Asked
+from cascade_jax.pipeline.kinds.interface import MAX_ROWS, Answer, Asked, too_many_rows
 from cascade_jax.pipeline.question import Question
 from cascade_jax.reporting.reasons import in_words
 
@@ -27,7 +27,6 @@ _WHY_BLANK = {
     "no_root": "the input lacks their beginning, such as a row with an empty parent",
 }
 _BEFORE_SIZE = ("growth", "growth_low", "growth_high")
-MAX_ROWS = 100_000_000
 
 logger = logging.getLogger("cascade_jax")
 
@@ -89,25 +88,7 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
             columns["reasons"] = pa.array(texts, pa.large_string())
         return own | columns
 
-    counts = {
-        STATUSES[k]: n for k, n in zip(*np.unique(status[last], return_counts=True), strict=True)
-    }
-    kinds = ", ".join(f"{n:,} {x}" for x, n in counts.items())
-    lines = [f"Cascades: {count:,} ({kinds})." if kinds else "There is nothing to forecast."]
-    lines += [
-        f"The {x} ones have no figures: {why}." for x, why in _WHY_BLANK.items() if x in counts
-    ]
-    furthest, period = horizon[is_open[last], -1].max(initial=0), ""
-    if len(spans):
-        period = f"in the next {scope.duration(spans[-1])}"
-        if capped := np.count_nonzero(is_open[last] & (age + spans[-1] > horizon[:, -1])):
-            lines.append(
-                f"Spans stop at age {scope.duration(furthest)}, which cuts {capped:,} short."
-            )
-    elif furthest < math.inf:
-        period = f"by age {scope.duration(furthest)}"
-    if (ageing := getattr(model, "ageing", None)) and furthest > ageing.reached:
-        lines.append(ageing.caution(furthest, scope.unit_seconds))
+    overview, period = _in_words(trained, status[last], age, horizon[:, -1], spans)
     return Asked(
         ids=events.ids.take(each),
         answers=answers(),
@@ -115,11 +96,37 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         is_open=is_open,
         blank=blank,
         arrange=arrange,
-        overview="\n".join(lines),
+        overview=overview,
         period=period,
         unit_seconds=given.unit_seconds,
         steps=steps,
     )
+
+
+def _in_words(
+    trained: Any, status: np.ndarray, age: np.ndarray, horizon: np.ndarray, spans: np.ndarray
+) -> tuple[str, str]:
+    """The `overview` and the `period` of `Asked`, from each cascade's last row [cascades]."""
+    scope, model, is_open = trained.scope, trained.model, status == 0
+    counts = {STATUSES[k]: n for k, n in zip(*np.unique(status, return_counts=True), strict=True)}
+    kinds = ", ".join(f"{n:,} {x}" for x, n in counts.items())
+    lines = [f"Cascades: {len(status):,} ({kinds})." if kinds else "There is nothing to forecast."]
+    lines += [
+        f"The {x} ones have no figures: {why}." for x, why in _WHY_BLANK.items() if x in counts
+    ]
+    furthest, period = horizon[is_open].max(initial=0), ""
+    if len(spans):
+        period = f"in the next {scope.duration(spans[-1])}"
+        period += ", counted from the last reading" * scope.totals
+        if capped := np.count_nonzero(is_open & (age + spans[-1] > horizon)):
+            lines.append(
+                f"Spans stop at age {scope.duration(furthest)}, which cuts {capped:,} short."
+            )
+    elif furthest < math.inf:
+        period = f"by age {scope.duration(furthest)}"
+    if (ageing := getattr(model, "ageing", None)) and furthest > ageing.reached:
+        lines.append(ageing.caution(furthest, scope.unit_seconds))
+    return "\n".join(lines), period
 
 
 def answers_at(
@@ -161,10 +168,8 @@ def _horizons(
         spans = np.union1d(spans, horizons.curve(scope, model, spans[-1]))
     elif question.curve:
         ages = np.union1d(ages, horizons.curve(scope, model, ages[-1]))
-    if (rows := len(age) * max(len(spans), len(ages))) > MAX_ROWS:
-        raise UserError(
-            f"That is {rows:,} rows; the limit is {MAX_ROWS:,}. Ask for fewer horizons."
-        )
+    if (rows := len(age) * (len(spans) or len(ages))) > MAX_ROWS:
+        raise too_many_rows(rows)
     if len(spans) == 0:
         horizon = np.tile(ages, (len(age), 1))
         return horizon, horizon, spans
@@ -187,7 +192,7 @@ def _ages(
     polled = events.total is not None
     if question.age != "":
         stated = units.parse_duration(question.age, events.unit_seconds, "age", zero=True)
-        dataset.check_window(events, stated)
+        selection.check_window(events, stated)
         age = np.full(len(events), stated)
         if not (end_is_stated or polled) and (
             short := np.count_nonzero(rooted & (events.followed < age))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax.data import dataset
+from cascade_jax.data import selection
 from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
@@ -49,7 +49,7 @@ def score(
         if window >= scope.horizon or window > oldest:
             limit = scope.duration(min(oldest, scope.horizon))
             raise UserError(f"The age ({age}) must be below {limit}, where this model's data ends.")
-        dataset.check_window(events, window)
+        selection.check_window(events, window)
         rows, found = _at_age(trained, sample, window)
         if len(rows) == 0:
             raise UserError(f"No cascade here was followed beyond age {age}.")
@@ -95,7 +95,7 @@ def _distribution(trained: Any, cascades: Cascades) -> Distribution:
 def _at_age(trained: Any, sample: Sample, age: float) -> tuple[np.ndarray, dict[str, Any]]:
     """The rows [cascades] that can be scored from an age, and the fields of their `Scored`."""
     rows = _unfiltered(trained, sample)
-    reach = dataset.reach(sample.data, trained.scope.horizon)
+    reach = selection.reach(sample.data, trained.scope.horizon)
     rows = rows[(reach[rows] > age) & ~np.isnan(sample.data.known_to(age, rows))]
     cascades = observe(sample.data, age, reach[rows], rows)
     found = {"examples": cascades, "distribution": len(rows) and _distribution(trained, cascades)}
@@ -113,7 +113,7 @@ def _scores_at_size(
         raise UserError(f"--observed must be a whole number of events, not {size}.")
     horizons.any_age(trained.scope, trained.model, "on reaching a size (--observed)")
     rows = _unfiltered(trained, sample)
-    rows = rows[dataset.reach(sample.data, trained.scope.horizon)[rows] == trained.scope.horizon]
+    rows = rows[selection.reach(sample.data, trained.scope.horizon)[rows] == trained.scope.horizon]
     asked = at_size(sample.data, rows, size, trained.scope.horizon)
     distribution = _distribution(trained, asked)
     return metrics.threshold_scores(distribution, asked.observed, asked.growth, goal)

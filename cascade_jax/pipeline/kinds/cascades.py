@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from cascade_jax.config import Config
 from cascade_jax.data import context, names
 from cascade_jax.data.context import Memory
-from cascade_jax.data.dataset import Dataset, check_clock, select_cascades
+from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import (
     Cascades,
     Events,
@@ -25,6 +25,7 @@ from cascade_jax.data.events import (
     recording,
 )
 from cascade_jax.data.parts import selection_summary
+from cascade_jax.data.selection import check_clock, select_cascades
 from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation import metrics

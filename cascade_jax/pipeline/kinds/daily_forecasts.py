@@ -20,7 +20,7 @@ from cascade_jax.models.daily.interface import serves_any_age
 from cascade_jax.models.daily.last_week import WEEK
 from cascade_jax.pipeline.kinds import plans
 from cascade_jax.pipeline.kinds.daily import DailyScope
-from cascade_jax.pipeline.kinds.interface import Answer, Asked
+from cascade_jax.pipeline.kinds.interface import MAX_ROWS, Answer, Asked, too_many_rows
 from cascade_jax.pipeline.question import Question
 
 LATEST = "latest"
@@ -51,7 +51,7 @@ def usable_days(
         if any_age
         else window
     )
-    gapped = ~young & (whole < least)
+    gapped = ~young & (whole < least) & (seen > 0)
     lacking = f"the model needs the {window} days before the forecast, and they have too few"
     if any_age:
         lacking = "their record does not reach the day of the forecast"
@@ -135,13 +135,13 @@ def cut_items(
 
 
 def _spans(scope: DailyScope, question: Question, seen: np.ndarray, *, any_age: bool) -> np.ndarray:
-    """[items, steps] the days that each row of the forecast covers, ascending."""
+    """[items, steps] the days that each row covers, ascending; none if its horizon is past."""
     own = scope.horizon - scope.window
     ages = sorted({daily_dataset.parse_days(x, "horizon") for x in question.horizons})
     asked = sorted({daily_dataset.parse_days(x, "span") for x in question.spans} or {own})
     spans = np.tile(asked, (len(seen), 1))
     if ages and ages != [scope.horizon]:  # The model's own horizon moves with the forecast.
-        asked, spans = ages, np.maximum(np.array(ages)[None] - seen[:, None], 0)
+        asked, spans = ages, np.array(ages)[None] - seen[:, None]
     if not any_age and (
         asked != [own] or spans.shape[1] > 1 or (spans != own).any() or question.curve
     ):
@@ -156,6 +156,8 @@ def _spans(scope: DailyScope, question: Question, seen: np.ndarray, *, any_age: 
         )
     if question.curve:
         spans = np.minimum(np.arange(1, spans.max(initial=1) + 1)[None], spans[:, -1:])
+    if spans.size > MAX_ROWS:
+        raise too_many_rows(spans.size)
     return spans
 
 
@@ -172,7 +174,7 @@ def _days_seen(
                 f"--now={LATEST}."
             )
         return np.full(len(series), 0 if any_age and not series.sizes.any() else window)
-    if window == 0 and str(question.age) not in ("0", "0d"):
+    if window == 0 and series.sizes.any() and str(question.age) not in ("0", "0d"):
         raise UserError(
             "A cold start forecasts an item's first days, so it takes no --now or --age."
         )
@@ -224,19 +226,22 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         own = spans[rows[0]]  # Those of a part have the same longest span, and so all the same.
         wanted = np.unique(own[own > 0]).tolist()
         estimates = dict(zip(wanted, model.along(windows, wanted), strict=True))
-        for step in np.flatnonzero(own):
+        for step in np.flatnonzero(own > 0):
             found = trained.distribution(windows.sooner(own[step]), estimates[own[step]])
             yield Answer(rows * steps + step, found, {})
 
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
         ahead, own = spans.ravel(), {}
         if question.is_several:
-            own = {"ahead": pa.array(ahead), "horizon": pa.array(seen[each] + ahead, mask=blank)}
+            own = {
+                "ahead": pa.array(ahead.clip(0)),
+                "horizon": pa.array(seen[each] + ahead, mask=blank),
+            }
         for name, x in columns.items():
             own[name] = pa.array(np.round(x + 0.0, 6), mask=blank | np.isnan(x))
         if moved or question.is_several:
             ends = {"first_day": seen[each], "last_day": seen[each] + ahead - 1}
-            own |= {x: series.days(day, blank | (ahead == 0), each) for x, day in ends.items()}
+            own |= {x: series.days(day, blank | (ahead <= 0), each) for x, day in ends.items()}
         return own
 
     longest = spans.max(initial=0)

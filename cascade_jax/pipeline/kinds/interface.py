@@ -14,6 +14,12 @@ from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.evaluation.scored import Scored
 
+MAX_ROWS = 100_000_000  # Of a forecast.
+
+
+def too_many_rows(count: int) -> UserError:
+    return UserError(f"That is {count:,} rows; the limit is {MAX_ROWS:,}. Ask for fewer horizons.")
+
 
 class Sample(NamedTuple):
     """Labelled `examples` to score, which are `rows` [examples] of all the `data` that was read."""

@@ -20,7 +20,9 @@ def videos(seed=0, count=300):
     """Days and items. The budget sets the level, which fades. Every other item is noisy."""
     random, day = np.random.default_rng(seed), np.arange(DAYS)
     budget, noisy = random.uniform(0, 5, count), np.arange(count) % 2 == 1
-    date = np.datetime64("2024-01-01") + random.integers(200, size=(count, 1)) + day[None]
+    date = np.datetime64("2024-01-01") + (random.integers(200, size=(count, 1)) + day[None]).astype(
+        "m8[D]"
+    )
     drift = np.where(noisy, 0.2, 0.02)[:, None] * random.normal(size=(count, DAYS)).cumsum(axis=1)
     views = 500 * np.exp(budget[:, None] + drift) / np.sqrt(1 + day)[None]
     views *= np.where(np.is_busday(date), 1, WEEKEND)
@@ -83,11 +85,17 @@ def test_a_curve_rises_by_day_with_the_weekly_cycle():
         curve.groupby("item")[["views", "views_low", "views_high", "views_mean"]].diff().dropna()
     )
     assert len(curve) == 120 * 28 and (daily >= 0).all(axis=None)
-    weekend = pd.to_datetime(curve.last_day).dt.weekday >= 5
+    weekend = pd.to_datetime(curve.last_day).dt.day_of_week >= 5
     shares = daily.views / curve.groupby("item").views.transform("max")
     assert shares[weekend].mean() / shares[~weekend].mean() == pytest.approx(WEEKEND, rel=0.2)
     np.testing.assert_allclose(curve.views[13::28], forecast(age=28).views, rtol=1e-3)
     np.testing.assert_allclose(curve.views[6::28], forecast(age=28, horizon=35).views, rtol=1e-3)
+
+
+def test_a_horizon_that_has_passed_has_no_views_to_come():
+    found = forecast(age=10, horizon=[3, 7, 12])[:3]
+    assert found.horizon.tolist() == [3, 7, 12] and found.ahead.tolist() == [0, 0, 2]
+    assert (found.views > 0).tolist() == [False, False, True]
 
 
 def test_intervals_belong_to_the_item():
