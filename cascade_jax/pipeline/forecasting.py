@@ -29,7 +29,7 @@ class Forecast:
         asked, question = self.asked, self.question
         is_last = np.arange(len(self.table)) % asked.steps == asked.steps - 1
         listed = watchlist.listing(
-            self.table.filter(asked.is_open & is_last),
+            self.table.filter(asked.is_open & asked.is_current & is_last),
             point=self.point,
             period=asked.period,
             goal=question.goal,

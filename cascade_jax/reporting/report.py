@@ -82,6 +82,8 @@ def _facts(scored: ScoredCascades) -> dict[str, str]:
         "Read": f"{len(events.age):,} events in {len(events):,} cascades",
         "Scored": f"{len(cascades):,} cascades",
     }
+    if events.total is not None:
+        facts["Read"] = f"{np.count_nonzero(events.total >= 0):,} totals of {len(events):,} items"
     if not np.isnan(start := cascades.events.start).any():
         clock = dataclasses.replace(events, dated=events.unix_clock)
         ends = (recording.format_moment(x, clock) for x in (start.min(), start.max()))

@@ -100,6 +100,7 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         period=period,
         unit_seconds=given.unit_seconds,
         steps=steps,
+        is_current=age[each] < horizon.ravel(),
     )
 
 
@@ -114,6 +115,9 @@ def _in_words(
     lines += [
         f"The {x} ones have no figures: {why}." for x, why in _WHY_BLANK.items() if x in counts
     ]
+    if stale := np.count_nonzero(is_open & (age >= horizon)):
+        lines.append(f"Open ones whose polling stopped before the horizon, not listed: {stale:,}.")
+    is_open &= age < horizon
     furthest, period = horizon[is_open].max(initial=0), ""
     if len(spans):
         period = f"in the next {scope.duration(spans[-1])}"

@@ -105,6 +105,7 @@ class Asked:
         overview: Says what became of the rows.
         period: Says what is forecast, as in "by age 24 h".
         unit_seconds: The length of the unit of ages, or None when unknown.
+        is_current: [rows] False for open ones whose horizon has passed unread. They are not listed.
     """
 
     ids: pa.Array
@@ -117,6 +118,7 @@ class Asked:
     period: str
     unit_seconds: float | None = None
     steps: int = 1
+    is_current: np.ndarray | bool = True
 
 
 class Kind(NamedTuple):
