@@ -87,7 +87,10 @@ def cold():
 
 def beside_chronos():
     """Chronos-2 sees the same days, and its medians for each day are summed."""
-    pipeline, rows = chronos.Chronos2Pipeline.from_pretrained("amazon/chronos-2"), []
+    pipeline, rows = (
+        chronos.Chronos2Pipeline.from_pretrained("amazon/chronos-2", use_kernels=False),
+        [],
+    )
     for name in ("active", "plugin_downloads"):
         model, dataset = trained(name)
         first = np.flatnonzero(dataset.test.skipped == 0)
