@@ -23,7 +23,7 @@ def main(folder="runs/active/rnn_mas"):
         trained = Trained.read(Workdir(pathlib.Path(folder, str(fold))))
         model, test = trained.model, daily_dataset.make_dataset(series, trained.config).test
         parts = {known: model.parts(test.question(known)) for known in (test.known, test.past)}
-        logs.append([[model.blends[known] @ x, *x] for known, x in parts.items()])
+        logs.append([[model.blends[known][-1] @ x, *x] for known, x in parts.items()])
         true.append(test.growth)
     errors = [
         [percentile_errors(np.expm1(x), np.concatenate(true)) for x in setting]
