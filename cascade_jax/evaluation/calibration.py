@@ -127,6 +127,7 @@ class ErrorModel:
         trust = np.repeat(_TRUST, [1, terms.shape[1]], axis=0)
         if isinstance(examples, Days):
             prior[1:, 0], trust, caution = _USUAL_FOR_DAYS, trust / 4, 1.0
+            trust[1:3, 0] /= 20  # Volatility tells so much that a few items show its weight.
         # Many examples of one cascade say little more than a few.
         share = min(3 * cascades / len(growth), 1.0)
 

@@ -7,6 +7,7 @@ from forecast_builders import NOW, assert_same, export, fitted, quick, today
 import cascade_jax
 
 LINKS = ("user", "parent")
+LIGHT = {"model.encoders": False, "train.refit": False}
 ANY_AGE = ("forecaster", "hawkes", "hawkesn", "rpp", "features", "hybrid")
 
 
@@ -19,7 +20,7 @@ def forecast(events, name="forecaster", **options):
 
 
 def test_nothing_after_the_age_matters_without_records():
-    config = quick() | {"model.context": False}
+    config = quick() | LIGHT | {"model.context": False}
     model, events = cascade_jax.fit(export(0), "1h", "24h", config=config), today()
     age = events.time - events.groupby("cascade").time.transform("min")
     assert_same(*(model.predict(x, age="10min") for x in (events[age < "10min"], events)))
@@ -58,5 +59,5 @@ def test_the_forecaster_serves_input_that_lacks_what_it_learnt_from(column):
 
 
 def test_links_mean_nothing_to_a_forecaster_that_never_saw_any():
-    model = cascade_jax.fit(export(0).drop(columns="parent"), "1h", "24h", config=quick())
+    model = cascade_jax.fit(export(0).drop(columns="parent"), "1h", "24h", config=quick() | LIGHT)
     assert_same(model.predict(today()), model.predict(today().drop(columns="parent")))

@@ -148,13 +148,13 @@ def test_no_author_or_category_is_stored_by_name(tmp_path):
     )
 
 
-@pytest.mark.parametrize("hours", [8, 30])
-def test_training_needs_few_complete_cascades_or_none(hours, caplog):
+@pytest.mark.parametrize(("hours", "name"), [(8, "forecaster"), (30, "trees")])
+def test_training_needs_few_complete_cascades_or_none(hours, name, caplog):
     """All 1,500 start within so many hours, and the events stop then."""
     events, items = planted()
     time = events.time - events.cascade * (SPACING - hours * HOUR // 1500)
     events = events.assign(time=time)[time < 1_700_000_000 + hours * HOUR]
-    model = fit(events, items)
+    model = fit(events, items, name)
     assert bool(re.search(r"older than 7.\d+h, so forecasts to 24h", caplog.text)) == (hours == 8)
     found = model.predict(later()[0], items=later()[1], age="1h")
     truth = cascade_jax.describe_events(later()[0], "1h", "24h", time_unit="s").growth

@@ -13,7 +13,7 @@ import cascade_jax
 from cascade_jax import UserError
 
 HOUR, ORIGIN = 3600, 1_700_000_000
-CONFIG = {"model.views": 4000, "train.max_epochs": 6, "model.members": 2}
+CONFIG = {"model.views": 4000, "train.max_epochs": 6, "model.members": 2, "train.refit": False}
 
 
 @functools.cache

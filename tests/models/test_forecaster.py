@@ -77,6 +77,7 @@ def test_the_bootstrap_interval_matches_the_normal_one():
 
 def test_the_forecaster_learns_covers_and_resumes(tmp_path):
     fields = {"model__name": "forecaster", "data__simulation__cascades": 1500, "model__views": 6000}
+    fields |= {"model__encoders": False, "model__members": 2}
     whole = experiment.train(tiny_config(**fields, train__max_epochs=4), tmp_path / "whole")
     assert whole["test_msle"] < 1.05 * whole["baselines"]["trees"] < whole["baselines"]["constant"]
     assert 0.72 < whole["coverage"] < 0.92

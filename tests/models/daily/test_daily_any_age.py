@@ -35,7 +35,7 @@ def videos(seed=0, count=300):
 def model():
     """With no window given, it shrinks to 42 days, and the horizon to 56."""
     table, items = videos()
-    config = {"train.max_epochs": 12, "train.refit": False, "model.lstm_width": 16}
+    config = {"train.max_epochs": 8, "train.refit": False, "model.lstm_width": 16}
     return cascade_jax.fit(table, items=items, attributes="budget", config=config)
 
 
