@@ -75,6 +75,7 @@ class Scored:
         """What metrics.json and evaluation.json say of these examples."""
         estimate, errors = self.distribution.estimate, self.errors(self.name)
         growth, log2_growth = self.examples.growth, self.examples.log2_growth
+        whole = self.band(slice(None))
         ours = metrics.published_errors(estimate.growth, growth) | {
             "msle": float(errors.mean()),
             "male": float(np.sqrt(errors).mean()),
@@ -91,9 +92,7 @@ class Scored:
             "difference_intervals": {
                 x: metrics.bootstrap_interval(errors - self.errors(x)) for x in self.baselines
             },
-            "coverage": float(self.held().mean()),
-            "crps": float(self.crps.mean()),
-            "mean_over_truth": self.band(slice(None))["mean_over_truth"],
+            **{x: whole[x] for x in ("coverage", "crps", "mean_over_truth")},
             "interval_score": metrics.interval_score(*self.distribution.interval(), growth),
             **self._own_scores(),
         }
