@@ -15,10 +15,10 @@ from cascade_jax.data.events import (
     Events,
     attributes,
     global_graph,
+    moments,
     observe,
     publication,
     reading,
-    recording,
 )
 from cascade_jax.data.events.global_graph import GlobalGraph
 from cascade_jax.data.messages import logger
@@ -112,7 +112,7 @@ def load_events(data: DataConfig, **given: Any) -> Events:
         is_real = data.name == "hepph"
         events = hepph.load(data.path) if is_real else simulator.simulate(**vars(data.simulation))
         attributes.check_found(fields["request"], {})
-        limit = math.inf if data.end == "" else recording.ages_at(data.end, events)
+        limit = math.inf if data.end == "" else moments.ages_at(data.end, events)
         return dataclasses.replace(events, followed=np.minimum(events.followed, limit))
     if data.name and data.name not in named.SETS:
         raise UserError(
@@ -139,7 +139,7 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
             f"The model {config.model.name} needs single events, and cannot read totals. Use "
             "forecaster or trees."
         )
-    events, window, horizon = recording.with_span(events, data.window, data.horizon)
+    events, window, horizon = moments.with_span(events, data.window, data.horizon)
     rows, unfinished, removed, any_size, next_sized = usable(events, config, window, horizon)
     is_young = len(rows) < min(len(unfinished), _FEW_COMPLETE) and data.split in ("time", "random")
     if is_young:  # By time, the parts would have no ages in common.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax.data.events import recording
+from cascade_jax.data.events import moments
 from cascade_jax.data.messages import printable
 from cascade_jax.evaluation.scored import Scored, ScoredCascades, ScoredWindows
 from cascade_jax.reporting import (
@@ -86,7 +86,7 @@ def _facts(scored: ScoredCascades) -> dict[str, str]:
         facts["Read"] = f"{np.count_nonzero(events.total >= 0):,} totals of {len(events):,} items"
     if not np.isnan(start := cascades.events.start).any():
         clock = dataclasses.replace(events, dated=events.unix_clock)
-        ends = (recording.format_moment(x, clock) for x in (start.min(), start.max()))
+        ends = (moments.format_moment(x, clock) for x in (start.min(), start.max()))
         facts["Started"] = " to ".join(ends)
     facts["Observed"] = summary.spread(cascades.observed)
     facts["Growth"] = f"{summary.spread(cascades.growth)}; {scored.scores['zero_share']:.0%} zero"

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cascade_jax.data import selection
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import reading as daily_reading
-from cascade_jax.data.events import Events, observe, reading, recording
+from cascade_jax.data.events import Events, moments, observe, reading
 from cascade_jax.data.tabular import arrow, inputs, times, units
 
 _STATUSES = ("open", "complete", "no_root")
@@ -40,7 +40,7 @@ def describe(
         return _of_series(daily_reading.read_series(source, tweets=tweets, **fields))
     units.check_span(window, horizon)
     events = reading.read_events(source, end=end, counting=counting, **fields)
-    events, first, last = recording.with_span(events, window, horizon)
+    events, first, last = moments.with_span(events, window, horizon)
     table = of_events(events, first, last)
     return table, _summarise(events, table, first, last, counting)
 
@@ -99,7 +99,7 @@ def _summarise(
     complete = counts["complete"] & rooted
     if not np.isnan(events.start).all():
         first, last = np.nanmin(events.start), np.nanmax(events.start)
-        facts["Starts"] = " to ".join(recording.format_moment(x, events) for x in (first, last))
+        facts["Starts"] = " to ".join(moments.format_moment(x, events) for x in (first, last))
     ages = [units.format_duration(x, events.unit_seconds) for x in (window, horizon)]
     if rooted.any():
         facts[f"Observed by {ages[0]}"] = spread(table["observed"].filter(rooted).to_numpy())

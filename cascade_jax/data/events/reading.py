@@ -17,6 +17,7 @@ from cascade_jax.data.events import (
     event_table,
     exports,
     lines,
+    moments,
     recording,
     starts,
 )
@@ -162,7 +163,7 @@ def _in_usual_unit(found: Recording, unit: float) -> Recording:
     name = units.unit_name(unit)
     latest = np.nan_to_num(found.origin).max(initial=0) + np.median(found.rows.time[:1000])
     suggested = {found.unit_seconds, units.of_unix_time(latest)}
-    if suggested - {None, unit} or latest * unit > recording.FAR_FUTURE:
+    if suggested - {None, unit} or latest * unit > moments.FAR_FUTURE:
         raise UserError(
             f"The training data's times were in {name}, and these seem not to be. "
             "Name their unit with --time_unit."

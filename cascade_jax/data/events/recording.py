@@ -1,11 +1,7 @@
-"""What every reader returns, and the clock of the events: their start, their end and their unit.
-
-A *moment* is a point in the source's own time, and an *age* counts from a cascade's start.
-"""
+"""What every reader returns, and how it becomes events with a start and an end."""
 
 import dataclasses
 import math
-import re
 import time
 from typing import Self
 
@@ -13,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.events import UNREAD, Events, counting, fragments
+from cascade_jax.data.events.moments import ages_at, format_moment, unix_unit
 from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
-from cascade_jax.data.tabular import times, units
-from cascade_jax.data.tabular.sources import Column
+from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 
 # 1973 to 2055. Any later, and a spreadsheet's day numbers, which count from 1900, would pass.
 _UNIX_SECONDS = (1e8, 2.7e9)
-FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
 _FURTHEST_ZONE = 14 * units.HOUR  # How far ahead of UTC a local time without its offset can be.
 
 
@@ -182,120 +177,6 @@ def _report(events: Events, num_rows: int, repairs: counting.Repairs) -> None:
             f"Cascades without a root, such as a row whose parent is empty: {len(rootless):,} "
             f"({names}{', ...' if len(rootless) > 5 else ''}). They get the status no_root."
         )
-
-
-def ages_at(end: str | float, events: Events) -> np.ndarray:
-    """Returns each cascade's age [cascades] when collection stopped.
-
-    `end` is a moment, or the age of all: a duration with a unit, or a bare number where times count
-    from each cascade's own start.
-    """
-    has_unit = re.fullmatch(r"[\d.]+\s*[a-zA-Z]+", str(end).strip())
-    if has_unit or np.isnan(events.start).all():
-        return np.full(len(events), units.parse_duration(end, events.unit_seconds, "end"))
-    ages = counting.elapsed(parse_moment(end, events, "end"), events.start)
-    if not (ages >= 0).any():
-        raise UserError(
-            f"The end ({end}) is before the first cascade starts, at "
-            f"{format_moment(np.nanmin(events.start), events)}. Give a moment in the data's own "
-            "time, or how long each cascade was followed with a unit, as in 24h."
-        )
-    return ages
-
-
-def parse_moment(text: str | float, events: Events, what: str = "moment") -> float:
-    """Converts a number or a date-time to the time of `events.start`; `what` is for messages."""
-    if np.isnan(events.start).all():
-        raise UserError(
-            "Times count from each cascade's own start, so they cannot be compared with the "
-            f"{what} {quote(str(text))}. Give an age, or add a `start` column."
-        )
-    written = str(text).strip().encode(errors="replace")  # An argument need not be UTF-8.
-    column = Column(what, pa.array([written], pa.string()), lambda _: "In the settings")
-    moment = times.parse_times(column)
-    if not moment.dated:
-        if events.unix_clock and moment.values[0] * (events.unit_seconds or 0) > FAR_FUTURE:
-            raise column.error(
-                0, f"is not in {units.unit_name(events.unit_seconds)}, as times are."
-            )
-        return float(moment.values[0])
-    if times.clash(moment.zone, events.zone):
-        raise column.error(
-            0,
-            "has no UTC offset, but the data's times do. Add it, as in +02:00, or Z for UTC."
-            if moment.zone == "none"
-            else "has a UTC offset, but the data's times do not. Write it on their clock, without.",
-        )
-    if events.unit_seconds is None:
-        raise UserError(
-            f"The {what} is a date-time, but the data's times are plain numbers. Give it as such "
-            "a number, or name their unit with --time_unit (data.time_unit in a config)."
-        )
-    return float(moment.values[0] / events.unit_seconds)
-
-
-def format_moment(moment: float, events: Events) -> str:
-    """Writes a moment so that `parse_moment` reads it back."""
-    if events.dated and events.unit_seconds and abs(moment * events.unit_seconds) < 1e12:
-        return times.format_date_time(moment * events.unit_seconds)
-    return np.format_float_positional(moment, trim="-")
-
-
-def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndarray:
-    """Converts times [values] between units of so many seconds; an unknown unit changes nothing."""
-    return values * old / new if old and new and old != new else values
-
-
-def in_unit(events: Events, unit_seconds: float | None) -> Events:
-    """Converts all times to another unit. Two unknown units are taken to be the same."""
-    if unit_seconds == units.YEAR:
-        events = _as_years(events)
-    if events.unit_seconds == unit_seconds or len(events) == 0:
-        return dataclasses.replace(events, unit_seconds=unit_seconds)
-    if events.unit_seconds is None:
-        raise UserError(
-            f"The model counts in {units.unit_name(unit_seconds)}, but these times are plain "
-            "numbers. Name their unit with --time_unit."
-        )
-    if unit_seconds is None:
-        raise UserError(
-            f"These times are in {units.unit_name(events.unit_seconds)}, but the model was trained "
-            "on numbers of an unknown unit. Give such numbers, or train with data.time_unit set."
-        )
-    start, followed, age = (
-        convert(values, events.unit_seconds, unit_seconds)
-        for values in (events.start, events.followed, events.age)
-    )
-    tick = events.tick * events.unit_seconds / unit_seconds
-    return dataclasses.replace(
-        events, start=start, followed=followed, age=age, tick=tick, unit_seconds=unit_seconds
-    )
-
-
-def with_span(
-    events: Events, window: str | float, horizon: str | float
-) -> tuple[Events, float, float]:
-    """The window and the horizon in the events' unit, which they may show to be years."""
-    if str(window)[-1:].isalpha():
-        events = _as_years(events)
-    return events, *units.parse_span(window, horizon, events.unit_seconds)
-
-
-def _as_years(events: Events) -> Events:
-    """Takes numbers of an unknown unit for years if they all look like them, as 2013 does."""
-    if events.unit_seconds is not None or len(events.age) == 0:
-        return events
-    moments = events.start[events.row] + events.age
-    if not ((moments % 1 == 0) & (moments >= 1500) & (moments <= 2100)).all():
-        return events
-    return dataclasses.replace(events, unit_seconds=units.YEAR, tick=max(events.tick, 1.0))
-
-
-def unix_unit(events: Events) -> float | None:
-    """The seconds in the unit of times that are Unix time, or look like it; else None."""
-    if events.unit_seconds or np.isnan(events.start).all():
-        return events.unit_seconds if events.unix_clock else None
-    return units.of_unix_time(float(np.nanmedian(events.start)))
 
 
 def _find_end(moments: np.ndarray, events: Events) -> tuple[float, int]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data import selection
-from cascade_jax.data.events import Cascades, Events, counting, observe, recording
+from cascade_jax.data.events import Cascades, Events, counting, moments, observe
 from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import LEAST_SPAN
@@ -40,7 +40,7 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         raise UserError(f"--explain needs forecaster or trees; this is {scope.config.model.name}.")
     given = scope.read(source, **fields)
     given_age, inclusive = _ages(given, question, end_is_stated="end" in fields)
-    age = recording.convert(given_age, given.unit_seconds, scope.unit_seconds)
+    age = moments.convert(given_age, given.unit_seconds, scope.unit_seconds)
     cut = np.where(inclusive, np.nextafter(age, np.inf), age)
     trust = {
         "silent": "end" not in fields,
@@ -73,7 +73,7 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
                 yield Answer(rows * steps + step, *found)
 
     def in_given_unit(values: np.ndarray) -> np.ndarray:
-        return recording.convert(values, scope.unit_seconds, given.unit_seconds)
+        return moments.convert(values, scope.unit_seconds, given.unit_seconds)
 
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
         own = {"status": pa.array(STATUSES).take(status), "age": given_age[each]}
@@ -206,10 +206,10 @@ def _ages(
                 "They are taken to have been silent since. If they were not, leave out --age."
             )
     elif question.now != "":
-        now = recording.parse_moment(question.now, events, "forecast's moment (--now)")
+        now = moments.parse_moment(question.now, events, "forecast's moment (--now)")
         age = counting.elapsed(now, events.start)
         if not (age >= 0).any():
-            first = recording.format_moment(np.nanmin(events.start), events)
+            first = moments.format_moment(np.nanmin(events.start), events)
             logger.warning(f"Warning: --now is before the first cascade starts, at {first}.")
     elif np.isnan(events.followed[rooted]).any():
         raise UserError(

@@ -20,9 +20,9 @@ from cascade_jax.data.events import (
     attributes,
     event_table,
     growth_between,
+    moments,
     observe,
     reading,
-    recording,
 )
 from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.selection import check_clock, select_cascades
@@ -84,7 +84,7 @@ class CascadeScope(Scope):
     Attributes:
         unit_seconds: The length of the training data's unit, or None when unknown.
         tick: The step of its clock; see `Events`.
-        unix_unit: See `recording.unix_unit`.
+        unix_unit: See `moments.unix_unit`.
         event: What a platform's reader counted; see `Events`.
         totals: Whether it learnt from polled totals.
         memory: Gives new events their context. None before format 4.
@@ -105,7 +105,7 @@ class CascadeScope(Scope):
             horizon=dataset.horizon,
             unit_seconds=dataset.events.unit_seconds,
             tick=dataset.events.tick,
-            unix_unit=recording.unix_unit(dataset.events),
+            unix_unit=moments.unix_unit(dataset.events),
             event=dataset.events.event,
             totals=dataset.events.total is not None,
             memory=dataset.events.context.remembered(reads),
@@ -175,14 +175,14 @@ class CascadeScope(Scope):
             logger.warning(
                 f"Warning: an event here is a {events.event}, and in training a {self.event}."
             )
-        own = recording.in_unit(events, self.unit_seconds)
+        own = moments.in_unit(events, self.unit_seconds)
         self._check_clock(own)
         return own if events.unit_seconds is None or len(events) == 0 else events
 
     def _check_clock(self, events: Events) -> None:
         """Refuses times in another unit than training's, or too coarse for the model."""
         check_clock(events, self.window)
-        ours, theirs = self.unix_unit, recording.unix_unit(events)
+        ours, theirs = self.unix_unit, moments.unix_unit(events)
         if ours and theirs and ours != theirs:
             raise UserError(
                 f"The training data's times seemed to be Unix {units.unit_name(ours)}, and these "
@@ -199,7 +199,7 @@ class CascadeScope(Scope):
         """In the model's unit; see `context.attach`."""
         if self.memory and len(events):
             attributes.check_found(self.memory.request, events.attributes)
-        events = recording.in_unit(events, self.unit_seconds)
+        events = moments.in_unit(events, self.unit_seconds)
         return context.attach(events, self.memory, **trust) if self.memory else events
 
     def complete(self, data: Events) -> Sample:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_jax.data.events import Cascades, recording
+from cascade_jax.data.events import Cascades, moments
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import LEAST_SPAN
@@ -25,7 +25,7 @@ def parse(
 ) -> float:
     """A horizon, or a span ahead, in the model's unit; refused unless the model serves it."""
     given = units.parse_duration(text, unit_seconds, what)
-    horizon = float(recording.convert(np.array(given), unit_seconds, scope.unit_seconds))
+    horizon = float(moments.convert(np.array(given), unit_seconds, scope.unit_seconds))
     if math.isclose(horizon, scope.horizon) and what == "horizon":
         return scope.horizon
     own = scope.duration(scope.horizon)

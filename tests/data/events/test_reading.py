@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cascade_jax.data.daily.reading import read_series
-from cascade_jax.data.events import recording
+from cascade_jax.data.events import moments
 from cascade_jax.data.events.reading import read_events
 from cascade_jax.data.simulation import simulator
 from cascade_jax.data.tabular import sources, streams, units
@@ -364,11 +364,11 @@ def test_the_end_of_a_small_file_is_its_last_event(save):
 def test_moments_and_units(save):
     events = read_events(save(line("1:0 1/2:3", published="1970-01-11")), end="1970-01-21")
     assert (events.unit_seconds, events.start[0], events.followed[0]) == (units.DAY, 10, 10)
-    assert recording.parse_moment("1970-01-02T12:00:00Z", events) == 1.5
-    assert recording.parse_moment("7", events) == 7
-    assert recording.in_unit(events, units.HOUR).age[1] == 72
+    assert moments.parse_moment("1970-01-02T12:00:00Z", events) == 1.5
+    assert moments.parse_moment("7", events) == 7
+    assert moments.in_unit(events, units.HOUR).age[1] == 72
     with pytest.raises(UserError, match="unknown unit"):
-        recording.in_unit(events, None)
+        moments.in_unit(events, None)
     with pytest.raises(UserError, match="before the first"):
         read_events(save(line("1:0")), end="86400")
 
