@@ -16,7 +16,7 @@ from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import LEAST_SPAN
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.models.interface import AnyAge, Explained, Model
-from cascade_jax.pipeline.kinds import horizons
+from cascade_jax.pipeline.kinds import adaptation, horizons
 from cascade_jax.pipeline.kinds.interface import MAX_ROWS, Answer, Asked, too_many_rows
 from cascade_jax.pipeline.question import Question
 from cascade_jax.reporting.reasons import in_words
@@ -62,14 +62,17 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
 
     def answers() -> Iterator[Answer]:
         adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
-        if len(rows := np.flatnonzero((~blank if adds_columns else is_open)[last])):
+        if not len(asked := np.flatnonzero((~blank if adds_columns else is_open)[last])):
+            return
+        for serving, some in adaptation.serving(trained, events, asked, cut[asked], **trust):
+            rows = asked[some]
             window = np.minimum(cut, np.minimum(oldest, until[:, -1]))[rows]
             if scope.totals:  # Growth runs from the last reading, however old.
                 window = cut[rows]
             seen = observe(events, window, scope.horizon, rows)
             seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # The future.
             since = observed[last][rows] - seen.observed
-            for step, found in enumerate(answers_at(trained, seen, until[rows], since, question)):
+            for step, found in enumerate(answers_at(serving, seen, until[rows], since, question)):
                 yield Answer(rows * steps + step, *found)
 
     def in_given_unit(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily.interface import serves_any_age
 from cascade_jax.models.daily.last_week import WEEK
-from cascade_jax.pipeline.kinds import plans
+from cascade_jax.pipeline.kinds import adaptation, plans
 from cascade_jax.pipeline.kinds.daily import DailyScope
 from cascade_jax.pipeline.kinds.interface import MAX_ROWS, Answer, Asked, too_many_rows
 from cascade_jax.pipeline.question import Question
@@ -216,6 +216,8 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
     parts, steps = cut_items(scope, series, seen, days, spans[:, -1], plan), spans.shape[1]
     each = np.repeat(np.arange(len(series)), steps)
     blank = days[each] < 0
+    ((trained, _),) = adaptation.serving(trained, series, np.arange(len(series)), seen)
+    model = trained.model
 
     def answers(part: Part) -> Iterator[Answer]:
         rows, windows = part
