@@ -41,7 +41,7 @@ _DEFINERS: dict[type, Any] = {
     list: flags.DEFINE_multi_string,
 }
 INPUT = "A file, a folder or a pattern. It may be repeated."
-TABLE = "A .csv, .tsv, .parquet or .xlsx file to write."
+TABLE = "A .csv, .tsv, .json, .parquet or .xlsx file to write, or - for CSV on standard output."
 
 
 class Command:
@@ -82,7 +82,8 @@ class Command:
         self._parse(sys.argv[1:])
         gc.set_threshold(100_000)  # Importing and tracing make many objects and little garbage.
         atexit.register(gc.freeze)  # Nor is any worth collecting on the way out.
-        _terminal.log_to_stdout()
+        is_piped = "output" in self.flags and self.flags.output == _terminal.STANDARD_OUTPUT
+        _terminal.log_to(sys.stderr if is_piped else sys.stdout)
         try:
             with _terminal.stopping_on_signals(), _terminal.without_noise():
                 _terminal.leave(main(self.flags) or 0)
@@ -129,6 +130,13 @@ def require_files(*paths: str) -> None:
     for path in paths:
         if path and _files.is_local(path) and not _files.is_present(path):
             raise UserError(f"There is no file {path}.")
+
+
+def say_written(*paths: Any) -> None:
+    """Names the files that a command wrote, if any."""
+    if names := [str(x) for x in paths if x and x != _terminal.STANDARD_OUTPUT]:
+        listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        _terminal.logger.info(f"\nWrote {listed}.")
 
 
 def reading_fields(options: Any) -> dict[str, Any]:

@@ -12,10 +12,11 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 lazy from cascade_jax import _files, runtime
 
+STANDARD_OUTPUT = "-"  # As the name of a table to write.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 logger = logging.getLogger("cascade_jax")
@@ -39,11 +40,11 @@ class _Formatter(logging.Formatter):
         return harmless(super().format(record))
 
 
-def log_to_stdout() -> None:
+def log_to(stream: TextIO) -> None:
     """Prints the library's log lines, and nothing else's."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Else one odd id loses a whole table.
-    handler = logging.StreamHandler(sys.stdout)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # Else one odd id loses a whole table.
+    handler = logging.StreamHandler(stream)
     handler.setFormatter(_Formatter())
     logger.handlers = [handler]  # A notebook may run several commands in one process.
     logger.setLevel(logging.INFO)

@@ -20,11 +20,10 @@ def main(options: Any) -> None:
         outputs.check_output(options.output, inputs=sources)
     fields = _cli.reading_fields(options) | {"counting": options.counting}
     table, lines = summary.describe(options.input, options.window, options.horizon, **fields)
-    logger = logging.getLogger("cascade_jax")
-    logger.info("\n" + lines)
+    logging.getLogger("cascade_jax").info("\n" + lines)
     if options.output:
         outputs.write_table(table, options.output)
-        logger.info(f"Wrote {options.output}.")
+    _cli.say_written(options.output)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import logging
 import os
 from typing import Any
 
-from cascade_jax import _cli
+from cascade_jax import _cli, _terminal
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime
 lazy from cascade_jax.pipeline import provenance, whatif
@@ -32,7 +32,8 @@ def main(options: Any) -> None:
             "with --config=views."
         )
     kept = provenance.protected(config, workdir, *sources)
-    plot = options.plot or (options.output and f"{os.path.splitext(options.output)[0]}.png")
+    named = "" if options.output == _terminal.STANDARD_OUTPUT else options.output
+    plot = options.plot or (named and f"{os.path.splitext(named)[0]}.png")
     if options.output:
         outputs.check_output(options.output, kept)
     if plot:
@@ -44,10 +45,8 @@ def main(options: Any) -> None:
         outputs.write_table(found.table, options.output)
     if plot:
         found.plot(plot)
-    logger = logging.getLogger("cascade_jax")
-    logger.info("\n" + found.summary)
-    if written := " and ".join(filter(None, [options.output, plot])):
-        logger.info(f"\nWrote {written}.")
+    logging.getLogger("cascade_jax").info("\n" + found.summary)
+    _cli.say_written(options.output, plot)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Result tables as CSV, TSV, Parquet or a workbook, written whole or not at all."""
+"""Result tables as CSV, TSV, JSON, Parquet or a workbook, written whole or not at all."""
 
 import codecs
 import contextlib
 import csv
 import datetime
 import io
+import json
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
@@ -18,7 +20,7 @@ lazy import pandas as pd
 lazy import xlsxwriter
 lazy from pyarrow import parquet
 
-from cascade_jax import _files
+from cascade_jax import _files, _terminal
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.events import reading
 from cascade_jax.data.messages import logger, quote
@@ -26,7 +28,8 @@ from cascade_jax.data.tabular import arrow, times
 from cascade_jax.data.tabular.inputs import files_of
 from cascade_jax.errors import UserError
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".json", ".parquet", ".xlsx")
+PAGE_SUFFIXES = (".html", ".htm")
 _MAX_SHEET_ROWS = 2**20 - 1
 _MAX_CELL_LENGTH = 2**15 - 1
 _ROWS_AT_A_TIME = 2**16
@@ -43,8 +46,12 @@ def check_output(
 ) -> None:
     """Refuses an unknown kind of file, one of `inputs`, or a place that cannot be written to.
 
-    Call it before the work.
+    Call it before the work. A table may also go to `-`, which is standard output.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(f"A file to write is named by a path, not by {path!r}.")
+    if path == _terminal.STANDARD_OUTPUT and suffixes == SUFFIXES:
+        return
     named, target = epath.Path(path).expanduser(), destination(path)
     files = (*_files_read(epath.Path(x).expanduser()) for x in inputs if x)
     for source in map(destination, files):
@@ -82,6 +89,10 @@ def write_tables(
     with contextlib.ExitStack() as unfinished:
         for path, table in tables.items():
             check_output(path)
+            if path == _terminal.STANDARD_OUTPUT:
+                with contextlib.suppress(BrokenPipeError):  # As after `| head`.
+                    _write_text(_as_arrow(table), sys.stdout.buffer, ",")
+                continue
             temporary = unfinished.enter_context(_files.writing(target := destination(path)))
             dump_table(table, temporary, epath.Path(path).suffix.lower())
             if not overwrite and target.exists() and target.read_bytes() != temporary.read_bytes():
@@ -91,16 +102,26 @@ def write_tables(
                 )
 
 
+def write_page(page: str, path: epath.PathLike) -> None:
+    """Writes a report that a user has named."""
+    _files.write_bytes(destination(path), page.encode())
+
+
+def _as_arrow(table: pa.Table | pd.DataFrame) -> pa.Table:
+    return table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
+
+
 def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) -> None:
     """Writes one of `SUFFIXES` straight to a file."""
-    if not isinstance(table, pa.Table):
-        table = pa.Table.from_pandas(table, preserve_index=False)
+    table = _as_arrow(table)
     with path.open("wb") as file:  # A bucket's may have no method but `write`.
         if suffix == ".parquet":
             parquet.write_table(table, data := io.BytesIO())
             file.write(data.getvalue())
         elif suffix == ".xlsx":
             file.write(_to_workbook(table))
+        elif suffix == ".json":
+            _write_records(table, file)
         else:
             _write_text(table, file, "\t" if suffix == ".tsv" else ",")
 
@@ -126,6 +147,16 @@ def _rows(table: pa.Table) -> Iterator[Sequence[Any]]:
         yield from zip(*map(_cells, batch.columns), strict=True)
 
 
+def _write_records(table: pa.Table, file: BinaryIO) -> None:
+    """A JSON array with an object for each row, one to a line. JSON has no infinity: it is null."""
+    names, encode = next(rows := _rows(table)), json.JSONEncoder(default=str).encode
+    file.write(b"[")
+    for index, row in enumerate(rows):
+        cells = (None if x in (math.inf, -math.inf) else x for x in row)
+        file.write(b",\n"[index == 0 :] + encode(dict(zip(names, cells, strict=True))).encode())
+    file.write(b"\n]\n")
+
+
 def _escape_formulas(table: pa.Table) -> pa.Table:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     count = 0
@@ -136,7 +167,7 @@ def _escape_formulas(table: pa.Table) -> pa.Table:
     if count:
         logger.warning(
             f"Cells that a spreadsheet would run as formulas, written after an apostrophe: "
-            f"{count:,}. Parquet and .xlsx keep them exactly."
+            f"{count:,}. JSON, Parquet and .xlsx keep them exactly."
         )
     return table
 

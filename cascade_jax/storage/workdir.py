@@ -38,6 +38,8 @@ class Workdir:
         self.model_file = self.path / "model.npz"
         self.report_file = self.path / "report.html"
         self.evaluation_file = self.path / "evaluation.json"
+        self.backtest_file = self.path / "backtest.json"
+        self.backtest_page = self.path / "backtest.html"
         # Orbax needs it absolute, and `resolve` would make a local folder of a bucket.
         absolute = self.path.resolve() if _files.is_local(self.path) else self.path
         self.checkpoints = absolute / "checkpoints"
@@ -88,6 +90,14 @@ class Workdir:
         if (metrics := _read_object(self.metrics_file)) is None:
             raise UserError(f"{self.metrics_file} is damaged. Delete it, or train again.")
         return metrics
+
+    def read_backtest(self) -> dict[str, Any]:
+        """The contents of backtest.json; nothing if it is absent or damaged."""
+        if not self.backtest_file.exists():
+            return {}
+        if (found := _read_object(self.backtest_file)) is None:
+            logger.warning(f"Warning: {self.backtest_file} is damaged. Run backtest again.")
+        return found or {}
 
     @contextlib.contextmanager
     def stored_model(self) -> Iterator[tuple[Config, str, dict[str, Any]]]:
@@ -176,12 +186,17 @@ class Workdir:
                     self._forget_scores()
 
     def _forget_scores(self) -> None:
-        stale = [x for x in (self.report_file, self.evaluation_file) if x.exists()]
-        for path in (*stale, self.metrics_file):
-            path.unlink(missing_ok=True)
-        if stale:
-            names = " and ".join(path.name for path in stale)
-            logger.info(f"Removed the earlier model's {names}. Run evaluate again.")
+        by_command = {
+            "evaluate": (self.report_file, self.evaluation_file),
+            "backtest": (self.backtest_page, self.backtest_file),
+        }
+        for command, files in by_command.items():
+            if stale := [x for x in files if x.exists()]:
+                for path in stale:
+                    path.unlink(missing_ok=True)
+                names = " and ".join(path.name for path in stale)
+                logger.info(f"Removed the earlier model's {names}. Run {command} again.")
+        self.metrics_file.unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

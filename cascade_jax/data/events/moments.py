@@ -4,17 +4,20 @@ A *moment* is a point in the source's own time, and an *age* counts from a casca
 """
 
 import dataclasses
+import math
 import re
+import time
 
 import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.events import Events, counting
-from cascade_jax.data.messages import quote
+from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.tabular import times, units
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
+NOW = "now"  # As a moment: the present, by this computer's clock.
 FAR_FUTURE = 1e11  # In Unix seconds, the year 5138.
 
 
@@ -44,6 +47,8 @@ def parse_moment(text: str | float, events: Events, what: str = "moment") -> flo
             "Times count from each cascade's own start, so they cannot be compared with the "
             f"{what} {quote(str(text))}. Give an age, or add a `start` column."
         )
+    if str(text).strip().lower() == NOW:
+        return _present(events, what)
     written = str(text).strip().encode(errors="replace")  # An argument need not be UTF-8.
     column = Column(what, pa.array([written], pa.string()), lambda _: "In the settings")
     moment = times.parse_times(column)
@@ -66,6 +71,20 @@ def parse_moment(text: str | float, events: Events, what: str = "moment") -> flo
             "a number, or name their unit with --time_unit (data.time_unit in a config)."
         )
     return float(moment.values[0] / events.unit_seconds)
+
+
+def _present(events: Events, what: str) -> float:
+    if (unit := unix_unit(events)) is None:
+        raise UserError(
+            f"The {what} is {NOW}, but the data's times are neither dates nor Unix time. Give it "
+            "as a number in their own time."
+        )
+    if events.dated and events.zone == "none" and time.localtime().tm_gmtoff:
+        logger.warning(
+            "Warning: the data's times have no UTC offset, so they are taken to be UTC. If they "
+            f"are local, add their offset, or write out the {what} on their clock."
+        )
+    return math.floor(time.time()) / unit
 
 
 def format_moment(moment: float, events: Events) -> str:
