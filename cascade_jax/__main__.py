@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "Train a model and score it, or resume its training.",
     "predict": "Forecast new cascades, or daily views, with a trained model.",
     "evaluate": "Score a trained model beside its baselines, and write a report.",
+    "backtest": "Replay a history: which alerts would have been raised, and how early?",
     "whatif": "Ask a model of daily views what promotion would bring.",
     "simulate": "Write simulated reposts or daily views to try things on.",
     "reproduce": "Make the tables and figures of Shang et al. (2021).",

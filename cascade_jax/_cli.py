@@ -132,6 +132,14 @@ def require_files(*paths: str) -> None:
             raise UserError(f"There is no file {path}.")
 
 
+def number(text: str) -> Any:
+    """The value of a flag that may be empty. Other text stays, for its own check to refuse."""
+    try:
+        return float(text) if text else None
+    except ValueError:
+        return text
+
+
 def say_written(*paths: Any) -> None:
     """Names the files that a command wrote, if any."""
     if names := [str(x) for x in paths if x and x != _terminal.STANDARD_OUTPUT]:

@@ -1,7 +1,7 @@
 """Forecasts how much each cascade will grow, or each item's views, and lists the largest.
 
 python -m cascade_jax.predict --workdir=runs/mine --input=today.csv --output=forecast.csv \\
-    [--threshold=1000] [--horizon=6h,24h] [--explain]
+    [--threshold=1000] [--now=now] [--horizon=6h,24h] [--explain] [--report=today.html]
 python -m cascade_jax.predict --workdir=runs/views --input=new.csv --output=views.csv \\
     [--promotion=plan.csv] [--tweets=tweets.csv] [--now=latest]
 """
@@ -35,18 +35,23 @@ def main(options: Any) -> None:
         age=options.age,
         coverage=options.coverage,
         threshold=options.threshold or None,
+        cutoff=_cli.number(options.cutoff),
         promotion=options.promotion,
     )
     runtime.configure()
-    if options.output:
-        outputs.check_output(options.output, provenance.protected(config, workdir, *sources))
-    found = forecasting.forecast(Trained.read(workdir), options.input, question, **fields)
+    if options.output or options.report:
+        kept = provenance.protected(config, workdir, *sources)
+        outputs.check_outputs(kept, table=options.output, page=options.report)
+    trained = Trained.read(workdir)
+    found = forecasting.forecast(
+        trained, options.input, question, for_page=bool(options.report), **fields
+    )
+    if options.report:
+        outputs.write_page(found.page(), options.report)
     if options.output:  # Before printing, which a closed pipe can cut short.
         outputs.write_table(found.table, options.output)
-    logger = logging.getLogger("cascade_jax")
-    logger.info("\n" + found.summary(options.top))
-    if options.output:
-        logger.info(f"\nWrote {options.output}.")
+    logging.getLogger("cascade_jax").info("\n" + found.summary(options.top))
+    _cli.say_written(options.output, options.report)
 
 
 if __name__ == "__main__":
@@ -60,6 +65,12 @@ if __name__ == "__main__":
         "Adds p_exceed, the chance of reaching this size, or a multiple of the size so far "
         "as in 2x.",
     )
+    command.define(
+        "cutoff",
+        "",
+        "Adds alert, true from this chance on, as in 0.4. Default: what backtest recommended.",
+    )
+    command.define("report", "", "An .html file to write the watch-list to.")
     command.define("horizon", "", "The age that growth runs to, or several, as in 6h,24h.")
     command.define("ahead", "", "In place of --horizon, spans from the forecast, as in 1h,6h.")
     command.define("curve", False, "Gives a row for each of a grid of ages up to the horizon.")
@@ -68,8 +79,8 @@ if __name__ == "__main__":
     command.define(
         "now",
         "",
-        "The moment of the forecast; by default, where the events stop. For daily series, the "
-        "last day observed, or latest for each item's last; by default, the window's last.",
+        "The moment of the forecast, or now; by default, where the events stop. For daily series, "
+        "the last day observed, or latest for each item's last; by default, the window's last.",
     )
     command.define("age", "", "In place of --now, one age to forecast all from, as in 1h.")
     command.define("coverage", 0.8, "The share of outcomes that intervals hold.")

@@ -17,7 +17,7 @@ class Threshold(NamedTuple):
     @classmethod
     def parse(cls, given: str | float | None) -> Self | None:
         """Reads a number or text; None or empty text means no threshold."""
-        if given is None or given == "":
+        if given is None or str(given) == "":
             return None
         text = str(given).strip().lower().replace("\N{MULTIPLICATION SIGN}", "x")
         relative = text.endswith("x")

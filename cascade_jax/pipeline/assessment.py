@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.scored import Scored
 from cascade_jax.evaluation.threshold import Threshold
-from cascade_jax.pipeline.kinds.interface import Sample
+from cascade_jax.pipeline.question import is_number
 from cascade_jax.pipeline.trained import Trained
 
 logger = logging.getLogger("cascade_jax")
@@ -38,17 +39,36 @@ def assess(
     """
     goal, options = Threshold.parse(threshold), trained.kind.given(fields)
     seen: int | None = 0
+    if observed is not None and not is_number(observed):
+        raise UserError(f"--observed must be a whole number of events, not {observed!r}.")
     if source is None:
-        if options:
-            raise UserError(f"--{min(options)} says how to read --input. Give both, or neither.")
+        refuse_options(options)
         name, sample = "the run's own test set", trained.kind.test_set(trained.training_data())
         trained = trained.scored or trained
     else:
-        name = epath.Path(source).name if isinstance(source, str | os.PathLike) else "a table"
-        sample = trained.scope.complete(trained.scope.read(source, **options))
-        trained, sample, seen = _unseen(_with_learnt(trained), sample)
+        name, sample = (
+            name_of(source),
+            trained.scope.complete(trained.scope.read(source, **options)),
+        )
+        trained, learnt = unseen(trained, lambda x: x.has_seen(sample), trained.kind.noun)
+        if learnt is not None and learnt.any():
+            sample = sample.take(np.flatnonzero(~learnt))
+        seen = None if learnt is None else int(learnt.sum())
     scored = trained.kind.score(trained, sample, threshold=goal, observed=observed, age=age)
     return scored, scored.scores | {"source": name, "seen_in_training": seen}
+
+
+def refuse_options(options: dict[str, Any]) -> None:
+    """For a run's own data, which is read as it was in training."""
+    if options:
+        raise UserError(f"--{min(options)} says how to read --input. Give both, or neither.")
+
+
+def name_of(source: inputs.Source) -> str:
+    """What a report calls its data."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        return name_of(source[0])
+    return epath.Path(source).name if isinstance(source, str | os.PathLike) else "a table"
 
 
 def _with_learnt(trained: Trained) -> Trained:
@@ -65,24 +85,31 @@ def _with_learnt(trained: Trained) -> Trained:
     return dataclasses.replace(trained, scope=dataclasses.replace(trained.scope, learnt=learnt))
 
 
-def _unseen(trained: Trained, sample: Sample) -> tuple[Trained, Sample, int | None]:
-    """The model to score, the examples that are new to it, and how many are not.
+def unseen(
+    trained: Trained, has_seen: Callable[[Any], np.ndarray], noun: str
+) -> tuple[Trained, np.ndarray | None]:
+    """The model to score on some examples, and those [examples] that it learnt from, if known.
 
     If the final model has learnt from all of them, the one from before the refit stands in.
+
+    Args:
+        has_seen: Marks those that a model learnt from, given its `Scope`.
     """
+    trained = _with_learnt(trained)
     if trained.scope.learnt is None:
         logger.info("The training data is not at hand, so any overlap with it goes unchecked.")
-        return trained, sample, None
-    count = f"{len(sample.rows):,} {trained.kind.noun}"
+        return trained, None
     for model in filter(None, [trained, trained.scored]):
-        if not (seen := model.scope.has_seen(sample)).all():
+        seen = has_seen(model.scope)
+        count = f"{len(seen):,} {noun}"
+        if not (len(seen) and seen.all()):
             if seen.any():
                 logger.warning(
                     f"Left out, since the model learnt from them: {seen.sum():,} of the {count}."
                 )
             if model is not trained:
                 logger.warning("The rest are its test set, so it is scored as before it saw them.")
-            return model, sample.take(np.flatnonzero(~seen)), int(seen.sum())
+            return model, seen
     raise UserError(
         f"The model learnt from all of these {count}, so they cannot score it. Bring later ones, "
         "or leave out --input for the run's own test set."

@@ -11,9 +11,8 @@ lazy import pandas as pd
 
 from cascade_jax import _files
 from cascade_jax.data.tabular import inputs
-from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import COVERAGE
-from cascade_jax.pipeline import assessment, forecasting
+from cascade_jax.pipeline import assessment, backtesting, forecasting, provenance
 from cascade_jax.pipeline.question import Question
 from cascade_jax.pipeline.trained import Trained
 from cascade_jax.storage.workdir import Workdir
@@ -58,6 +57,8 @@ class _Fitted:
         now: Any = None,
         age: Any = None,
         coverage: float = COVERAGE,
+        cutoff: float | None = None,
+        report: epath.PathLike | None = None,
         promotion: Any = None,
         **fields: Any,
     ) -> pd.DataFrame:
@@ -72,10 +73,13 @@ class _Fitted:
             curve: Gives a row for each of a grid of ages up to the horizon.
             quantiles: Probabilities, as in `[0.05, 0.5]`, which add `growth_q0.05` and so on.
             explain: Adds `reasons`: what most raises or lowers each forecast.
-            now: The moment of the forecast; by default, where the events stop. For daily series,
-                the last day observed, or "latest" for each item's last; by default, the window's.
+            now: The moment of the forecast, or "now"; by default, where the events stop. For daily
+                series, the last day observed, or "latest" for each item's; by default the window's.
             age: In place of `now`, one age for all.
             coverage: The share of outcomes that intervals should hold.
+            cutoff: Adds `alert`, true where the chance of the threshold is at least this. A loaded
+                model takes the one in its workdir, if the `backtest` command has left one.
+            report: An .html file to write the watch-list to.
             promotion: For daily series, a table of the shares to come, or of the tweets, or a list
                 of both. Without it the forecast uses the past alone.
 
@@ -93,10 +97,63 @@ class _Fitted:
             age=as_text(age),
             coverage=coverage,
             threshold=threshold,
+            cutoff=cutoff,
             promotion=promotion,
         )
         fields["end"] = as_text(fields.get("end"))
-        return forecasting.forecast(self.trained, events, question, **fields).table.to_pandas()
+        self._check_outputs(events, fields, page=report)
+        found = forecasting.forecast(
+            self.trained, events, question, for_page=bool(report), **fields
+        )
+        if report:
+            outputs.write_page(found.page(), report)
+        return found.table.to_pandas()
+
+    def backtest(
+        self,
+        events: inputs.Source | None = None,
+        *,
+        threshold: float | str | None = None,
+        every: Any = None,
+        false_alarms: float | None = None,
+        horizon: Any = None,
+        ahead: Any = None,
+        output: epath.PathLike | None = None,
+        report: epath.PathLike | None = None,
+        **fields: Any,
+    ) -> dict[str, Any]:
+        """Replays a history, and finds which alerts would have been raised, and how early.
+
+        Args:
+            events: The history, less what the model learnt from. By default the run's own test
+                period, which is read again from the training file.
+            threshold: The size to be warned of; for daily series, the views within `ahead` days.
+            every: The time between checks, as in "10min". By default, one that suits the horizon.
+            false_alarms: How many a day to accept, which sets the recommended cut-off.
+            horizon: For cascades, the age by which to reach the threshold, if not the trained one.
+            ahead: For daily series, the span if not the trained one.
+            output: A table to write `cascade,reached_at,alerted_at` to.
+            report: An .html file to write.
+
+        Returns:
+            What backtest.json would hold. Its `cutoff` is for `predict`.
+        """
+        question = Question(horizon=as_text(horizon), ahead=as_text(ahead), threshold=threshold)
+        self._check_outputs(events, fields, table=output, page=report)
+        fields |= {"end": as_text(fields.get("end")), "false_alarms": false_alarms}
+        found = backtesting.backtest(self.trained, events, question, every=as_text(every), **fields)
+        if report:
+            outputs.write_page(found.page(), report)
+        if output:
+            outputs.write_table(found.alerts, output)
+        return found.scores
+
+    def _check_outputs(self, events: Any, fields: dict[str, Any], **named: Any) -> None:
+        if any(x is not None for x in named.values()):
+            trained, sources = self.trained, [events, fields.get("items"), fields.get("tweets")]
+            outputs.check_outputs(
+                provenance.protected(trained.config, trained.workdir, *sources), **named
+            )
 
     def evaluate(
         self,
@@ -115,16 +172,12 @@ class _Fitted:
                 scored too, and `observed`, to ask that on reaching this size and not at the window;
                 and `age`, to forecast from that age.
         """
-        if report is not None:
-            if (report := epath.Path(report).expanduser()).suffix.lower() not in (".html", ".htm"):
-                raise UserError(f"The report's name, {report}, must end in .html.")
-            _files.check_writable(report)
+        self._check_outputs(events, fields, page=report)
         fields |= {name: as_text(fields.get(name)) for name in ("end", "age")}
         scored, scores = assessment.assess(self.trained, events, **fields)
-        if report is not None:
-            _files.write_bytes(
-                report, render(scored, scores, self.metrics.get("curve", [])).encode()
-            )
+        if report:
+            page = render(scored, scores, self.metrics.get("curve", []))
+            _files.write_bytes(epath.Path(report).expanduser(), page.encode())
         return scores
 
 
@@ -140,6 +193,9 @@ class FittedDailyModel(_Fitted):
 
     def evaluate(self, series: inputs.Source | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
         return super().evaluate(series, **options)
+
+    def backtest(self, series: inputs.Source | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+        return super().backtest(series, **options)
 
     def whatif(
         self,

@@ -1,6 +1,7 @@
 """Finding a run's own data again."""
 
 import itertools
+import os
 import pathlib
 from collections.abc import Callable
 from typing import Any
@@ -52,11 +53,15 @@ def _find_training(config: Config, workdir: Workdir | None) -> list[Config]:
     return [resolve(config, paths) for paths in found]
 
 
-def protected(config: Config, workdir: Workdir, *sources: str) -> list[Any]:
+def protected(config: Config, workdir: Workdir | None, *sources: Any) -> list[Any]:
     """The files that an output must not replace: `sources`, the run's own, and its data."""
-    paths: list[Any] = [x for x in sources if x]
+    paths: list[Any] = [*(x if isinstance(x, list | tuple) else [x] for x in sources)]
+    paths = [x for x in paths if isinstance(x, str | os.PathLike) and x]
     paths += [*place.values() for place in training_files(config, workdir)]
-    return [*paths, workdir.config_file, workdir.metrics_file, workdir.model_file]
+    if workdir is None:
+        return paths
+    own = [workdir.config_file, workdir.metrics_file, workdir.model_file, workdir.evaluation_file]
+    return [*paths, *own, workdir.backtest_file]
 
 
 def read_training(

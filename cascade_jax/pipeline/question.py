@@ -2,7 +2,10 @@
 
 import contextlib
 import dataclasses
+import numbers
 from typing import Any
+
+import numpy as np
 
 from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
@@ -14,6 +17,11 @@ MAX_LISTED = 100
 
 def _listed(text: str | float) -> list[str]:
     return [x.strip() for x in str(text).split(",") if x.strip()]
+
+
+def is_number(value: object) -> bool:
+    """False for text, lists and booleans, which Python callers may pass by mistake."""
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,6 +38,7 @@ class Question:
         age: In place of `now`, the age of all cascades. Like a window, it leaves out its own.
         coverage: The share of outcomes that an interval should hold.
         threshold: A size whose chance is wanted, or a multiple of the size so far, as in "2x".
+        cutoff: The chance of that from which to alert. None: the one that a backtest recommended.
         promotion: For daily series, a table of the shares or tweets to come, or a list of both.
     """
 
@@ -42,20 +51,29 @@ class Question:
     age: str | float = ""
     coverage: float = COVERAGE
     threshold: str | float | None = None
+    cutoff: float | None = None
     promotion: Any = None
 
     def __post_init__(self) -> None:
         if self.now != "" and self.age != "":
             raise UserError("Give --now or --age, not both.")
-        if not 0 < self.coverage < 1:
+        if not (is_number(self.coverage) and 0 < self.coverage < 1):
             raise UserError(
-                f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage:g}."
+                f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage!r}."
             )
+        for name in ("curve", "explain"):
+            if not isinstance(value := getattr(self, name), int | np.bool_ | None):
+                raise UserError(f"{name} must be True or False, not {value!r}.")
         if self.ahead and self.horizon != "":
             raise UserError("Give --ahead or --horizon, not both.")
         if max(len(self.horizons), len(self.spans), len(self.levels)) > MAX_LISTED:
             raise UserError(f"At most {MAX_LISTED} horizons, spans or quantiles may be listed.")
-        Threshold.parse(self.threshold)
+        if self.goal is None and self.cutoff is not None:
+            raise UserError("--cutoff is a chance of reaching --threshold. Give both.")
+        if self.cutoff is not None and not (is_number(self.cutoff) and 0 < self.cutoff <= 1):
+            raise UserError(
+                f"The cut-off is a chance above 0 and up to 1, as in 0.4, not {self.cutoff!r}."
+            )
 
     @property
     def horizons(self) -> list[str]:

@@ -154,7 +154,7 @@ def _subjects(trained: Trained, source: inputs.Source | None, fields: dict[str, 
     seen = (series.recorded[0] + window) * (window > 0)
     days = usable_days(trained.scope, series, seen, any_age=False)
     ahead = np.full(len(series), trained.scope.horizon - window)
-    if not (parts := cut_items(trained.scope, series, seen, days, ahead, plans.Plan())):
+    if not (parts := [*cut_items(trained.scope, series, seen, days, ahead, plans.Plan())]):
         raise UserError(f"No item has its first {window} days on record.")
     rows, windows = parts[-1][:2]  # Those of which most is known.
     if len(others := np.sort([*part.rows for part in parts[:-1]])):

@@ -21,13 +21,14 @@ def examples(scored: Scored) -> Figure:
     low, high, point = np.stack([*scored.distribution.interval(), forecast])[:, which] / ahead
     day, views, window = np.arange(1, windows.horizon + 1), windows.all_views[which], windows.window
     ends = [window + 1, windows.horizon]
-    for i, (series, colour) in enumerate(zip(views, ("#2f8f5b", "#8a5fbf", OURS), strict=False)):
+    for i, (series, colour) in enumerate(zip(views, drawing.EXAMPLE_COLOURS, strict=False)):
         band = axes.fill_between(ends, low[i], high[i], color=colour, alpha=0.15, linewidth=0)
         (mean,) = axes.plot(ends, [point[i]] * 2, color=colour)
         (seen,) = axes.plot(day[:window], series[:window], color=colour, linewidth=1)
         (later,) = axes.plot(day[window:], series[window:], ":", color=colour, linewidth=1)
     axes.locator_params("x", integer=True)
     drawing.count_scale(axes, "y", min(views.min(), low.min()), max(views.max(), high.max()))
+    drawing.label_examples(axes, windows.horizon, point, low, high)
     labels = ["Observed", "Later", "Forecast per day, 80% interval"]
     return drawing.legend_above(figure, [seen, later, (band, mean)], labels)
 

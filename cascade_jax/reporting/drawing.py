@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from cascade_jax.data.messages import printable
 
 OURS, OTHER, TRUTH, FAINT = "#1f63b5", "#d9822b", "#24292f", "#8c959f"
+EXAMPLE_COLOURS = ("#2f8f5b", "#8a5fbf", OURS)
 BASELINE_COLOURS = {"trees": OTHER, "constant": FAINT}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # Text that is never a formula.
 NUMBER = "{x:,.10g}"  # A format of ticks.
 _MAX_POINTS = 3000
 _MAX_LABEL = 28
+_LABEL_HEIGHT = 0.15  # Of two lines of text, as a share of the axes.
 
 
 def new_axes(x_label: str, y_label: str, *, width: float = 4.6) -> tuple[Figure, Axes]:
@@ -73,6 +75,37 @@ def legend_above(figure: Figure, *entries: Any) -> Figure:
     place: dict[str, Any] = {"loc": "outside upper center", "ncols": 3, "columnspacing": 1}
     figure.legend(*entries, frameon=False, fontsize="small", **place)
     return figure
+
+
+def label_examples(
+    axes: Axes, x: float, point: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> None:
+    """Writes each example's forecast [examples] beside it, in its colour and clear of the others.
+
+    Call it once the y axis has its scale and limits.
+    """
+    scale = axes.yaxis.get_transform().transform
+    bottom, top = scale(np.array(axes.get_ylim()))
+    height, least = (scale(point) - bottom) / (top - bottom), 0.06
+    order = np.argsort(point, kind="stable")
+    for rank, i in enumerate(order):
+        place = np.clip(height[i], least, 0.94 - _LABEL_HEIGHT * (len(order) - 1 - rank))
+        least = place + _LABEL_HEIGHT
+        axes.annotate(
+            f"{point[i]:,.0f}\n({low[i]:,.0f} to {high[i]:,.0f})",
+            (x, point[i]),
+            (1.03, place),
+            textcoords="axes fraction",
+            color=EXAMPLE_COLOURS[i],
+            fontsize="small",
+            va="center",
+            arrowprops={
+                "arrowstyle": "-",
+                "color": EXAMPLE_COLOURS[i],
+                "linewidth": 0.6,
+                "relpos": (0, 0.5),
+            },
+        )
 
 
 def as_label(name: str) -> str:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from cascade_jax.evaluation.scored import ScoredCascades
 from cascade_jax.reporting import drawing
-from cascade_jax.reporting.drawing import FAINT, OURS, TRUTH, count_scale, legend_above, new_axes
+from cascade_jax.reporting.drawing import FAINT, OURS, count_scale, legend_above, new_axes
 
 
 def age_axis(axes: Axes, scored: ScoredCascades, first: float, last: float) -> None:
@@ -74,15 +74,16 @@ def examples(scored: ScoredCascades, *, width: float = 4.6) -> Figure:
     size = _sizes_at(scored, ages, which)
     low, high, point = (observed + x[which] for x in (*scored.distribution.interval(), forecast))
     before, after, ends = ages <= scored.window, ages >= scored.window, [scored.window, ages[-1]]
-    for i, start in enumerate(observed):
-        fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=OURS, alpha=0.15)
+    for i, (start, colour) in enumerate(zip(observed, drawing.EXAMPLE_COLOURS, strict=False)):
+        fan = axes.fill_between(ends, [start, low[i]], [start, high[i]], color=colour, alpha=0.15)
         fan.set_linewidth(0)
-        (seen,) = axes.plot(ages[before], size[i, before], color=TRUTH)
-        (later,) = axes.plot(ages[after], size[i, after], ":", color=TRUTH)
-        axes.vlines(ages[-1], low[i], high[i], color=OURS)
-        (dot,) = axes.plot(ages[-1], point[i], "o", color=OURS)
+        (seen,) = axes.plot(ages[before], size[i, before], color=colour)
+        (later,) = axes.plot(ages[after], size[i, after], ":", color=colour)
+        axes.vlines(ages[-1], low[i], high[i], color=colour)
+        (dot,) = axes.plot(ages[-1], point[i], "o", color=colour)
     age_axis(axes, scored, ages[0], ages[-1])
     count_scale(axes, "y", size.min(), max(size.max(), high.max(), point.max()))
+    drawing.label_examples(axes, ages[-1], point, low, high)
     labels = ["Observed", "What followed", "Forecast, 80% interval"]
     return legend_above(figure, [seen, later, (fan, dot)], labels)
 

@@ -64,6 +64,13 @@ def check_output(
     _files.check_writable(target)
 
 
+def check_outputs(inputs: Sequence[Any], *, table: Any = None, page: Any = None) -> None:
+    """Calls `check_output` for a table and a page, where they are named."""
+    for path, suffixes in ((table, SUFFIXES), (page, PAGE_SUFFIXES)):
+        if path is not None and str(path):
+            check_output(path, inputs, suffixes=suffixes)
+
+
 def _files_read(path: epath.Path) -> Iterable[epath.Path]:
     """Some kinds of folder have files that are no input, such as an earlier output."""
     if daily_reading.is_daily_folder(path):
@@ -108,7 +115,9 @@ def write_page(page: str, path: epath.PathLike) -> None:
 
 
 def _as_arrow(table: pa.Table | pd.DataFrame) -> pa.Table:
-    return table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
+    return (
+        table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
+    )
 
 
 def dump_table(table: pa.Table | pd.DataFrame, path: epath.Path, suffix: str) -> None:

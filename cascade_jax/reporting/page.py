@@ -1,22 +1,29 @@
-"""What all reports share. Each is one page that needs no network and runs no script."""
+"""What all reports share. Each is one page that needs no network and runs only its own script."""
 
 import base64
+import hashlib
+import importlib.resources
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
+lazy from matplotlib.figure import Figure
 
-from cascade_jax.reporting.drawing import as_image
+lazy from cascade_jax.reporting.drawing import as_image
 
 
 def render(
     template: str,
     drawn: Mapping[str, Figure],
     filters: Mapping[str, Callable[..., str]] | None = None,
+    script: str = "",
     **values: Any,
 ) -> str:
-    """Fills in a template, which extends page.html.jinja. All values are escaped."""
+    """Fills in a template, which extends page.html.jinja. All values are escaped.
+
+    Args:
+        script: The name of a file in this folder. The page's policy allows only that to run.
+    """
     folders = [jinja2.PackageLoader(f"cascade_jax.{x}", ".") for x in ("reporting", "reproduction")]
     templates = jinja2.Environment(
         loader=jinja2.ChoiceLoader(folders),
@@ -27,7 +34,11 @@ def render(
     )
     templates.filters |= {"show": format, **(filters or {})}
     images = {name: _inline(figure) for name, figure in drawn.items()}
-    page = templates.get_template(template).render(images=images, **values)
+    code = script and importlib.resources.read_text(__package__, script)
+    digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    page = templates.get_template(template).render(
+        images=images, script=code, digest=digest, **values
+    )
     return page.encode(errors="backslashreplace").decode()  # A file's name need not be Unicode.
 
 

@@ -11,7 +11,7 @@ from cascade_jax.data import selection
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.events import Events, moments, observe, reading
-from cascade_jax.data.tabular import arrow, inputs, times, units
+from cascade_jax.data.tabular import arrow, inputs, units
 
 _STATUSES = ("open", "complete", "no_root")
 _COUNTED = {
@@ -68,14 +68,11 @@ def of_events(events: Events, window: float, horizon: float) -> pa.Table:
     selection.check_clock(events, window)
     cascades, rootless = observe(events, window, horizon), events.sizes == 0
     status = np.where(rootless, 2, selection.is_complete(events, horizon))
-    start = pa.array(events.start, mask=np.isnan(events.start))
-    if events.dated and events.unit_seconds:
-        start = times.to_timestamps(events.start * events.unit_seconds)
     unread = rootless | np.isnan(events.known_to(window, np.arange(len(events))))
     columns = {
         "cascade": events.ids,
         "status": pa.array(_STATUSES).take(status),
-        "start": start,
+        "start": moments.as_column(events.start, events),
         "observed": pa.array(cascades.observed, mask=unread),
         "growth": pa.array(cascades.growth, mask=unread),
     }

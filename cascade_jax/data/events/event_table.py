@@ -52,8 +52,10 @@ def parse_columns(
     if isinstance(columns, str):
         pairs = [pair.partition("=")[::2] for pair in columns.split(",") if pair.strip()]
         columns = {ours.strip().lower(): theirs.strip() for ours, theirs in pairs}
+    if not isinstance(columns, Mapping):
+        raise UserError(f"columns is a dict, or text as in {example!r}, not {columns!r}.")
     for ours, theirs in columns.items():
-        if ours not in known or not theirs:
+        if ours not in known or not theirs or not isinstance(theirs, str):
             raise UserError(
                 f"Cannot use {quote(f'{ours}={theirs}')} in {IN_COLUMNS}. "
                 f"Write as in {example}, with one of {', '.join(known)} on the left."

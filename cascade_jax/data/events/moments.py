@@ -94,6 +94,21 @@ def format_moment(moment: float, events: Events) -> str:
     return np.format_float_positional(moment, trim="-")
 
 
+def as_column(values: np.ndarray, events: Events) -> pa.Array:
+    """Moments [rows] for an output: date-times if the source had those, and null for NaN."""
+    if events.dated and events.unit_seconds:
+        return times.to_timestamps(values * events.unit_seconds)
+    return pa.array(values, mask=np.isnan(values))
+
+
+def as_date(moment: float, events: Events) -> str:
+    """Writes a moment for a reader: to the minute in UTC, or as a number without a calendar."""
+    unit = events.unit_seconds if events.dated else unix_unit(events)
+    if unit is None or abs(moment * unit) > FAR_FUTURE:
+        return f"time {moment:.10g}"
+    return str(np.datetime64(int(moment * unit // 60), "m")).replace("T", " ")
+
+
 def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndarray:
     """Converts times [values] between units of so many seconds; an unknown unit changes nothing."""
     return values * old / new if old and new and old != new else values

@@ -3,10 +3,12 @@
 from cascade_jax.data import daily_dataset, dataset
 from cascade_jax.pipeline.kinds import (
     cascade_forecasts,
+    cascade_replay,
     cascade_scores,
     cascades,
     daily,
     daily_forecasts,
+    daily_replay,
 )
 from cascade_jax.pipeline.kinds.interface import Kind
 
@@ -23,6 +25,7 @@ KINDS = {
         about=cascades.about,
         ask=cascade_forecasts.ask,
         score=cascade_scores.score,
+        history=cascade_replay,
     ),
     "daily": Kind(
         key="item",
@@ -36,5 +39,6 @@ KINDS = {
         about=daily.about,
         ask=daily_forecasts.ask,
         score=daily.score,
+        history=daily_replay,
     ),
 }

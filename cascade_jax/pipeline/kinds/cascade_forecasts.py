@@ -17,7 +17,14 @@ from cascade_jax.evaluation.calibration import LEAST_SPAN
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.models.interface import AnyAge, Explained, Model
 from cascade_jax.pipeline.kinds import adaptation, horizons
-from cascade_jax.pipeline.kinds.interface import MAX_ROWS, Answer, Asked, too_many_rows
+from cascade_jax.pipeline.kinds.interface import (
+    MAX_ROWS,
+    Answer,
+    Asked,
+    Trails,
+    in_parts,
+    too_many_rows,
+)
 from cascade_jax.pipeline.question import Question
 from cascade_jax.reporting.reasons import in_words
 
@@ -38,42 +45,75 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         raise UserError("--promotion is for daily series, and this is a model of cascades.")
     if question.explain and not isinstance(model, Explained):
         raise UserError(f"--explain needs forecaster or trees; this is {scope.config.model.name}.")
-    given = scope.read(source, **fields)
-    given_age, inclusive = _ages(given, question, end_is_stated="end" in fields)
+    given, end_is_stated = scope.read(source, **fields), "end" in fields
+    ages = _ages(given, question, end_is_stated=end_is_stated)
+    asked = ask_at(trained, given, np.arange(len(given)), *ages, question, end_is_stated)
+    if question.age != "" or np.isnan(given.start).all():
+        return asked
+    zone = " UTC" * (given.zone != "none" and moments.unix_unit(given) is not None)
+    moment = moments.as_date(np.nanmax(given.start + ages[0]), given)
+    return dataclasses.replace(asked, moment=moment + zone)
+
+
+def ask_at(
+    trained: Any,
+    given: Events,
+    cascade: np.ndarray,
+    given_age: np.ndarray,
+    inclusive: np.ndarray,
+    question: Question,
+    end_is_stated: bool,
+) -> Asked:
+    """Asks about some of the `given` events, each at an age of its own.
+
+    Args:
+        cascade: [asked] indices into the events; repeats are allowed.
+        given_age: [asked] in their unit.
+        inclusive: [asked] True where the events of that very age count.
+    """
+    scope, model = trained.scope, trained.model
     age = moments.convert(given_age, given.unit_seconds, scope.unit_seconds)
     cut = np.where(inclusive, np.nextafter(age, np.inf), age)
-    trust = {
-        "silent": "end" not in fields,
-        "age": age.max(initial=0) if question.age != "" else None,
-    }
+    trust = {"silent": not end_is_stated, "age": age.max(initial=0) if question.age != "" else None}
     own = scope if model.reads else dataclasses.replace(scope, memory=None)  # It is the baselines'.
     events = dataclasses.replace(own.in_context(given, **trust), final_size=None)
-    horizon, until, spans = _horizons(trained, question, given.unit_seconds, age, inclusive)
+    ages, spans = _ages_and_spans(trained, question, given.unit_seconds)
+    horizon, until = _horizons(trained, ages, spans, age, inclusive)
     count, steps = horizon.shape
     each = np.repeat(np.arange(count), steps)
+    source = cascade[each]
 
     youngest, oldest = (0.0, model.oldest_age) if isinstance(model, AnyAge) else [scope.window] * 2
-    known = events.known_to(age[each], each)  # For totals, only as far as the last reading.
+    known = events.known_to(age[each], source)  # For totals, only as far as the last reading.
     young = (age[each] < youngest) | np.isnan(known)
-    status = np.select([events.sizes[each] == 0, young, known >= horizon.ravel()], [3, 2, 1], 0)
+    status = np.select([events.sizes[source] == 0, young, known >= horizon.ravel()], [3, 2, 1], 0)
     is_open, blank = status == 0, status >= 2
-    observed = events.size_at(np.fmin(events.known_to(cut[each], each), until.ravel()), each)
+    observed = events.size_at(np.fmin(events.known_to(cut[each], source), until.ravel()), source)
     last = slice(steps - 1, None, steps)
 
     def answers() -> Iterator[Answer]:
         adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
         if not len(asked := np.flatnonzero((~blank if adds_columns else is_open)[last])):
             return
-        for serving, some in adaptation.serving(trained, events, asked, cut[asked], **trust):
-            rows = asked[some]
-            window = np.minimum(cut, np.minimum(oldest, until[:, -1]))[rows]
-            if scope.totals:  # Growth runs from the last reading, however old.
-                window = cut[rows]
-            seen = observe(events, window, scope.horizon, rows)
-            seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # The future.
-            since = observed[last][rows] - seen.observed
-            for step, found in enumerate(answers_at(serving, seen, until[rows], since, question)):
-                yield Answer(rows * steps + step, *found)
+        # The growth of totals runs from the last reading, however old.
+        window = cut if scope.totals else np.minimum(cut, np.minimum(oldest, until[:, -1]))
+        for serving, some in adaptation.serving(
+            trained, events, cascade[asked], cut[asked], **trust
+        ):
+            sizes = events.count_before(window[asked[some]], cascade[asked[some]])
+            for rows in in_parts(asked[some], sizes):
+                seen = observe(events, window[rows], scope.horizon, cascade[rows])
+                seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # The future.
+                since = observed[last][rows] - seen.observed
+                for step, x in enumerate(answers_at(serving, seen, until[rows], since, question)):
+                    yield Answer(rows * steps + step, *x)
+
+    def trails(points: int) -> Trails:
+        """The chart runs with the square root of age, since most happens early."""
+        now = np.nan_to_num(np.minimum(events.known_to(cut, cascade), until[:, -1])).clip(0)
+        sizes = [events.size_at(now * x**2, cascade) for x in np.linspace(0, 1, points)]
+        whole = np.where(np.isinf(until[:, -1]), 4 * now, until[:, -1])
+        return Trails(np.column_stack(sizes), np.sqrt(now / np.maximum(whole, 1e-300)))
 
     def in_given_unit(values: np.ndarray) -> np.ndarray:
         return moments.convert(values, scope.unit_seconds, given.unit_seconds)
@@ -93,7 +133,8 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
 
     overview, period = _in_words(trained, status[last], age, horizon[:, -1], spans)
     return Asked(
-        ids=events.ids.take(each),
+        ids=events.ids,
+        source=source,
         answers=answers(),
         observed=observed,
         is_open=is_open,
@@ -101,6 +142,8 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         arrange=arrange,
         overview=overview,
         period=period,
+        targets=[f"ahead {x:.9g}" for x in spans] or [f"age {x:.9g}" for x in ages],
+        trails=trails,
         unit_seconds=given.unit_seconds,
         steps=steps,
         is_current=age[each] < horizon.ravel(),
@@ -157,15 +200,10 @@ def answers_at(
         yield found, added
 
 
-def _horizons(
-    trained: Any, question: Question, unit: float | None, age: np.ndarray, inclusive: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What is asked of cascades of some `age` [cascades], in the model's unit.
-
-    Returns:
-        The horizons [cascades, steps]; the same, but a hair later where their own events count; and
-        the spans [steps] if those were asked for, else none.
-    """
+def _ages_and_spans(
+    trained: Any, question: Question, unit: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The horizons [steps] in the model's unit, and any spans [steps] that take their place."""
     scope, model = trained.scope, trained.model
     spans = np.unique([horizons.parse(scope, model, x, unit, "span") for x in question.spans])
     ages = np.unique(
@@ -175,18 +213,25 @@ def _horizons(
         spans = np.union1d(spans, horizons.curve(scope, model, spans[-1]))
     elif question.curve:
         ages = np.union1d(ages, horizons.curve(scope, model, ages[-1]))
+    return ages, spans
+
+
+def _horizons(
+    trained: Any, ages: np.ndarray, spans: np.ndarray, age: np.ndarray, inclusive: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The horizons [cascades, steps] of cascades of some `age` [cascades].
+
+    They come twice: the second are a hair later where their own events count.
+    """
     if (rows := len(age) * (len(spans) or len(ages))) > MAX_ROWS:
         raise too_many_rows(rows)
     if len(spans) == 0:
         horizon = np.tile(ages, (len(age), 1))
-        return horizon, horizon, spans
-    limit = min(scope.horizon, model.oldest_age)
+        return horizon, horizon
+    limit = min(trained.scope.horizon, trained.model.oldest_age)
     horizon = np.minimum(age[:, None] + spans, limit)
-    return (
-        horizon,
-        np.fmin(np.where(inclusive[:, None], np.nextafter(horizon, np.inf), horizon), limit),
-        spans,
-    )
+    until = np.where(inclusive[:, None], np.nextafter(horizon, np.inf), horizon)
+    return horizon, np.fmin(until, limit)
 
 
 def _ages(

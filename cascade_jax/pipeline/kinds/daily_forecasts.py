@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,15 +13,23 @@ from cascade_jax.data import daily_dataset
 from cascade_jax.data.daily import Series, Tweets
 from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.daily.windows import Known, Windows, cut
+from cascade_jax.data.events.moments import NOW
 from cascade_jax.data.messages import counted, name_some
-from cascade_jax.data.tabular import inputs
+from cascade_jax.data.tabular import inputs, units
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily.interface import serves_any_age
 from cascade_jax.models.daily.last_week import WEEK
 from cascade_jax.pipeline.kinds import adaptation, plans
 from cascade_jax.pipeline.kinds.daily import DailyScope
-from cascade_jax.pipeline.kinds.interface import MAX_ROWS, Answer, Asked, too_many_rows
+from cascade_jax.pipeline.kinds.interface import (
+    MAX_ROWS,
+    Answer,
+    Asked,
+    Trails,
+    in_parts,
+    too_many_rows,
+)
 from cascade_jax.pipeline.question import Question
 
 LATEST = "latest"
@@ -36,15 +45,28 @@ class Part(NamedTuple):
 
 
 def usable_days(
-    scope: DailyScope, series: Series, seen: np.ndarray, *, any_age: bool
+    scope: DailyScope,
+    series: Series,
+    seen: np.ndarray,
+    *,
+    any_age: bool,
+    item: np.ndarray | None = None,
 ) -> np.ndarray:
-    """[items] how many days before day `seen` [items] a forecast reads; -1, and a word, for none.
+    """[asked] how many days before day `seen` [asked] a forecast reads, or -1 for none.
 
     A model that serves `any_age` reads all that there are, or at least a week since a missing one.
+
+    Args:
+        item: [asked] indices into the series; repeats are allowed. By default each is asked about
+            once, and those that cannot be served are reported.
     """
-    window, (first, last) = scope.window, series.recorded
-    missing = np.isnan(series.block(series.views, np.arange(len(series)), seen - window, window))
-    whole = np.append(missing[:, ::-1], np.ones((len(series), 1), bool), axis=1).argmax(axis=1)
+    reports, item = item is None, np.arange(len(series)) if item is None else item
+    window, (first, last) = scope.window, series.recorded[:, item]
+    # For each position among all days, how many in a row before it are on record.
+    place = np.arange(len(series.views) + 1)
+    run = place - np.maximum.accumulate(place * np.append(True, np.isnan(series.views)))
+    within = np.where(seen > series.sizes[item], 0, seen.clip(0))
+    whole = np.minimum(run[series.offsets[item] + within], np.minimum(within, window))
     young = (last < seen) | (seen < (0 if any_age else window))
     least = (
         np.where(whole == seen - first, np.minimum(seen, 1), min(WEEK, window))
@@ -60,7 +82,7 @@ def usable_days(
         f"some of the {np.max(least, initial=0)} days before the forecast are missing": gapped,
     }
     for reason, which in reasons.items():
-        if which.any():
+        if reports and which.any():
             names = name_some(series.items.ids, np.flatnonzero(which))
             logger.warning(
                 f"No figures for {which.sum():,} of {len(series):,} ({names}): {reason}."
@@ -75,15 +97,18 @@ def cut_items(
     days: np.ndarray,
     ahead: np.ndarray,
     plan: plans.Plan,
-) -> list[Part]:
+    item: np.ndarray | None = None,
+) -> Iterator[Part]:
     """Cuts items after their first `seen` days, to forecast so many `ahead` from `usable_days`.
 
-    All three are [items]. Those that are alike in these and in the promotion that is known are one
-    part; the parts that know more come later.
+    All three are [asked], like `item`, which is as in `usable_days` and goes with no plan. Those
+    that are alike in these and in the promotion that is known are one part; the parts that know
+    more come later.
     """
+    item = np.arange(len(series)) if item is None else item
     rows = np.flatnonzero((days >= 0) & (ahead > 0))
-    longest, planned = int(ahead[rows].max(initial=1)), np.zeros((len(series), 2), bool)
-    coming, tweets = np.zeros((len(series), longest)), Tweets.none(len(series))
+    longest, planned = int(ahead[rows].max(initial=1)), np.zeros((len(item), 2), bool)
+    coming, tweets = np.broadcast_to(0.0, (len(item), longest)), Tweets.none(len(item))
 
     def promise(stream: int, has_plan: np.ndarray) -> None:
         """Marks a stream's future as known for the items that have a plan [items]."""
@@ -109,7 +134,7 @@ def cut_items(
 
     def alike(rows: np.ndarray, window: int, ahead: int) -> Iterator[Part]:
         horizon = window + ahead
-        past = cut(series, rows, seen[rows] - window, window, window).limited(scope.known)
+        past = cut(series, item[rows], seen[rows] - window, window, window).limited(scope.known)
         shares = np.full((len(rows), window), np.nan)
         shares[:, : past.known.share_days] = past.shares
         has_past = [~np.isnan(shares).any(axis=1), past.tweet_days == window]
@@ -131,7 +156,10 @@ def cut_items(
             yield Part(rows[some], windows.take(some).question(Known(*setting)))
 
     kinds, kind = np.unique([days[rows], ahead[rows]], axis=1, return_inverse=True)
-    return [*alike(rows[kind == k], *x) for k, x in enumerate(kinds.T.tolist())]
+    groups = [(rows[kind == k], *x) for k, x in enumerate(kinds.T.tolist())]
+    return (
+        *alike(some, *x) for own, *x in groups for some in in_parts(own, np.full(len(own), sum(x)))
+    )
 
 
 def _spans(scope: DailyScope, question: Question, seen: np.ndarray, *, any_age: bool) -> np.ndarray:
@@ -185,6 +213,8 @@ def _days_seen(
         return np.full(len(series), age)
     if now.lower() == LATEST:
         return series.recorded[1]
+    if now.lower() == NOW:  # Today is not over, so yesterday is the last day observed.
+        now = str(np.datetime64(int(time.time() // units.DAY) - 1, "D"))
     column = Column(
         "day",
         pa.array([now.encode(errors="replace")], pa.string()),
@@ -206,17 +236,33 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         raise UserError(
             "--explain is for cascades and totals, and this is a model of daily series."
         )
-    scope, model, any_age = trained.scope, trained.model, serves_any_age(trained.model)
+    scope, any_age = trained.scope, serves_any_age(trained.model)
     series = scope.read(source, unstarted=any_age or scope.window == 0, **fields)
     seen = _days_seen(scope, series, question, any_age=any_age)
-    spans = _spans(scope, question, seen, any_age=any_age)
-    moved = question.now != "" or question.age != ""
-    days = usable_days(scope, series, seen, any_age=any_age and (moved or not seen.any()))
     plan = plans.read_plan(scope, question.plans, series, **fields)
-    parts, steps = cut_items(scope, series, seen, days, spans[:, -1], plan), spans.shape[1]
-    each = np.repeat(np.arange(len(series)), steps)
+    return ask_at(trained, series, None, seen, question, plan)
+
+
+def ask_at(
+    trained: Any,
+    series: Series,
+    item: np.ndarray | None,
+    seen: np.ndarray,
+    question: Question,
+    plan: plans.Plan,
+) -> Asked:
+    """Asks about each `item` [asked], as in `usable_days`, after its first `seen` [asked] days."""
+    scope, any_age = trained.scope, serves_any_age(trained.model)
+    spans = _spans(scope, question, seen, any_age=any_age)
+    moved = question.now != "" or question.age != "" or item is not None
+    days = usable_days(
+        scope, series, seen, any_age=any_age and (moved or not seen.any()), item=item
+    )
+    item = np.arange(len(series)) if item is None else item
+    parts, steps = cut_items(scope, series, seen, days, spans[:, -1], plan, item), spans.shape[1]
+    each = np.repeat(np.arange(len(item)), steps)
     blank = days[each] < 0
-    ((trained, _),) = adaptation.serving(trained, series, np.arange(len(series)), seen)
+    ((trained, _),) = adaptation.serving(trained, series, item, seen)
     model = trained.model
 
     def answers(part: Part) -> Iterator[Answer]:
@@ -243,8 +289,19 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
             own[name] = pa.array(np.round(x + 0.0, 6), mask=blank | np.isnan(x))
         if moved or question.is_several:
             ends = {"first_day": seen[each], "last_day": seen[each] + ahead - 1}
-            own |= {x: series.days(day, blank | (ahead <= 0), each) for x, day in ends.items()}
+            own |= {
+                x: series.days(day, blank | (ahead <= 0), item[each]) for x, day in ends.items()
+            }
         return own
+
+    def trails(points: int) -> Trails:
+        """The running total of the days that the forecast read."""
+        read = days.clip(0)
+        first = series.offsets[item] + np.where(days > 0, seen - days, 0)
+        places = first[:, None] + np.outer(read, np.linspace(0, 1, points))
+        total = np.cumulative_sum(np.nan_to_num(series.views), include_initial=True)
+        sizes = np.interp(places, np.arange(len(total)), total) - total[first, None]
+        return Trails(sizes, read / np.maximum(read + spans[:, -1], 1))
 
     longest = spans.max(initial=0)
     period = (
@@ -253,7 +310,8 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         else f"days {seen.max(initial=0) + 1} to {seen.max(initial=0) + longest}"
     )
     return Asked(
-        ids=series.items.ids.take(each),
+        ids=series.items.ids,
+        source=item[each],
         answers=(*answers(part) for part in parts),
         observed=np.zeros(len(each)),
         is_open=~blank & (spans.ravel() > 0),
@@ -261,5 +319,7 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         arrange=arrange,
         overview=f"Forecast {np.count_nonzero(days >= 0):,} of {counted(len(series), 'item')}.",
         period=f"in {period}",
+        targets=[f"ahead {x[0]}" if len(np.unique(x)) == 1 else "" for x in spans.T],
+        trails=trails,
         steps=steps,
     )
