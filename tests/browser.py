@@ -33,7 +33,8 @@ class Browser:
         result, waiting = None, {1, until or 1}
         while waiting:
             while b"\0" not in self.received:
-                assert (more := self.process.stdout.read(2**20)), "Chromium has stopped."
+                more = self.process.stdout.read(2**20)
+                assert more, "Chromium has stopped."
                 self.received += more
             text, _, self.received = self.received.partition(b"\0")
             message = json.loads(text)

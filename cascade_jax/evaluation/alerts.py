@@ -14,7 +14,7 @@ import numpy as np
 
 from cascade_jax.data.context.ledger import pairs
 
-_CUTOFFS = 200  # At most so many from the cascades that reached the threshold, and from the rest.
+_CUTOFFS = 100  # A long list is thinned to a few times as many.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -99,5 +99,5 @@ class Rule:
         if len(false) > 2 * _CUTOFFS:  # Few false alarms matter most.
             spread = np.geomspace(_CUTOFFS, len(false), _CUTOFFS).round().astype(int)
             ranks = np.append(ranks[:_CUTOFFS], spread)
-        cutoffs = {*true.tolist(), *map(self.cutoff_for, ranks.tolist()), *also}
+        cutoffs = {*true.tolist(), *false[ranks[:-1]].tolist(), *map(self.cutoff_for, ranks), *also}
         return [self.outcome(x) for x in sorted(cutoffs) if x > 0]

@@ -25,6 +25,7 @@ lazy from cascade_jax.reporting import backtest_page
 EVEN_CHANCE = 0.5  # The cut-off where none can be chosen.
 _USUAL_BUDGET = 0.2  # False alarms for each cascade that reaches the threshold.
 _PERIODS, _LEAST_IN_PERIOD = 12, 40
+_LEAST_SETTLED = 0.2  # The share of the checks that a cut-off is chosen on.
 _MISSES = 20
 
 logger = logging.getLogger("cascade_jax")
@@ -188,10 +189,13 @@ def _recommend(
     """
     if not (replay.timed and len(replay.row)):
         return None
-    # An item that is followed for years settles a check every day, so its middle one counts.
-    first, count = np.unique(replay.row, return_index=True, return_counts=True)[1:]
-    split = float(np.quantile(replay.settled[first + count // 2], 0.5, method="lower"))
-    is_earlier, is_later = replay.settled <= split, replay.moment >= split
+    # As many are over by then as are still to start. Items that are followed for years may all
+    # start together, so enough of their checks must be settled too.
+    midway = np.median(replay.start + replay.due) / 2
+    split = float(max(midway, np.quantile(replay.settled, _LEAST_SETTLED, method="lower")))
+    was_reached = (replay.reached_at <= split) & (replay.due <= split)
+    is_earlier = (replay.settled <= split) | was_reached[replay.row]
+    is_later = replay.moment >= split
     if not is_later.any():
         return None
     # Where the length of a day is unknown, the time that an outcome takes stands in.
@@ -201,11 +205,7 @@ def _recommend(
         else (replay.due - replay.start).min()
     )
     parts = {
-        "earlier": (
-            is_earlier,
-            (replay.reached_at <= split) & (replay.due <= split),
-            split - replay.due.min(),
-        ),
+        "earlier": (is_earlier, was_reached, split - replay.due.min()),
         "later": (is_later, replay.reached_at > split, replay.moment.max() - split),
     }
     found: dict[str, Any] = {"split": replay.as_date(split), "budget_is_given": budget is not None}

@@ -3,7 +3,7 @@
 import itertools
 import os
 import pathlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cascade_jax import _files
@@ -53,11 +53,15 @@ def _find_training(config: Config, workdir: Workdir | None) -> list[Config]:
     return [resolve(config, paths) for paths in found]
 
 
+def files_among(sources: Sequence[Any]) -> list[Any]:
+    """The paths among some inputs, which may also be tables, lists or blank."""
+    listed = [*files_among(x) for x in sources if isinstance(x, list | tuple)]
+    return listed + [x for x in sources if isinstance(x, str | os.PathLike) and x]
+
+
 def protected(config: Config, workdir: Workdir | None, *sources: Any) -> list[Any]:
     """The files that an output must not replace: `sources`, the run's own, and its data."""
-    paths: list[Any] = [*(x if isinstance(x, list | tuple) else [x] for x in sources)]
-    paths = [x for x in paths if isinstance(x, str | os.PathLike) and x]
-    paths += [*place.values() for place in training_files(config, workdir)]
+    paths = files_among(sources) + [*x.values() for x in training_files(config, workdir)]
     if workdir is None:
         return paths
     own = [workdir.config_file, workdir.metrics_file, workdir.model_file, workdir.evaluation_file]

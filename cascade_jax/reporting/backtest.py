@@ -15,6 +15,10 @@ type Scores = dict[str, Any]  # The contents of backtest.json.
 type Table = list[list[str]]  # The first row is the header.
 
 
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
+
+
 def duration(length: float | None, unit_seconds: float | None) -> str:
     """A length of time as one would say it, as in "164 minutes"."""
     if length is None:
@@ -25,14 +29,13 @@ def duration(length: float | None, unit_seconds: float | None) -> str:
     name = next(
         (x for x, size in least if seconds >= size or seconds == units.parse_unit(x)), "second"
     )
-    number = f"{(count := seconds / units.parse_unit(name)):.{2 if count < 10 else 3}g}"
+    number = _rounded(seconds / units.parse_unit(name))
     return f"{number} {name}{'s' * (number != '1')}"
 
 
 def a_day(scores: Scores, rate: float) -> str:
     """A rate of false alarms."""
-    number = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-    return f"{number} {'a day' if scores['unit_seconds'] else 'per horizon'}"
+    return f"{_rounded(rate)} {'a day' if scores['unit_seconds'] else 'per horizon'}"
 
 
 def at_cutoff(scores: Scores) -> dict[str, Any]:
@@ -130,7 +133,7 @@ def whole_table(scores: Scores) -> Table:
 
     def cell(name: str, budget: int) -> str:
         x = next(x for x in scores["rules"][name] if x["false_alarms"] <= budget)
-        early = f", {duration(x['median_lead'], scores['unit_seconds'])} early"
+        early = f" ({duration(x['median_lead'], scores['unit_seconds'])} early)"
         return f"{x['caught']:,}{early * bool(x['caught'])}"
 
     rows = [[f"{budget:,}", *(cell(name, budget) for name in RULES)] for budget in budgets(scores)]

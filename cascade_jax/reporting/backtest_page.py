@@ -1,5 +1,7 @@
 """backtest.html: what alerts would have caught, how early, and what they would have missed."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import ticker
 from matplotlib.figure import Figure
@@ -29,7 +31,7 @@ def render(scores: Scores, leads: np.ndarray) -> str:
         "cutoff": watchlist.cutoff_in_words,
         "printable": printable,
     }
-    values = {"words": backtest, "whole": backtest.at_cutoff(scores)}
+    values: dict[str, Any] = {"words": backtest, "whole": backtest.at_cutoff(scores)}
     return page.render("backtest.html.jinja", drawn, filters, scores=scores, **values)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from cascade_jax.data.messages import counted
 from cascade_jax.errors import UserError
 from cascade_jax.reporting import page
 from cascade_jax.reporting.watchlist import Watchlist, cutoff_in_words
@@ -38,11 +39,9 @@ def render(watchlist: Watchlist, sizes: np.ndarray, elapsed: np.ndarray) -> str:
 
     is_daily, reached = point == "views", watchlist.has_reached
     so_far = sizes[:, -1] if is_daily else column("observed")
-    counted = 0 if is_daily else so_far  # What counts towards the forecast and the threshold.
+    base = 0 if is_daily else so_far  # What counts towards the forecast and the threshold.
     numbers = {"soFar": so_far, "elapsed": 100 * elapsed}
-    numbers |= {
-        x or "point": counted + column(f"{point}_{x}".strip("_")) for x in ("", "low", "high")
-    }
+    numbers |= {x or "point": base + column(f"{point}_{x}".strip("_")) for x in ("", "low", "high")}
     if goal is not None and goal.relative:
         numbers["goal"] = np.ceil(goal.sizes(so_far))
     rows: dict[str, Any] = {name: _whole(x) for name, x in numbers.items()}
@@ -86,14 +85,16 @@ def _whole(values: np.ndarray) -> list[int | None]:
 def _headline(watchlist: Watchlist) -> str:
     reached, goal = watchlist.has_reached, watchlist.goal
     watched = watchlist.is_listed & ~reached
-    text = f"{watched.sum():,} to watch"
+    text = f"{counted(watched.sum(), watchlist.table.column_names[0])} to watch."
     if goal is not None and watched.any():
         expected = pc.sum(watchlist.table["p_exceed"].filter(watched)).as_py()
         size = f"{goal}{' their size' * goal.relative}{' views' * (watchlist.point == 'views')}"
-        about = f"about {expected:,.0f} should" if expected >= 0.5 else "probably none will"
-        text += f", of which {about} reach {size} {watchlist.period}".rstrip()
+        about = f"About {expected:,.0f} of them should" if expected >= 0.5 else "Probably none will"
+        text += f" {about} reach {size} {watchlist.period}".rstrip()
+        text += f", and another {reached.sum():,} already did." if reached.any() else "."
     if watchlist.cutoff is not None:
-        text += (
-            f". Alerts, from a chance of {cutoff_in_words(watchlist.cutoff)}: {watchlist.alerts:,}"
+        chance = cutoff_in_words(watchlist.cutoff)
+        text = (
+            f"{counted(watchlist.alerts, 'alert')}, at a chance of {chance} or more, among {text}"
         )
-    return text + f". Already there: {reached.sum():,}" * bool(reached.any()) + "."
+    return text

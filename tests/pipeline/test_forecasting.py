@@ -242,8 +242,9 @@ def test_the_command(tmp_path):
     flags = ["--workdir=run", "--input=today.csv", "--threshold=6", "--top=4"]
     printed = builders.run("predict", *flags, "--output=out.csv", cwd=tmp_path)
     assert "6 (4 open, 1 complete, 1 too_young)" in printed and "\x1b" not in printed
-    listed = printed.split("Chance\n")[1].splitlines()[:4]
-    assert listed[0].split() == ["ahead", "30", "6", "0", "0", "to", "0", "6", "reached"]
+    _, listed, reached = (x.splitlines() for x in printed.split("Chance\n"))
+    assert listed[3:5] == ["", "Already reached 6 (1):"]
+    assert reached[0].split() == ["ahead", "30", "6", "0", "0", "to", "0", "6", "reached"]
     assert any(line.startswith(r"\x1b[2Jbusy") for line in listed)
     written = (tmp_path / "out.csv").read_text().splitlines()
     assert written[3].startswith("\x1b[2Jbusy,open,40,4,1,1,1,5,")

@@ -73,7 +73,7 @@ def replay(
     cut = np.where(inclusive, np.nextafter(age, np.inf), age)
     size, growth = growth_between(events, cut, horizon, cascade)
     recent = max(step, min(window, horizon / 2))
-    before = events.size_at(np.nan_to_num(events.known_to(cut, cascade)) - recent, cascade)
+    before = events.size_at(np.fmax(events.known_to(cut, cascade) - recent, 0), cascade)
     # Errors are those of each cascade's first check from the window on, as training scores them.
     is_due = age >= min(window, horizon / 2)
     is_scored = is_due & (np.diff(np.where(is_due, row, -1), prepend=-1) != 0)
