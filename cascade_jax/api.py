@@ -12,8 +12,10 @@ from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.events import event_table
 from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.models.registry import section_of
+from cascade_jax.pipeline import packaged
 from cascade_jax.pipeline.fitted import FittedDailyModel, FittedModel, as_text
 from cascade_jax.pipeline.kinds import KINDS
+from cascade_jax.pipeline.question import Question
 from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting import summary
 from cascade_jax.storage.workdir import Workdir
@@ -88,6 +90,21 @@ def _fit(
     start = experiment.pretrained(config)
     dataset = KINDS[kind].load(config, path=tables["path"], **given)
     return _CLASSES[kind](*experiment.fit_and_score(config, dataset, Run(), **start))
+
+
+def forecast(events: Source, horizon: Any = None, **options: Any) -> pd.DataFrame:
+    """Forecasts with no training, by the packaged model, which adapts to the rest of the input.
+
+    Args:
+        events: Events, polled totals or a daily table, as for `fit`.
+        horizon: The age that growth runs to, as in "24h", or a list of them.
+        options: Those of a fitted model's `predict`, such as `ahead`, `threshold` and `now`.
+    """
+    asked: dict[str, Any] = {name: as_text(options.get(name)) for name in ("ahead", "now", "age")}
+    question = Question(horizon=as_text(horizon), promotion=options.get("promotion"), **asked)
+    fields = {name: options.get(name) for name in KINDS["daily"].options}
+    trained, data = packaged.model_for(events, question, **fields | {"end": as_text(fields["end"])})
+    return FittedModel(trained, {}).predict(data, horizon=horizon, **options)
 
 
 def load(path: epath.PathLike) -> FittedModel | FittedDailyModel:

@@ -29,6 +29,12 @@ class TreesConfig(ModelConfig):
 
 
 @dataclass(frozen=True)
+class PretrainedConfig(ModelConfig):
+    unfinished = True
+    totals = True
+
+
+@dataclass(frozen=True)
 class AnyAgeConfig(ModelConfig):
     views: Count = 20000  # Examples to learn from at a time: cascades at random ages and horizons.
 
@@ -38,6 +44,7 @@ class ForecasterConfig(AnyAgeConfig):
     members: Count = 4  # Heads in each of its two ensembles.
     recency: Positive = 4.5  # How much more the latest cascade counts than the earliest.
     trees: bool = True  # Average with boosted trees.
+    packaged: bool = True  # Average with the packaged model, as far as history is short.
     context: bool = True  # Read follower counts, the clock and records, where the data has them.
     encoders: bool = True  # Read the latest events with GraphSAGE and the LSTM.
     unfinished = True

@@ -171,7 +171,8 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         raise UserError(
             "Too few complete cascades to have some each for training, validation and testing. "
             f"{summary} Bring more cascades, shorten the horizon, relax data.min_observed and "
-            "data.max_observed, or set data.end if collection went on after the last event."
+            "data.max_observed, or set data.end if collection went on after the last event. Or "
+            "forecast with no training: run predict with --horizon and no --workdir."
         )
     logger.info(summary)
     logger.info(

@@ -52,7 +52,7 @@ def load(path: epath.PathLike = "") -> Events:
         citations.citation_rows(ids, time, citing[counts], cited[counts])
     )
     followed = time.max(initial=0) + 1 - events.start  # The last month counts as recorded.
-    events = dataclasses.replace(events, followed=followed, unit_seconds=units.MONTH)
+    events = dataclasses.replace(events, followed=followed, unit_seconds=units.MONTH, tick=1.0)
     return events.take(np.flatnonzero(time >= _FIRST_MONTH))
 
 

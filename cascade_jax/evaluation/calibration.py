@@ -73,7 +73,7 @@ class Days(NamedTuple):
 
 def _ahead(examples: Any) -> np.ndarray:
     """[examples] the span to come, in log age."""
-    return np.log(np.clip(examples.horizon / np.maximum(examples.window, 1e-300), 1, 1e4))
+    return np.log(np.clip(examples.horizon / np.maximum(examples.window, 1e-100), 1, 1e4))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,8 @@ class ErrorModel:
     much the item's own views have varied.
 
     Attributes:
-        window: The trained one, which ages are measured against.
+        window: The trained one, which ages are measured against. None for the packaged model,
+            which has no time scale, and reads daily series as totals.
         reached: The greatest age in training, if short of the horizon. Beyond it, doubt grows.
         limits: [2, terms] the range of each term among the held-out examples.
         center: [terms].
@@ -96,7 +97,7 @@ class ErrorModel:
         doubt: Added to every slope, where there were few cascades to learn from.
     """
 
-    window: float
+    window: float | None
     reached: float | None
     limits: np.ndarray
     center: np.ndarray
@@ -110,7 +111,7 @@ class ErrorModel:
         examples: Examples | Days,
         log2_growth: np.ndarray,
         cascades: int,
-        window: float,
+        window: float | None,
         reached: float | None = None,
     ) -> Self:
         """Learns from the truth [examples] about so many different `cascades`."""
@@ -165,7 +166,11 @@ class ErrorModel:
         return dataclasses.replace(model, weights=weights, doubt=doubt)
 
     def knots(self, estimate: Estimate, examples: Any) -> Knots:
-        examples = Days.of(examples) if isinstance(examples, Windows) else examples
+        if isinstance(examples, Windows) and self.window is None:
+            ages = examples.skipped + examples.window, examples.skipped + examples.horizon
+            examples = Examples(*ages, examples.views.sum(axis=1))
+        elif isinstance(examples, Windows):
+            examples = Days.of(examples)
         return self._knots(self._design(estimate, examples) @ self.weights, estimate, examples)
 
     def _design(self, estimate: Estimate, examples: Any) -> np.ndarray:
@@ -186,7 +191,7 @@ class ErrorModel:
         return Knots(z - z[2] + mean, _KNOT_ODDS).centred(mean)
 
 
-def _terms(estimate: Estimate, examples: Any, window: float) -> np.ndarray:
+def _terms(estimate: Estimate, examples: Any, window: float | None) -> np.ndarray:
     """[examples, terms], each of which varies by about 1."""
     mean = estimate.mean
     if isinstance(examples, Days):
@@ -203,7 +208,7 @@ def _terms(estimate: Estimate, examples: Any, window: float) -> np.ndarray:
         1.5 * np.log(estimate.spread),
         np.sqrt(mean),
         2 * np.exp(-2 * mean),
-        np.log(np.maximum(examples.window / window, 1e-3)) / 2,
+        np.log(np.maximum(examples.window / window, 1e-3)) / 2 if window else 0 * mean,
         np.log(_ahead(examples) + 0.05),
         np.log(np.maximum(examples.observed, 1)) / 2,
         2 / np.maximum(examples.observed, 1),

@@ -155,8 +155,7 @@ def _at_test(
         sample = questions.draw(dataset, rows, count, random, recency=1).after_configured(
             dataset, rows
         )
-    estimates = map(model.predict, sample.cascades(dataset))
-    return sample, Estimate(*map(np.concatenate, zip(*estimates, strict=True)))
+    return sample, sample.estimates(model, dataset)
 
 
 def _error_model(

@@ -14,6 +14,7 @@ lazy from cascade_jax.models.interface import Model
 # once, and a command loads only the libraries that its model needs.
 MODELS: dict[str, tuple[str, type[ModelConfig]]] = {
     "forecaster": ("forecaster.model:Forecaster", models.ForecasterConfig),
+    "pretrained": ("pretrained.model:Pretrained", models.PretrainedConfig),
     "sage_lstm": ("paper:PaperModel", models.PaperConfig),
     "vgraph": ("paper:PaperModel", models.PaperConfig),
     "vgraph_mean": ("paper:PaperModel", models.PaperConfig),
@@ -31,6 +32,7 @@ MODELS: dict[str, tuple[str, type[ModelConfig]]] = {
 }
 DAILY_MODELS = {
     "rnn_mas": ("daily.rnn_mas.model:RnnMas", models.RnnMasConfig),
+    "pretrained_daily": ("daily.pretrained:PretrainedDaily", models.DailyConfig),
     "hip": ("daily.hip.model:Hip", models.HipConfig),
     "gboost": ("daily.gboost:GBoost", models.DailyConfig),
     "ridge": ("daily.ridge:Ridge", models.DailyConfig),

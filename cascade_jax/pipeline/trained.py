@@ -28,6 +28,7 @@ class Trained:
         fingerprint: Of the training data.
         scored: If this model has learnt from the test set, the one that was scored on it.
         workdir: Where it was read from, which helps to find the training data.
+        is_packaged: Whether it has learnt nothing, and adapts to each input instead.
     """
 
     config: Config
@@ -38,6 +39,7 @@ class Trained:
     fingerprint: str
     scored: Trained | None = None
     workdir: Workdir | None = None
+    is_packaged: bool = False
 
     @property
     def kind(self) -> Kind:

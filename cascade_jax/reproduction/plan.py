@@ -12,14 +12,13 @@ from cascade_jax.data import dataset
 from cascade_jax.errors import UserError
 from cascade_jax.models.registry import section_of
 from cascade_jax.pipeline import sweep
-from cascade_jax.pipeline.kinds import KINDS
 from cascade_jax.reproduction import published
 from cascade_jax.reproduction.published import Published
 
 MAIN = "sage_lstm"
 VARIANTS = ("vgraph", "vgraph_mean", "vtemporal")
 RIVALS = ("deepcas", "deephawkes", "cascn")
-BASELINES = KINDS["cascades"].baselines
+BASELINES = ("trees", "constant")
 RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0)
 
 _QUICK = {"train.max_epochs": 1, "data.max_cascades": 300}

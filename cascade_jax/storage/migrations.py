@@ -3,6 +3,7 @@
 Format 2 replaced names by hashes, and dropped the series that a daily model kept. Format 3 keeps
 only a model's own config fields, and lays out model.npz alike for every kind of data. Format 4
 adds attributes and records, and another calibration; their absence in a tree needs no migration.
+Nor does that of the packaged model, which format 5 adds to the forecaster and to the baselines.
 """
 
 from typing import Any
@@ -13,7 +14,7 @@ from cascade_jax.config import Config, flatten
 lazy from cascade_jax.data import daily_dataset, names
 lazy from cascade_jax.data.daily import Items, Series, Tweets
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def config_fields(fields: dict[str, Any], version: int, usual: Config) -> dict[str, Any]:

@@ -29,19 +29,19 @@ class Windows(Batch):
         items: [rows]; an item with a long series may have several rows.
         horizon: The forecast is the total of days `window` to `horizon - 1`, counting from 0.
         skipped: [rows] int64 days of the item's life before the row's first; 0 for its first days.
-        weekday: [rows] int64 of the row's first day, Monday being 0; -1 where unknown.
+        date: [rows] float64 of the row's first day, in days since 1970; NaN where unknown.
         views: [rows, window] float64. A window of 0 is a cold start.
         shares: [rows, known.share_days] float64.
         tweets: Those of the first `tweet_days` days.
         future_views: [rows, horizon - window] float64 labels; None when forecasting.
     """
 
-    PER_ROW = ("items", "skipped", "weekday", "views", "shares", "tweets", "future_views")
+    PER_ROW = ("items", "skipped", "date", "views", "shares", "tweets", "future_views")
 
     items: Items
     horizon: int
     skipped: np.ndarray
-    weekday: np.ndarray
+    date: np.ndarray
     views: np.ndarray
     shares: np.ndarray
     tweets: Tweets
@@ -54,6 +54,11 @@ class Windows(Batch):
     @property
     def ids(self) -> pa.Array:
         return self.items.ids
+
+    @property
+    def weekday(self) -> np.ndarray:
+        """[rows] int64 of the row's first day, Monday being 0; -1 where unknown."""
+        return np.nan_to_num((self.date + 3) % 7, nan=-1).astype(np.int64)  # From a Thursday.
 
     @property
     def window(self) -> int:
@@ -154,14 +159,13 @@ def cut(
     """
     views = series.block(series.views, rows, skipped, horizon)
     shares, tweets = series.shares, series.tweets
-    date = series.first_date[rows] + skipped
     items = series.items.take(rows)
     attributes = {**items.attributes, **select(series.attributes, rows)}
     return Windows(
         items=dataclasses.replace(items, attributes=attributes),
         horizon=horizon,
         skipped=skipped.astype(np.int64),
-        weekday=np.nan_to_num((date + 3) % 7, nan=-1).astype(np.int64),  # 1970 began on a Thursday.
+        date=series.first_date[rows] + skipped,
         views=views[:, :window],
         shares=views[:, :0] if shares is None else series.block(shares, rows, skipped, horizon),
         tweets=Tweets.none(len(rows)) if tweets is None else tweets.take(rows, skipped, horizon),

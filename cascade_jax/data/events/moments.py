@@ -83,7 +83,7 @@ def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndar
 def in_unit(events: Events, unit_seconds: float | None) -> Events:
     """Converts all times to another unit. Two unknown units are taken to be the same."""
     if unit_seconds == units.YEAR:
-        events = _as_years(events)
+        events = as_years(events)
     if events.unit_seconds == unit_seconds or len(events) == 0:
         return dataclasses.replace(events, unit_seconds=unit_seconds)
     if events.unit_seconds is None:
@@ -111,11 +111,11 @@ def with_span(
 ) -> tuple[Events, float, float]:
     """The window and the horizon in the events' unit, which they may show to be years."""
     if str(window)[-1:].isalpha():
-        events = _as_years(events)
+        events = as_years(events)
     return events, *units.parse_span(window, horizon, events.unit_seconds)
 
 
-def _as_years(events: Events) -> Events:
+def as_years(events: Events) -> Events:
     """Takes numbers of an unknown unit for years if they all look like them, as 2013 does."""
     if events.unit_seconds is not None or len(events.age) == 0:
         return events

@@ -12,6 +12,7 @@ import numpy as np
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, growth_between, observe
+from cascade_jax.evaluation.distribution import Estimate
 
 YOUNGEST = 1e-3  # The least age of an example, as a fraction of the window.
 LONGEST = 1e4  # Stands in for an unlimited horizon, as a multiple of the window.
@@ -41,6 +42,11 @@ class Sample(NamedTuple):
         part = np.cumsum(dataset.events.count_before(self.window, self.rows)) // _EVENTS_AT_ONCE
         for some in np.split(np.arange(len(part)), np.flatnonzero(np.diff(part)) + 1):
             yield observe(dataset.events, self.window[some], self.horizon[some], self.rows[some])
+
+    def estimates(self, model: Any, dataset: Dataset) -> Estimate:
+        """What a model makes of them."""
+        found = map(model.predict, self.cascades(dataset))
+        return Estimate(*map(np.concatenate, zip(*found, strict=True)))
 
     def after_configured(self, dataset: Dataset, rows: np.ndarray) -> Self:
         """Cascades [rows] at the data set's own window and horizon, and then these examples."""

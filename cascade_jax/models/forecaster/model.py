@@ -4,6 +4,9 @@ Three parts each predict the residual of a base estimate (see `features.summarie
 the summary features, MLP heads that also read a graph encoder and an LSTM, and boosted trees. The
 forecast is their weighted mean. Validation chooses the weights and how long to train, and then the
 parts are trained anew with the validation cascades too.
+
+All that is averaged with the packaged model, adapted to the training cascades. With a few dozen of
+them it is nearly the whole forecast, and with thousands it is dropped unless validation wants it.
 """
 
 import dataclasses
@@ -20,6 +23,7 @@ from cascade_jax.config.models import ForecasterConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades
 from cascade_jax.data.messages import logger
+from cascade_jax.data.parts import FEW_TO_VALIDATE
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import Estimate, as_count
 from cascade_jax.evaluation.metrics import msle
@@ -31,6 +35,7 @@ from cascade_jax.models.features.summaries import TIMING, Summaries, Summary
 from cascade_jax.models.forecaster.network import Frontier, FrontierExamples, plain_residuals
 from cascade_jax.models.forecaster.training import Trainer, usual_terms
 from cascade_jax.models.interface import Fit, Model
+from cascade_jax.models.pretrained.model import Packaged, Pretrained
 from cascade_jax.models.stored import Key
 from cascade_jax.training import dispatch, loop
 from cascade_jax.training.interface import Weights
@@ -41,6 +46,9 @@ BLENDS = [
     for plain, trees in itertools.product(range(1, 7), range(1, 5))
     if plain + trees < 10
 ]
+_AS_GOOD = 400  # With so many cascades, what is learnt is usually as good as the packaged model.
+_TO_JUDGE = 150  # With so many to validate on, their choice of its share is half trusted.
+_LEAST_SHARE = 0.05
 
 
 def blender(
@@ -63,9 +71,24 @@ def _boosted(booster: Any, floor: float, matrix: np.ndarray, base: np.ndarray) -
     return np.maximum(base, floor) + (booster.predict(matrix) if booster else 0.0)
 
 
+def _share(dataset: Dataset, own: Estimate, packaged: Estimate, truth: np.ndarray) -> float:
+    """The packaged model's: the best on validation, drawn towards the usual if that is small."""
+    usual, count = _AS_GOOD / (_AS_GOOD + len(dataset)), len(dataset.validation_rows)
+    gap = packaged.mean - own.mean
+    best = np.clip(gap @ (truth - own.mean) / (gap @ gap + 1e-9), 0, 1)
+    share = float(usual + (best - usual) * count / (count + _TO_JUDGE))
+    return share if share >= _LEAST_SHARE else 0.0
+
+
+def _mixed(own: Estimate, packaged: Estimate, share: float) -> Estimate:
+    """Spreads are on different scales, so that of the larger part is taken."""
+    mean = (1 - share) * own.mean + share * packaged.mean
+    return Estimate(mean, (packaged if share >= 0.5 else own).spread)
+
+
 @dataclasses.dataclass(frozen=True)
 class Forecaster(Model):
-    """`forecaster`. Those stored before format 4 lack the last three fields.
+    """`forecaster`. Those stored before format 4 lack the fields from `floor` on.
 
     Attributes:
         params: The network's.
@@ -75,6 +98,7 @@ class Forecaster(Model):
             on, and below it do better without.
         usual: [terms, columns + 1] gives the features and the base estimate of a usual cascade.
         ageing: If too few training cascades had reached the horizon.
+        packaged: The packaged model, if it has a `share` of the forecast.
     """
 
     section = ForecasterConfig
@@ -87,6 +111,8 @@ class Forecaster(Model):
     floor: float = -1e9
     usual: np.ndarray | None = None
     ageing: Ageing | None = None
+    packaged: Pretrained | None = None
+    share: float = 0.0
 
     @classmethod
     def fit(
@@ -121,18 +147,32 @@ class Forecaster(Model):
         recorded = float(questions.recorded_ages(dataset, dataset.train_rows).max())
         oldest = dataset.horizon if (dataset.reach(both) < dataset.horizon).any() else recorded
         learnt = params, booster, blend, oldest, trainer.floor, trainer.usual, ageing
-        model = cls(config, trainer.summaries, *learnt)
+        held_out, share = estimate(blend), 0.0
+        if config.model.packaged:
+            start = trainer.held_out.estimates(Pretrained.of(dataset, dataset.train_rows), dataset)
+            share = _share(dataset, held_out, start, truth)
+            held_out = _mixed(held_out, start, share)
+
+        def packaged(rows: np.ndarray) -> Pretrained | None:
+            return Pretrained.of(dataset, rows) if share else None
+
+        model = cls(config, trainer.summaries, *learnt, packaged(both), share)
 
         def refit(run: loop.Run) -> Forecaster:
             boosting = _threads.in_background(retrain, dataset.rows)
             params = trainer.train(run.stage(stage), dataset.rows, epochs=epochs)[0]
-            ageing = Ageing.of(dataset, dataset.rows)
             return dataclasses.replace(
-                model, params=params, booster=boosting.result(), ageing=ageing
+                model,
+                params=params,
+                booster=boosting.result(),
+                ageing=Ageing.of(dataset, dataset.rows),
+                packaged=packaged(dataset.rows),
             )
 
-        held_out = estimate(blend), trainer.held_out
-        return Fit.of(model, dataset, *held_out, history=history, refit=refit)
+        fit = Fit.of(model, dataset, held_out, trainer.held_out, history=history, refit=refit)
+        if share >= 0.5 and len(dataset.validation_rows) < FEW_TO_VALIDATE:
+            return dataclasses.replace(fit, calibrate=lambda _: {(): Packaged.read().errors})
+        return fit
 
     @property
     def tick(self) -> float:
@@ -162,7 +202,11 @@ class Forecaster(Model):
         outputs = dispatch.predict(network, Weights(self.params, None), examples)
         boosted = _boosted(self.booster, self.floor, summary.matrix, summary.base)
         found = blender(summary, outputs, boosted)(self.blend)
-        return found if factor is None else found._replace(mean=np.log2(1 + factor * found.growth))
+        if factor is not None:
+            found = found._replace(mean=np.log2(1 + factor * found.growth))
+        return (
+            _mixed(found, self.packaged.predict(cascades), self.share) if self.packaged else found
+        )
 
     def reasons(self, cascades: Cascades) -> Reasons:
         """Explains what reads only the summaries. The plain heads stand in for the others."""
@@ -172,12 +216,16 @@ class Forecaster(Model):
         share = self.blend[2] / sum(self.blend)
 
         def estimate(features: np.ndarray) -> np.ndarray:
-            matrix, base = features[:, :-1], features[:, -1]
+            matrix, (base, packaged) = features[:, :-2], features[:, -2:].T
             boosted = _boosted(self.booster, self.floor, matrix, base)
             mean = share * boosted + (1 - share) * (base + plain_residuals(self.params, matrix))
-            return mean if factor is None else np.log2(1 + factor * as_count(mean))
+            mean = mean if factor is None else np.log2(1 + factor * as_count(mean))
+            return (1 - self.share) * mean + self.share * packaged
 
-        actual = np.column_stack([summary.matrix, summary.base]).astype(np.float32)
-        groups = np.append(summary.groups, TIMING)
-        usual = (usual_terms(summary, self.summaries, horizon) @ self.usual).astype(np.float32)
-        return reasons.attribute(estimate, actual, usual, groups)
+        means = [0 * horizon] * 2
+        if self.packaged:
+            means = [self.packaged.predict(cascades).mean, self.packaged.usual(cascades)]
+        actual = np.column_stack([summary.matrix, summary.base, means[0]]).astype(np.float32)
+        usual = usual_terms(summary, self.summaries, horizon) @ self.usual
+        usual = np.column_stack([usual, means[1]]).astype(np.float32)
+        return reasons.attribute(estimate, actual, usual, np.append(summary.groups, [TIMING] * 2))

@@ -1,12 +1,137 @@
-"""Which model answers for some cascades or items, given what else the input shows."""
+"""Which model answers for some cascades or items, given what else the input shows.
 
+The packaged model adapts to the input. A stored model of cascades is checked against the input's
+older cascades, and where it is far off the packaged model answers in its place. Both use only what
+was known at the moment of each forecast.
+"""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+
+from cascade_jax.data.daily import Series
+from cascade_jax.data.events import Events, observe
+from cascade_jax.models.interface import AnyAge
+from cascade_jax.models.pretrained import evidence
+from cascade_jax.models.pretrained.evidence import Evidence
+from cascade_jax.models.pretrained.model import Packaged, Pretrained
+
+WINDOWS = 24  # In the horizon that the packaged model adapts for, where none is stated.
+_CHECKED = 256  # The latest examples that a stored model is checked on.
+_PRECISION = 3  # The check is renewed when they have grown by about 2**-this.
+_FEWEST = 10  # Cascades among them.
+_FAR_OFF = 1.6  # As a factor on growth + 1. Its MSLE must also be that much above the stand-in's.
+_SURE = 3.0  # Standard errors.
+
+logger = logging.getLogger("cascade_jax")
 
 
 def serving(
     trained: Any, data: Any, rows: np.ndarray, cut: np.ndarray, **trust: Any
 ) -> list[tuple[Any, np.ndarray]]:
-    """Each `Trained` to ask, with the positions in `rows` that it answers for."""
-    return [(trained, np.arange(len(rows)))]
+    """Each `Trained` to ask, with the positions in `rows` that it answers for.
+
+    Args:
+        data: All the events or series of the input, in the model's unit.
+        rows: [forecasts] cascades or items, which are seen to an age of `cut` [forecasts].
+        trust: As in `context.attach`.
+    """
+    scope, everyone = trained.scope, np.arange(len(rows))
+    if isinstance(data, Series):
+        model = trained.model.adapted(data, rows, cut) if trained.is_packaged else trained.model
+        return [(dataclasses.replace(trained, model=model), everyone)]
+    peers = _Peers(data, **trust)
+    if trained.is_packaged:
+        shown = peers.ladder(min(scope.horizon, WINDOWS * scope.window))
+        model = trained.model.adapted(data, shown, peers.moments(rows, cut))
+        return [(dataclasses.replace(trained, model=model), everyone)]
+    if len(data) < _FEWEST or scope.horizon == np.inf:
+        return [(trained, everyone)]
+
+    ladder = functools.cache(lambda: peers.ladder(scope.horizon))
+    factor = _factors(trained, peers, ladder, evidence.moments_of(data, rows, cut))
+    if not len(off := np.flatnonzero(factor != 1)):
+        return [(trained, everyone)]
+    logger.warning(
+        "Warning: this input is unlike the training data. For its older cascades the model "
+        f"forecasts {np.median(factor[off]):.3g} times the true growth, so {len(off):,} of "
+        f"{len(rows):,} forecasts come from the packaged model, adapted to the input. Train on "
+        "data like it, or add --adapt=false to keep the model's own."
+    )
+    oldest = trained.model.oldest_age if isinstance(trained.model, AnyAge) else scope.window
+    moments = peers.moments(rows[off], np.minimum(cut[off], oldest))
+    model = Pretrained.packaged(scope.horizon, data.tick).adapted(data, ladder(), moments)
+    stand_in = dataclasses.replace(trained, model=model, calibrations={(): Packaged.read().errors})
+    found = [(trained, np.flatnonzero(factor == 1)), (stand_in, off)]
+    return [(model, some) for model, some in found if len(some)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Peers:
+    """The cascades of an input, as evidence. `silent` and `age` are those of `context.attach`."""
+
+    events: Events
+    silent: bool = False
+    age: float | None = None
+
+    def moments(self, rows: np.ndarray, cut: np.ndarray) -> np.ndarray:
+        """[rows] those of forecasts, which for totals are made as of the last reading."""
+        return evidence.moments_of(self.events, rows, self.events.known_to(cut, rows))
+
+    def ladder(self, horizon: float) -> Evidence:
+        rows = evidence.in_order(self.events, np.arange(len(self.events)))
+        return self.gather(rows, evidence.ladder(self.events, len(rows), horizon), horizon)
+
+    def gather(self, rows: np.ndarray, rungs: Iterable[evidence.Rung], horizon: float) -> Evidence:
+        """As `evidence.gather`, but an export's cascades may have been cut at some age.
+
+        They would seem to have died there. So growth to an age counts only from the moment at
+        which the input shows an event at over half that age, and beyond any stated `age`.
+        """
+        events, endless = self.events, np.full(len(rows), np.inf)
+        if events.total is not None:  # Readings say for themselves how far they go.
+            return evidence.gather(events, rows, rungs, horizon, endless)
+        if not self.silent:
+            return evidence.gather(events, rows, rungs, horizon, events.followed[rows])
+        shown = evidence.gather(events, rows, rungs, horizon, endless)
+        moment, when = shown.moment.copy(), evidence.moments_of(events, events.row, events.age)
+        for end in np.unique(shown.horizon):
+            least = max(end / 2, self.age if self.age and end > self.age else 0)
+            proven = np.nextafter(when[events.age >= least].min(initial=np.inf), np.inf)
+            np.maximum(moment, proven, out=moment, where=shown.horizon == end)
+        return shown._replace(moment=moment).take(np.argsort(moment, kind="stable"))
+
+
+def _factors(
+    trained: Any, peers: _Peers, ladder: Callable[[], Evidence], moments: np.ndarray
+) -> np.ndarray:
+    """[moments] the typical factor by which a stored model had proved far off, or else 1."""
+    scope, model, data, events = trained.scope, trained.model, trained.config.data, peers.events
+    ends, size = [scope.horizon], events.size_before(scope.window, np.arange(len(events)))
+    if isinstance(model, AnyAge):
+        ends += [x for x in scope.window * np.array([3, 9]) if x < min(ends[0], model.oldest_age)]
+    is_sized = (size >= data.min_observed) & (size <= (data.max_observed or np.inf))
+    rows = evidence.in_order(events, np.flatnonzero(is_sized))
+    shown = peers.gather(rows, [(scope.window, end) for end in ends], scope.horizon)
+
+    def factor(some: Evidence) -> float:
+        cascades, cascade = np.unique(some.rows, return_inverse=True)
+        if len(cascades) < _FEWEST:
+            return 1.0
+        seen = observe(events, some.age, some.horizon, some.rows)
+        error = model.predict(seen).mean - some.log2_growth
+        if abs(error.mean()) < np.log2(_FAR_OFF):
+            return 1.0
+        known = ladder().take(slice(np.searchsorted(ladder().moment, some.moment[-1], "right")))
+        rival = Pretrained.packaged(scope.horizon, events.tick).settled(events, known)
+        ours, theirs = error**2, np.square(rival.predict(seen).mean - some.log2_growth)
+        gain = np.bincount(cascade, ours - theirs)
+        is_sure = gain.mean() > _SURE * gain.std() / np.sqrt(len(gain) - 1)
+        return 2 ** error.mean() if is_sure and ours.sum() > _FAR_OFF * theirs.sum() else 1.0
+
+    counts, which = np.unique(shown.known_by(moments, _PRECISION), return_inverse=True)
+    return np.array([factor(shown.take(slice(max(x - _CHECKED, 0), x))) for x in counts])[which]

@@ -58,6 +58,8 @@ class Learnt:
 
     def among(self, cascades: Cascades) -> np.ndarray:
         """[cascades] An id may be used anew, so the start must match too, or else the sizes."""
+        if len(self.start) == 0:
+            return np.zeros(len(cascades), bool)
         match = names.find(_as_numbers(cascades.events.ids), self.ids)
         apart = cascades.events.start - self.start[match]
         shifts = apart[(match >= 0) & ~np.isnan(apart)]
@@ -151,8 +153,10 @@ class CascadeScope(Scope):
         data = self.config.data
         return units.parse_span(data.window, data.horizon, self.unit_seconds)
 
-    def read(self, source: inputs.Source, **fields: Any) -> Events:
+    def read(self, source: inputs.Source | Events, **fields: Any) -> Events:
         """In their own unit; `fields` are those of `reading.read_events`."""
+        if isinstance(source, Events):
+            return source
         data = self.config.data
         precedent = reading.Precedent(
             columns=event_table.lasting(event_table.parse_columns(data.columns)),

@@ -112,8 +112,10 @@ class DailyScope(Scope):
     def setting(self, examples: Windows) -> Known:
         return examples.in_days(examples.known, self.window, self.horizon)
 
-    def read(self, source: inputs.Source, **fields: Any) -> Series:
+    def read(self, source: inputs.Source | Series, **fields: Any) -> Series:
         """`fields` are `columns`, `items`, `tweets` and `time_unit`."""
+        if isinstance(source, Series):
+            return source
         daily_reading.refuse_end(fields.pop("end", ""))
         own: dict[str, Any] = {"columns": self.columns(fields)}
         request = attributes.Request(self.attributes, training=False, own=False)
@@ -180,6 +182,8 @@ class DailyScope(Scope):
     def has_seen(self, sample: Sample) -> np.ndarray:
         """A window was seen if it asks about days that the model has learnt from."""
         series, windows = sample.data, sample.examples
+        if len(self.learnt["ids"]) == 0:
+            return np.zeros(len(windows), bool)
         item = names.find(windows.items.ids, self.learnt["ids"])
         if "signatures" in self.learnt:
             weights = np.sqrt(np.arange(2.0, windows.horizon + 2))

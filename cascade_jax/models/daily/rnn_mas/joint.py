@@ -32,14 +32,14 @@ _STOPPED = -50.0  # Added to a clock's log level.
 logger = logging.getLogger("cascade_jax")
 
 
-def _fresh(items: Items, shares: np.ndarray, tweets: Tweets, weekday: Any, days: int) -> Windows:
+def _fresh(items: Items, shares: np.ndarray, tweets: Tweets, date: Any, days: int) -> Windows:
     """New items with nothing observed, whose shares [items, days or 0] and tweets are known."""
     count = len(items)
     return Windows(
         items=items,
         horizon=days,
         skipped=np.zeros(count, np.int64),
-        weekday=np.full(count, weekday),
+        date=np.full(count, date),
         views=np.zeros((count, 0)),
         shares=shares,
         tweets=tweets.take(np.arange(count), days=days),
@@ -148,7 +148,7 @@ class Joint:
             seeded = np.flatnonzero(draw + 0.5 < chance * SERIES)
             first = Tweets.of(len(row), seeded, time[seeded], followers[seeded])
             tweets = self.spread(first, own[row], days, draw)
-            cases = _fresh(windows.items.take(row), np.zeros((len(row), 0)), tweets, -1, days)
+            cases = _fresh(windows.items.take(row), np.zeros((len(row), 0)), tweets, np.nan, days)
             means.append(self.views(cases, own[row]).reshape(len(rows), SERIES, days).mean(axis=1))
         return np.concatenate(means)
 
@@ -168,8 +168,8 @@ class FreshState:
     scale: np.ndarray
 
     def views(self, rows: np.ndarray, shares: np.ndarray, tweets: Tweets) -> np.ndarray:
-        items, weekday = self.windows.items.take(rows), self.windows.weekday[rows]
-        cases = _fresh(items, shares, tweets, weekday, shares.shape[1])
+        items, date = self.windows.items.take(rows), self.windows.date[rows]
+        cases = _fresh(items, shares, tweets, date, shares.shape[1])
         return self.scale[rows, None] * self.joint.views(cases, self.own[rows])
 
 
