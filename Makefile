@@ -6,11 +6,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requir
 .PHONY: demo test lint
 
 demo: .venv/.product
-	$(BIN)/python -m cascade_jax.train --config=configs/demo.py
 	$(BIN)/python -m cascade_jax.simulate --output=runs/demo/today.csv --seed=1 --last=36h --overwrite
-	$(BIN)/python -m cascade_jax.predict --workdir=runs/demo --input=runs/demo/today.csv \
-		--output=runs/demo/forecast.csv --threshold=200
+	# 1. A forecast with no training.
+	$(BIN)/python -m cascade_jax.predict --input=runs/demo/today.csv --horizon=24h --threshold=200 --top=5
+	# 2. Learn from four weeks of history.
+	$(BIN)/python -m cascade_jax.train --config=configs/demo.py
 	$(BIN)/python -m cascade_jax.evaluate --workdir=runs/demo
+	# 3. Would alerts have worked? This chooses their cut-off.
+	$(BIN)/python -m cascade_jax.backtest --workdir=runs/demo --threshold=200 --every=10min
+	# 4. Today's watch-list.
+	$(BIN)/python -m cascade_jax.predict --workdir=runs/demo --input=runs/demo/today.csv \
+		--threshold=200 --top=5 --output=runs/demo/forecast.csv --report=runs/demo/today.html
 
 test: .venv/.tests
 	$(BIN)/python -m pytest -n 2 --dist worksteal

@@ -73,6 +73,20 @@ class Command:
         for name, meaning in _READING_FLAGS.items():
             self.define(name, "", meaning)
 
+    def define_model_flags(self) -> None:
+        """Defines the flags that say which model forecasts."""
+        self.define(
+            "workdir",
+            "",
+            "The folder of a trained model. Default: the packaged model, which needs no training, "
+            "but --horizon or --ahead.",
+        )
+        self.define(
+            "adapt",
+            True,
+            "false keeps a trained model's own forecasts where the input shows them to be far off.",
+        )
+
     def config(self) -> ConfigDict:
         """What the config file and the flags state."""
         return settings.load_config(self.flags.config, self.overrides)

@@ -1,5 +1,6 @@
 """Forecasts how much each cascade will grow, or each item's views, and lists the largest.
 
+python -m cascade_jax.predict --input=today.csv --horizon=24h
 python -m cascade_jax.predict --workdir=runs/mine --input=today.csv --output=forecast.csv \\
     [--threshold=1000] [--now=now] [--horizon=6h,24h] [--explain] [--report=today.html]
 python -m cascade_jax.predict --workdir=runs/views --input=new.csv --output=views.csv \\
@@ -11,7 +12,7 @@ from typing import Any
 
 from cascade_jax import _cli
 lazy from cascade_jax import runtime
-lazy from cascade_jax.pipeline import forecasting, provenance
+lazy from cascade_jax.pipeline import forecasting, packaged, provenance
 lazy from cascade_jax.pipeline.question import Question
 lazy from cascade_jax.pipeline.trained import Trained
 lazy from cascade_jax.reporting import outputs
@@ -20,8 +21,8 @@ lazy from cascade_jax.storage.workdir import Workdir
 
 def main(options: Any) -> None:
     """Forecasts as the flags say."""
-    workdir, fields = Workdir(options.workdir), _cli.reading_fields(options)
-    config, _ = workdir.read_config()
+    workdir = Workdir(options.workdir) if options.workdir else None
+    config, fields = workdir.read_config()[0] if workdir else None, _cli.reading_fields(options)
     sources = [*options.input, fields["items"], options.tweets, *options.promotion]
     _cli.require_files(*sources)
 
@@ -36,16 +37,18 @@ def main(options: Any) -> None:
         coverage=options.coverage,
         threshold=options.threshold or None,
         cutoff=_cli.number(options.cutoff),
+        adapt=options.adapt,
         promotion=options.promotion,
     )
     runtime.configure()
     if options.output or options.report:
         kept = provenance.protected(config, workdir, *sources)
         outputs.check_outputs(kept, table=options.output, page=options.report)
-    trained = Trained.read(workdir)
-    found = forecasting.forecast(
-        trained, options.input, question, for_page=bool(options.report), **fields
-    )
+    if workdir:
+        trained, source = Trained.read(workdir), options.input
+    else:
+        trained, source = packaged.model_for(options.input, question, **fields)
+    found = forecasting.forecast(trained, source, question, for_page=bool(options.report), **fields)
     if options.report:
         outputs.write_page(found.page(), options.report)
     if options.output:  # Before printing, which a closed pipe can cut short.
@@ -56,7 +59,7 @@ def main(options: Any) -> None:
 
 if __name__ == "__main__":
     command = _cli.Command(__doc__)
-    command.define_required("workdir", "The folder of a trained model.")
+    command.define_model_flags()
     command.define_required("input", f"Events, or a daily table. {_cli.INPUT}", repeated=True)
     command.define("output", "", _cli.TABLE)
     command.define(

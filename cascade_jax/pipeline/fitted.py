@@ -58,6 +58,7 @@ class _Fitted:
         age: Any = None,
         coverage: float = COVERAGE,
         cutoff: float | None = None,
+        adapt: bool = True,
         report: epath.PathLike | None = None,
         promotion: Any = None,
         **fields: Any,
@@ -79,6 +80,7 @@ class _Fitted:
             coverage: The share of outcomes that intervals should hold.
             cutoff: Adds `alert`, true where the chance of the threshold is at least this. A loaded
                 model takes the one in its workdir, if the `backtest` command has left one.
+            adapt: False keeps this model's own forecasts where the input shows them far off.
             report: An .html file to write the watch-list to.
             promotion: For daily series, a table of the shares to come, or of the tweets, or a list
                 of both. Without it the forecast uses the past alone.
@@ -98,6 +100,7 @@ class _Fitted:
             coverage=coverage,
             threshold=threshold,
             cutoff=cutoff,
+            adapt=adapt,
             promotion=promotion,
         )
         fields["end"] = as_text(fields.get("end"))
@@ -118,6 +121,7 @@ class _Fitted:
         false_alarms: float | None = None,
         horizon: Any = None,
         ahead: Any = None,
+        adapt: bool = True,
         output: epath.PathLike | None = None,
         report: epath.PathLike | None = None,
         **fields: Any,
@@ -132,13 +136,16 @@ class _Fitted:
             false_alarms: How many a day to accept, which sets the recommended cut-off.
             horizon: For cascades, the age by which to reach the threshold, if not the trained one.
             ahead: For daily series, the span if not the trained one.
+            adapt: As in `predict`.
             output: A table to write `cascade,reached_at,alerted_at` to.
             report: An .html file to write.
 
         Returns:
             What backtest.json would hold. Its `cutoff` is for `predict`.
         """
-        question = Question(horizon=as_text(horizon), ahead=as_text(ahead), threshold=threshold)
+        question = Question(
+            horizon=as_text(horizon), ahead=as_text(ahead), threshold=threshold, adapt=adapt
+        )
         self._check_outputs(events, fields, table=output, page=report)
         fields |= {"end": as_text(fields.get("end")), "false_alarms": false_alarms}
         found = backtesting.backtest(self.trained, events, question, every=as_text(every), **fields)

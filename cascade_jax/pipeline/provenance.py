@@ -59,9 +59,11 @@ def files_among(sources: Sequence[Any]) -> list[Any]:
     return listed + [x for x in sources if isinstance(x, str | os.PathLike) and x]
 
 
-def protected(config: Config, workdir: Workdir | None, *sources: Any) -> list[Any]:
+def protected(config: Config | None, workdir: Workdir | None, *sources: Any) -> list[Any]:
     """The files that an output must not replace: `sources`, the run's own, and its data."""
-    paths = files_among(sources) + [*x.values() for x in training_files(config, workdir)]
+    paths = files_among(sources)
+    if config is not None:
+        paths += [*place.values() for place in training_files(config, workdir)]
     if workdir is None:
         return paths
     own = [workdir.config_file, workdir.metrics_file, workdir.model_file, workdir.evaluation_file]

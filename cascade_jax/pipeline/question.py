@@ -39,6 +39,8 @@ class Question:
         coverage: The share of outcomes that an interval should hold.
         threshold: A size whose chance is wanted, or a multiple of the size so far, as in "2x".
         cutoff: The chance of that from which to alert. None: the one that a backtest recommended.
+        adapt: Whether the packaged model may stand in for a stored one that the input shows to be
+            far off.
         promotion: For daily series, a table of the shares or tweets to come, or a list of both.
     """
 
@@ -52,6 +54,7 @@ class Question:
     coverage: float = COVERAGE
     threshold: str | float | None = None
     cutoff: float | None = None
+    adapt: bool = True
     promotion: Any = None
 
     def __post_init__(self) -> None:
@@ -61,7 +64,7 @@ class Question:
             raise UserError(
                 f"The coverage must lie between 0 and 1, as in 0.8, not {self.coverage!r}."
             )
-        for name in ("curve", "explain"):
+        for name in ("curve", "explain", "adapt"):
             if not isinstance(value := getattr(self, name), int | np.bool_ | None):
                 raise UserError(f"{name} must be True or False, not {value!r}.")
         if self.ahead and self.horizon != "":

@@ -97,9 +97,10 @@ def ask_at(
             return
         # The growth of totals runs from the last reading, however old.
         window = cut if scope.totals else np.minimum(cut, np.minimum(oldest, until[:, -1]))
-        for serving, some in adaptation.serving(
-            trained, events, cascade[asked], cut[asked], **trust
-        ):
+        models = [(trained, np.arange(len(asked)))]
+        if question.adapt or trained.is_packaged:
+            models = adaptation.serving(trained, events, cascade[asked], cut[asked], **trust)
+        for serving, some in models:
             sizes = events.count_before(window[asked[some]], cascade[asked[some]])
             for rows in in_parts(asked[some], sizes):
                 seen = observe(events, window[rows], scope.horizon, cascade[rows])
