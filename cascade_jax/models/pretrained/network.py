@@ -67,7 +67,8 @@ def apply(params: Params, features: Any) -> Outputs:
     xp = features.__array_namespace__()
 
     def dense(name: str, inputs: Any) -> Any:
-        return inputs @ params[name][:-1] + params[name][-1]
+        product = inputs @ params[name][:-1]
+        return product + xp.broadcast_to(params[name][-1], product.shape)
 
     def rectified(x: Any, softness: float = 1.0) -> Any:
         return (x + xp.sqrt(x * x + softness)) / 2

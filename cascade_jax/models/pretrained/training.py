@@ -88,7 +88,7 @@ def _forecasts(params: Params, tasks: Task) -> tuple[jax.Array, jax.Array]:
     truth = jnp.nan_to_num(tasks.log2_growth)
     parts = [np.s_[:, a:b] for a, b in itertools.pairwise((0, *_SHOWN))]
     products = jnp.cumsum(jnp.stack([outputs.take(x).products(truth[x]) for x in parts]), axis=0)
-    return outputs.take(np.s_[:, _EVIDENCE:]).adapted(network.posterior(products))
+    return jax.vmap(outputs.take(np.s_[:, _EVIDENCE:]).adapted)(network.posterior(products))
 
 
 def _loss(params: Params, tasks: Task) -> jax.Array:
