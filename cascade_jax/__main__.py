@@ -14,6 +14,7 @@ COMMANDS = {
     "backtest": "Replay a history: which alerts would have been raised, and how early?",
     "whatif": "Ask a model of daily views what promotion would bring.",
     "simulate": "Write simulated reposts or daily views to try things on.",
+    "pretrain": "Rebuild the packaged model from simulations.",
     "reproduce": "Make the tables and figures of Shang et al. (2021).",
     "parity": "Compare the paper's model with its PyTorch twin.",
 }

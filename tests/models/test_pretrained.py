@@ -29,7 +29,9 @@ def shown(events, horizon):
 
 @settings(max_examples=25)
 @given(st.integers(0, 999), kinds, st.floats(0.1, 0.9))
-def test_nothing_after_a_moment_changes_the_evidence_or_the_features_known_by_then(seed, kind, part):
+def test_nothing_after_a_moment_changes_the_evidence_or_the_features_known_by_then(
+    seed, kind, part
+):
     events, horizon = domain(seed, kind)
     now = np.quantile(events.start, part) + horizon / 3
     rows = np.flatnonzero(events.start + events.known_from(0.0, np.arange(40)) <= now)
@@ -68,8 +70,10 @@ def test_the_regression_is_that_of_a_gaussian_process():
     )
     truth = random.normal(size=9)
     mean, spread = asked.adapted(network.posterior(seen.products(truth)))
-    gain = asked.basis @ seen.basis.T @ np.linalg.inv(
-        seen.basis @ seen.basis.T + np.diag(1 / seen.weight)
+    gain = (
+        asked.basis
+        @ seen.basis.T
+        @ np.linalg.inv(seen.basis @ seen.basis.T + np.diag(1 / seen.weight))
     )
     doubt = asked.basis @ asked.basis.T - gain @ seen.basis @ asked.basis.T
     np.testing.assert_allclose(mean, asked.mean + gain @ (truth - seen.mean))

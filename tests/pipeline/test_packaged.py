@@ -127,7 +127,7 @@ def test_a_question_that_cannot_be_answered_is_refused(options, message):
 
 def test_the_command_needs_neither_jax_nor_lightgbm(tmp_path):
     export(True).to_csv(tmp_path / "today.csv", index=False)
-    flags = "--input=today.csv --horizon=24h --time_unit=s --output=out.csv".split()
+    flags = ["--input=today.csv", "--horizon=24h", "--time_unit=s", "--output=out.csv"]
     line = [sys.executable, "-X", "importtime", "-m", "cascade_jax.predict", *flags]
     imports = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert not {"jax", "lightgbm", "matplotlib"} & set(imports.split())
@@ -142,7 +142,9 @@ def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog):
         newest(model.predict, x, adapt=y) for x, y in ((export(True), True), (export(False), False))
     )
     assert min(familiar.growth, own.growth) > 45 and "unlike" not in caplog.text
-    older = pd.concat([threads(False, seed=2, span=9 * DAY).eval("time = time - 864000"), export(False)])
+    older = pd.concat(
+        [threads(False, seed=2, span=9 * DAY).eval("time = time - 864000"), export(False)]
+    )
     older["start"] = older.groupby("cascade").time.transform("min")
     assert newest(model.predict, older).growth < 3 and "unlike the training data" in caplog.text
     # Nothing had shown that by the moment of the first cascades' forecasts.

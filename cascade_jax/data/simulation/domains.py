@@ -50,7 +50,7 @@ class Ageing(NamedTuple):
 def _ageing(dice: Dice, kind: str) -> Ageing:
     family = dice.choice(["posts", "slow", "papers", "any"], p=[0.62, 0.14, 0.14, 0.1])
     rise = dice.choice([dice.around(1, 0.2), dice.between(0.15, 1), dice.uniform(1, 2.2)])
-    fall, lasting = dice.around(0.7, 0.65) - 0.6, dice.between(0.1, 30)
+    fall, lasting = dice.around(0.7, 0.65) - 0.45, dice.between(0.1, 30)
     if kind == "daily":
         horizon, turn = dice.between(40, 500) * DAY, dice.around(4 * DAY, 1.6)
         fall, lasting = max(fall - dice.uniform(-0.6, 0.9), -1.1), lasting * 5
@@ -60,7 +60,7 @@ def _ageing(dice: Dice, kind: str) -> Ageing:
     elif family == "posts":  # Most attention is gone after a day or two, whatever the horizon.
         horizon = dice.around(2 * DAY, 1.2)
         turn = dice.around(40 * MINUTE * (horizon / DAY) ** 0.4, 1.5)
-        lasting = dice.around(1.3 * (DAY / horizon) ** 0.6, 1.4)
+        lasting = dice.around((DAY / horizon) ** 0.6, 1.4)
     else:
         horizon = dice.between(14, 700) * DAY if family == "slow" else dice.between(MINUTE, YEAR)
         turn, fall = horizon / dice.between(1, 300), fall - dice.uniform(-0.3, 0.5)
@@ -92,6 +92,10 @@ def _curves(dice: Dice, ageing: Ageing, appeal: np.ndarray, *, daily: bool) -> n
     curves = np.cumsum(np.exp(logs - logs.max()) + 1e-30, axis=1)
     total, fixed = curves[:, -1:], dice.uniform(0, 1) ** 0.5  # How far the appeal fixes the total.
     curves /= total**fixed * np.median(total) ** (1 - fixed)
+    if dice.chance(0.7 if daily else 0.35):  # A steady trickle, which outlasts the launch.
+        trickle = dice.around(dice.between(0.05, 1.5), dice.uniform(0.5, 1.3), (count, 1))
+        steps = np.diff(age ** dice.uniform(0.5, 1), prepend=0)
+        curves += trickle * np.cumsum(steps * np.exp(unrest * _wander(dice, count, 0.7)), axis=1)
     often, strong = dice.between(0.01, 0.6), dice.between(0.1, 1.5)
     often *= 0.15 if ageing.horizon > YEAR else 1
     earliest = min(ageing.turn, 0.5) / dice.between(1, 10)

@@ -6,7 +6,7 @@ forecast is their weighted mean. Validation chooses the weights and how long to 
 parts are trained anew with the validation cascades too.
 
 All that is averaged with the packaged model, adapted to the training cascades. With a few dozen of
-them it is nearly the whole forecast, and with thousands it is dropped unless validation wants it.
+them it is most of the forecast, and with thousands it has only the share that validation wants.
 """
 
 import dataclasses
@@ -46,7 +46,8 @@ BLENDS = [
     for plain, trees in itertools.product(range(1, 7), range(1, 5))
     if plain + trees < 10
 ]
-_AS_GOOD = 400  # With so many cascades, what is learnt is usually as good as the packaged model.
+_FIRST_SHARE = 0.8  # The packaged model's usual one. It is half that with `_TO_HALVE` cascades.
+_TO_HALVE = 1500
 _TO_JUDGE = 150  # With so many to validate on, their choice of its share is half trusted.
 _LEAST_SHARE = 0.05
 
@@ -73,7 +74,7 @@ def _boosted(booster: Any, floor: float, matrix: np.ndarray, base: np.ndarray) -
 
 def _share(dataset: Dataset, own: Estimate, packaged: Estimate, truth: np.ndarray) -> float:
     """The packaged model's: the best on validation, drawn towards the usual if that is small."""
-    usual, count = _AS_GOOD / (_AS_GOOD + len(dataset)), len(dataset.validation_rows)
+    usual, count = _FIRST_SHARE / (1 + len(dataset) / _TO_HALVE), len(dataset.validation_rows)
     gap = packaged.mean - own.mean
     best = np.clip(gap @ (truth - own.mean) / (gap @ gap + 1e-9), 0, 1)
     share = float(usual + (best - usual) * count / (count + _TO_JUDGE))
