@@ -3,6 +3,9 @@ PYTHON ?= python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.txt
 
+# The encoders take half of the demo's training time. A workdir that has them resumes as it is.
+QUICK := $(if $(shell grep -s '"encoders": true' runs/demo/config.json),,--config.model.encoders=false)
+
 .PHONY: demo test lint
 
 demo: .venv/.product
@@ -10,7 +13,7 @@ demo: .venv/.product
 	# 1. A forecast with no training.
 	$(BIN)/python -m cascade_jax.predict --input=runs/demo/today.csv --horizon=24h --threshold=200 --top=5
 	# 2. Learn from four weeks of history.
-	$(BIN)/python -m cascade_jax.train --config=configs/demo.py
+	$(BIN)/python -m cascade_jax.train --config=configs/demo.py $(QUICK)
 	$(BIN)/python -m cascade_jax.evaluate --workdir=runs/demo
 	# 3. Would alerts have worked? This chooses their cut-off.
 	$(BIN)/python -m cascade_jax.backtest --workdir=runs/demo --threshold=200 --every=10min

@@ -55,6 +55,7 @@ def watch_list(folder: pathlib.Path) -> None:
     table["time"] += np.repeat(shift, events.count_before(age, rows))
     table.to_parquet(folder / "today.parquet")
     flags = [f"--workdir={folder}/run", f"--input={folder}/today.parquet", "--threshold=500"]
+    flags.append("--adapt=false")  # Else the packaged model, which is quicker, would stand in.
     report(f"Forecast of {WATCHED:,}", "predict", *flags)
     report("With its watch-list", "predict", *flags, f"--report={folder}/today.html")
     print(f"The page has {(folder / 'today.html').stat().st_size / 1e6:.0f} MB.")

@@ -125,6 +125,8 @@ def test_every_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for workdir in ("demo", "paper"):
         assert b"<img" in (tmp_path / "runs" / workdir / "report.html").read_bytes()
+    assert "alerts would have caught" in printed or "no cascade reached" in printed
+    assert b"to watch" in (tmp_path / "runs/demo/today.html").read_bytes()
     assert set(pd.read_csv("runs/demo/forecast.csv").status) == {"open", "complete"}
     from_python, from_commands = pd.read_csv("python.csv"), pd.read_csv("forecast.csv")
     pd.testing.assert_frame_equal(from_python, from_commands, check_dtype=False)

@@ -107,10 +107,10 @@ def left_out(scores: Scores) -> list[str]:
 
 def later_table(scores: Scores) -> Table:
     """Each rule on the later part, at the cut-off that the earlier part gave it."""
-    rows = [["Rule", "Alerts from", "Caught", "Missed", "False alarms", "Typically early by"]]
+    rows = [["Rule", "Alerts from", "Caught", "Missed", "False alarms", "Usual lead"]]
     for name, x in scores["recommended"]["later"]["rules"].items():
         cutoff = {
-            "model": f"a chance of {cutoff_in_words(x['cutoff'])}",
+            "model": f"{cutoff_in_words(x['cutoff'])} chance",
             "size": f"{x['cutoff']:,.0f} so far",
             "rate": f"{x['cutoff']:,.0f} in {duration(scores['recent'], scores['unit_seconds'])}",
         }[name]

@@ -15,7 +15,9 @@ from forecast_builders import export
 
 import cascade_jax
 from cascade_jax import UserError
+from cascade_jax.pipeline import packaged
 from cascade_jax.pipeline.kinds import adaptation, interface
+from cascade_jax.pipeline.question import Question
 from cascade_jax.storage.workdir import Workdir
 
 TESTS = pathlib.Path(__file__).parents[1]
@@ -81,9 +83,21 @@ def assert_matches(scores, checks, reached_at):
             assert (found["caught"], found["false_alarms"], found["median_lead"]) in expected
 
 
-def test_events_match_forecasts_from_files_that_stop_at_each_moment(monkeypatch):
+class Packaged:
+    """Has the methods of a fitted model."""
+
+    predict = staticmethod(cascade_jax.forecast)
+
+    def backtest(self, table, **options):
+        question = Question(**{x: str(options.get(x, "")) for x in ("horizon", "ahead")})
+        trained, data = packaged.model_for(table, question)
+        return cascade_jax.FittedModel(trained, {}).backtest(data, **options)
+
+
+@pytest.mark.parametrize("name", ["forecaster", "packaged"])
+def test_events_match_forecasts_from_files_that_stop_at_each_moment(monkeypatch, name):
     monkeypatch.setattr(interface, "_ENTRIES_AT_ONCE", 5000)  # So that there are several parts.
-    model = cascade_jax.load(TESTS / "format_4/forecaster")
+    model = Packaged() if name == "packaged" else cascade_jax.load(TESTS / "format_4" / name)
     table = export(3, last=30 * HOUR, cascades=500)
     table["at"] = (table.time - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     scores = model.backtest(table.drop(columns="at"), threshold=20, every="2h", horizon="8h")
@@ -144,19 +158,22 @@ def daily():
     return cascade_jax.fit(videos(0, 30, 12), 7, 12, model="last_week")
 
 
-def test_daily_series_match_forecasts(tmp_path):
-    table = videos(1, 12, 24)
-    scores, alerts = replayed(daily(), table, tmp_path, threshold=100)
+@pytest.mark.parametrize("days_needed", [7, 1])
+def test_daily_series_match_forecasts(tmp_path, days_needed):
+    model, table = daily() if days_needed == 7 else Packaged(), videos(1, 12, 20)
+    scores, alerts = replayed(model, table, tmp_path, threshold=100, ahead=5)
     table["number"] = (table.day - pd.Timestamp(0)).dt.days
-    counted = table[table.groupby("item").cumcount() >= 7]  # The model needs the first week.
+    counted = table[table.groupby("item").cumcount() >= days_needed]
     recent = counted.groupby("item").views.transform(lambda x: x.rolling(5, 1).sum())
     last = table.groupby("item").number.max()
     reached_at = counted[recent >= 100].groupby("item").number.min().reindex(last.index)
 
     checks = []
-    for now, day in sorted({*zip(table.number, table.day, strict=True)})[6:]:
+    for now, day in sorted({*zip(table.number, table.day, strict=True)})[days_needed - 1 :]:
         past = table[table.day <= day].drop(columns="number")
-        found = daily().predict(past, now=day.date(), threshold=100, columns="last_day=whole")
+        found = model.predict(
+            past, now=day.date(), threshold=100, ahead=5, columns="last_day=whole"
+        )
         is_open = now < found.item.map(reached_at).fillna(found.item.map(last) - 4)
         checks.append(found.assign(cascade=found.item, moment=now, model=found.p_exceed)[is_open])
     assert_matches(scores, pd.concat(checks), reached_at)
@@ -297,6 +314,17 @@ def test_among_several_horizons_only_the_backtests_has_alerts(tmp_path, command)
     assert "alert" not in model.predict("new.csv", threshold=20)
 
 
+def test_without_a_workdir_only_the_named_files_are_written(command, tmp_path):
+    history(days=10).to_csv("history.csv", index=False)
+    flags = "--input=history.csv --time_unit=s --horizon=6h --threshold=9"
+    printed = command(f"backtest {flags} --scores=scores.json")
+    assert sorted(x.name for x in tmp_path.iterdir()) == ["history.csv", "scores.json"]
+    cutoff = json.loads((tmp_path / "scores.json").read_text())["cutoff"]
+    assert f"--cutoff={cutoff}." in printed
+    assert "Alerts, from a chance of" in command(f"predict {flags} --cutoff={cutoff}")
+    assert "--workdir, or a history" in command("backtest --threshold=9", 1)
+
+
 def test_a_scheduled_job_gets_a_clean_table_for_the_present(workdir, command, capsys, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: EPOCH + 10.5 * HOUR)
     events(CASE).to_csv("case.csv", index=False)
@@ -338,7 +366,7 @@ _ARGUMENTS = {
     "backtest": ["threshold", "every", "false_alarms", "horizon", "ahead", "output", "report"],
     "evaluate": ["threshold", "observed", "age", "report"],
 }
-_ARGUMENTS["predict"] += ["coverage", "cutoff", "report", "promotion"]
+_ARGUMENTS["predict"] += ["coverage", "cutoff", "adapt", "report", "promotion"]
 
 
 @pytest.mark.parametrize("method", _ARGUMENTS)
