@@ -100,6 +100,8 @@ def left_out(scores: Scores) -> list[str]:
         lines.append(
             f"Left out, since their outcome is not known: {counted(scores['unknown'], noun)}."
         )
+        if scores["unknown"] > scores["cascades"] / 10:
+            lines.append("A live run would check those too, and so may raise more false alarms.")
     if scores["seen_in_training"] is None:
         lines.append("The training data was not at hand, so any overlap with it is unchecked.")
     return lines
