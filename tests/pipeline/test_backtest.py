@@ -128,12 +128,14 @@ def readings(seed, items):
     return table.assign(time=table.start + np.tile(ages, items), total=totals.ravel())
 
 
-def test_totals_match_forecasts():
-    model = cascade_jax.fit(readings(0, 60), "1h", "6h", model="trees", time_unit="s")
-    table = readings(1, 8)
-    scores, checks = model.backtest(table, threshold=25, every="1h"), []
+@pytest.mark.parametrize("name", ["trees", "packaged"])
+def test_totals_match_forecasts(name):
+    model, table, checks = Packaged(), readings(1, 8), []
+    if name == "trees":
+        model = cascade_jax.fit(readings(0, 60), "1h", "6h", model=name, time_unit="s")
+    scores = model.backtest(table, threshold=25, every=HOUR, horizon=6 * HOUR)
     for now in EPOCH + HOUR * np.arange(1, 14):
-        found = model.predict(table[table.time <= now], now=now, threshold=25)
+        found = model.predict(table[table.time <= now], now=now, threshold=25, horizon=6 * HOUR)
         found = found[(found.status == "open") & (found.observed < 25) & (found.age < 6 * HOUR)]
         checks.append(
             found.assign(moment=now, model=found.p_exceed)[["cascade", "moment", "model"]]

@@ -269,9 +269,9 @@ def test_cascades_past_the_threshold_leave_room_for_the_others(command, tmp_path
     stored("constant", tmp_path)
     shutil.copy(STORED / "today.csv", tmp_path)
     printed = command("predict --workdir=run --input=today.csv --threshold=8 --top=6")
-    assert "have reached 8 already: 8." in printed
-    rows = printed.split("Chance\n")[1].splitlines()
-    assert [row.endswith("reached") for row in rows] == [True] * 3 + [False] * 3
+    parts = printed.split("Already reached 8 (8):")
+    assert [x.count("%\n") for x in parts] == [3, 0]
+    assert [x.count("reached\n") for x in parts] == [0, 3]
 
 
 def test_help_and_slips_need_no_heavy_import(tmp_path):
