@@ -100,6 +100,8 @@ def left_out(scores: Scores) -> list[str]:
         lines.append(
             f"Left out, since their outcome is not known: {counted(scores['unknown'], noun)}."
         )
+        if scores["unknown"] > scores["cascades"] / 10:
+            lines.append("A live run would check those too, and so may raise more false alarms.")
     if scores["seen_in_training"] is None:
         lines.append("The training data was not at hand, so any overlap with it is unchecked.")
     return lines
@@ -107,10 +109,10 @@ def left_out(scores: Scores) -> list[str]:
 
 def later_table(scores: Scores) -> Table:
     """Each rule on the later part, at the cut-off that the earlier part gave it."""
-    rows = [["Rule", "Alerts from", "Caught", "Missed", "False alarms", "Typically early by"]]
+    rows = [["Rule", "Alerts from", "Caught", "Missed", "False alarms", "Usual lead"]]
     for name, x in scores["recommended"]["later"]["rules"].items():
         cutoff = {
-            "model": f"a chance of {cutoff_in_words(x['cutoff'])}",
+            "model": f"{cutoff_in_words(x['cutoff'])} chance",
             "size": f"{x['cutoff']:,.0f} so far",
             "rate": f"{x['cutoff']:,.0f} in {duration(scores['recent'], scores['unit_seconds'])}",
         }[name]
