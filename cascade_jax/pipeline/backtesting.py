@@ -127,6 +127,7 @@ def backtest(
         "unknown": replay.unknown,
         "seen_in_training": seen,
         "forecasts": len(replay.row),
+        "warning": replay.asked.warning or None,
         "cutoff": cutoff,
         "recommended": recommended,
         "applies_to": recommended and cutoffs.scope(trained, question, replay.asked.targets),

@@ -85,6 +85,7 @@ def forecast(
         coverage=question.coverage,
         unit_seconds=asked.unit_seconds,
         moment=asked.moment,
+        warning=asked.warning,
     )
     if question.explain and not wants_reasons:
         table = table.drop_columns("reasons")
@@ -107,7 +108,8 @@ def _figures(asked: Asked, question: Question, point: str) -> dict[str, np.ndarr
         figures[:, rows] = np.where(asked.is_open[rows], found, 0)
         for name, values in own.items():
             if name not in added:
-                added[name] = np.zeros(count, values.dtype)
+                blank = np.nan if values.dtype.kind == "f" else 0
+                added[name] = np.full(count, blank, values.dtype)
             added[name][rows] = values
     # Estimates never fall with the horizon. This mends the rare quantile or chance that would.
     by_step = figures.reshape(len(figures), -1, asked.steps)[..., ::-1]

@@ -13,7 +13,7 @@ from cascade_jax.data.messages import printable
 
 OURS, OTHER, TRUTH, FAINT = "#1f63b5", "#d9822b", "#24292f", "#8c959f"
 EXAMPLE_COLOURS = ("#2f8f5b", "#8a5fbf", OURS)
-BASELINE_COLOURS = {"trees": OTHER, "constant": FAINT}
+BASELINE_COLOURS = {"trees": OTHER, "constant": FAINT, "pretrained": "#1a7f37"}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # Text that is never a formula.
 NUMBER = "{x:,.10g}"  # A format of ticks.
 _MAX_POINTS = 3000

@@ -27,6 +27,7 @@ class Watchlist:
         cutoff: The chance of the `goal` from which the `alert` column is true, if it has one.
         unit_seconds: The length of the unit of ages, or None when unknown.
         moment: When the forecast is for, or empty if that differs between rows.
+        warning: Says that another model has answered, if it has.
     """
 
     table: pa.Table
@@ -40,6 +41,7 @@ class Watchlist:
     coverage: float
     unit_seconds: float | None
     moment: str
+    warning: str = ""
 
     @property
     def has_reached(self) -> np.ndarray:

@@ -135,7 +135,7 @@ def test_the_command_needs_neither_jax_nor_lightgbm(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["pretrained", "constant"])
-def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog):
+def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog, tmp_path):
     history = threads(True, span=30 * DAY, seed=1)
     model = cascade_jax.fit(history, "1h", "24h", model=name, time_unit="s")
     familiar, own = (
@@ -146,7 +146,10 @@ def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog):
         [threads(False, seed=2, span=9 * DAY).eval("time = time - 864000"), export(False)]
     )
     older["start"] = older.groupby("cascade").time.transform("min")
-    assert newest(model.predict, older).growth < 3 and "unlike the training data" in caplog.text
+    assert newest(model.predict, older, report=tmp_path / "today.html").growth < 3
+    assert all(
+        "unlike the training" in x for x in (caplog.text, (tmp_path / "today.html").read_text())
+    )
     # Nothing had shown that by the moment of the first cascades' forecasts.
     by_age = model.predict(older, age="1h", time_unit="s").growth
     assert by_age.iloc[0] > 30 and by_age.iloc[-1] < 3

@@ -1,4 +1,4 @@
-"""Which model answers for some cascades or items, given what else the input shows.
+"""Which model answers for some cascades, given what else the input shows.
 
 The packaged model adapts to the input. A stored model of cascades is checked against the input's
 older cascades, and where it is far off the packaged model answers in its place. Both use only what
@@ -9,11 +9,10 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cascade_jax.data.daily import Series
 from cascade_jax.data.events import Events, observe
 from cascade_jax.models.interface import AnyAge
 from cascade_jax.models.pretrained import evidence
@@ -30,44 +29,50 @@ _SURE = 3.0  # Standard errors.
 logger = logging.getLogger("cascade_jax")
 
 
+class Serving(NamedTuple):
+    """Each `Trained` to ask, with the positions that it answers for, and what users should know."""
+
+    models: list[tuple[Any, np.ndarray]]
+    warning: str = ""
+
+
 def serving(
-    trained: Any, data: Any, rows: np.ndarray, cut: np.ndarray, **trust: Any
-) -> list[tuple[Any, np.ndarray]]:
-    """Each `Trained` to ask, with the positions in `rows` that it answers for.
+    trained: Any, events: Events, rows: np.ndarray, cut: np.ndarray, *, adapt: bool, **trust: Any
+) -> Serving:
+    """For cascades `rows` [forecasts], which are seen to an age of `cut` [forecasts].
 
     Args:
-        data: All the events or series of the input, in the model's unit.
-        rows: [forecasts] cascades or items, which are seen to an age of `cut` [forecasts].
+        events: All of the input, in the model's unit.
+        adapt: Whether to check a stored model.
         trust: As in `context.attach`.
     """
-    scope, everyone = trained.scope, np.arange(len(rows))
-    if isinstance(data, Series):
-        model = trained.model.adapted(data, rows, cut) if trained.is_packaged else trained.model
-        return [(dataclasses.replace(trained, model=model), everyone)]
-    peers = _Peers(data, **trust)
+    scope, everyone, peers = trained.scope, np.arange(len(rows)), _Peers(events, **trust)
+    if len(rows) == 0:
+        return Serving([])
     if trained.is_packaged:
         shown = peers.ladder(min(scope.horizon, WINDOWS * scope.window))
-        model = trained.model.adapted(data, shown, peers.moments(rows, cut))
-        return [(dataclasses.replace(trained, model=model), everyone)]
-    if len(data) < _FEWEST or scope.horizon == np.inf:
-        return [(trained, everyone)]
+        model = trained.model.adapted(events, shown, peers.moments(rows, cut))
+        return Serving([(dataclasses.replace(trained, model=model), everyone)])
+    if not adapt or len(events) < _FEWEST or scope.horizon == np.inf:
+        return Serving([(trained, everyone)])
 
     ladder = functools.cache(lambda: peers.ladder(scope.horizon))
-    factor = _factors(trained, peers, ladder, evidence.moments_of(data, rows, cut))
+    factor = _factors(trained, peers, ladder, evidence.moments_of(events, rows, cut))
     if not len(off := np.flatnonzero(factor != 1)):
-        return [(trained, everyone)]
-    logger.warning(
-        "Warning: this input is unlike the training data. For its older cascades the model "
-        f"forecasts {np.median(factor[off]):.3g} times the true growth, so {len(off):,} of "
-        f"{len(rows):,} forecasts come from the packaged model, adapted to the input. Train on "
-        "data like it, or add --adapt=false to keep the model's own."
+        return Serving([(trained, everyone)])
+    warning = (
+        "This input is unlike the training data. For its older cascades the model forecasts "
+        f"{np.median(factor[off]):.3g} times the true growth, so {len(off):,} of {len(rows):,} "
+        "forecasts come from the packaged model, adapted to the input. Train on data like it, or "
+        "add --adapt=false to keep the model's own."
     )
+    logger.warning(f"Warning: {warning}")
     oldest = trained.model.oldest_age if isinstance(trained.model, AnyAge) else scope.window
     moments = peers.moments(rows[off], np.minimum(cut[off], oldest))
-    model = Pretrained.packaged(scope.horizon, data.tick).adapted(data, ladder(), moments)
+    model = Pretrained.packaged(scope.horizon, events.tick).adapted(events, ladder(), moments)
     stand_in = dataclasses.replace(trained, model=model, calibrations={(): Packaged.read().errors})
     found = [(trained, np.flatnonzero(factor == 1)), (stand_in, off)]
-    return [(model, some) for model, some in found if len(some)]
+    return Serving([(model, some) for model, some in found if len(some)], warning)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +95,7 @@ class _Peers:
         """As `evidence.gather`, but an export's cascades may have been cut at some age.
 
         They would seem to have died there. So growth to an age counts only from the moment at
-        which the input shows an event at over half that age, and beyond any stated `age`.
+        which the input shows an event at three quarters of that age, and beyond any stated `age`.
         """
         events, endless = self.events, np.full(len(rows), np.inf)
         if events.total is not None:  # Readings say for themselves how far they go.
@@ -100,7 +105,7 @@ class _Peers:
         shown = evidence.gather(events, rows, rungs, horizon, endless)
         moment, when = shown.moment.copy(), evidence.moments_of(events, events.row, events.age)
         for end in np.unique(shown.horizon):
-            least = max(end / 2, self.age if self.age and end > self.age else 0)
+            least = max(0.75 * end, self.age if self.age and end > self.age else 0)
             proven = np.nextafter(when[events.age >= least].min(initial=np.inf), np.inf)
             np.maximum(moment, proven, out=moment, where=shown.horizon == end)
         return shown._replace(moment=moment).take(np.argsort(moment, kind="stable"))

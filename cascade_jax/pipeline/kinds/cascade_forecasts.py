@@ -90,16 +90,15 @@ def ask_at(
     is_open, blank = status == 0, status >= 2
     observed = events.size_at(np.fmin(events.known_to(cut[each], source), until.ravel()), source)
     last = slice(steps - 1, None, steps)
+    adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
+    asked = np.flatnonzero((~blank if adds_columns else is_open)[last])
+    models, warning = adaptation.serving(
+        trained, events, cascade[asked], cut[asked], adapt=question.adapt, **trust
+    )
 
     def answers() -> Iterator[Answer]:
-        adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
-        if not len(asked := np.flatnonzero((~blank if adds_columns else is_open)[last])):
-            return
         # The growth of totals runs from the last reading, however old.
         window = cut if scope.totals else np.minimum(cut, np.minimum(oldest, until[:, -1]))
-        models = [(trained, np.arange(len(asked)))]
-        if question.adapt or trained.is_packaged:
-            models = adaptation.serving(trained, events, cascade[asked], cut[asked], **trust)
         for serving, some in models:
             sizes = events.count_before(window[asked[some]], cascade[asked[some]])
             for rows in in_parts(asked[some], sizes):
@@ -148,6 +147,7 @@ def ask_at(
         unit_seconds=given.unit_seconds,
         steps=steps,
         is_current=age[each] < horizon.ravel(),
+        warning=warning,
     )
 
 

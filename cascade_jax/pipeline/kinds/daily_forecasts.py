@@ -20,7 +20,7 @@ from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 from cascade_jax.models.daily.interface import serves_any_age
 from cascade_jax.models.daily.last_week import WEEK
-from cascade_jax.pipeline.kinds import adaptation, plans
+from cascade_jax.pipeline.kinds import plans
 from cascade_jax.pipeline.kinds.daily import DailyScope
 from cascade_jax.pipeline.kinds.interface import (
     MAX_ROWS,
@@ -238,6 +238,8 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         )
     scope, any_age = trained.scope, serves_any_age(trained.model)
     series = scope.read(source, unstarted=any_age or scope.window == 0, **fields)
+    if trained.is_packaged and question.now == question.age == "":  # It has no window of its own.
+        question = dataclasses.replace(question, now=LATEST)
     seen = _days_seen(scope, series, question, any_age=any_age)
     plan = plans.read_plan(scope, question.plans, series, **fields)
     return ask_at(trained, series, None, seen, question, plan)
@@ -262,8 +264,7 @@ def ask_at(
     parts, steps = cut_items(scope, series, seen, days, spans[:, -1], plan, item), spans.shape[1]
     each = np.repeat(np.arange(len(item)), steps)
     blank = days[each] < 0
-    ((trained, _),) = adaptation.serving(trained, series, item, seen)
-    model = trained.model
+    model = trained.model.adapted(series, item, seen) if trained.is_packaged else trained.model
 
     def answers(part: Part) -> Iterator[Answer]:
         rows, windows = part

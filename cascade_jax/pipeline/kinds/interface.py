@@ -134,6 +134,7 @@ class Asked:
         unit_seconds: The length of the unit of ages, or None when unknown.
         moment: When the forecast is for, if that is the same for all.
         is_current: [rows] False for open ones whose horizon has passed unread. They are not listed.
+        warning: Says that another model has answered, if it has.
     """
 
     ids: pa.Array
@@ -151,6 +152,7 @@ class Asked:
     steps: int = 1
     moment: str = ""
     is_current: np.ndarray | bool = True
+    warning: str = ""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
