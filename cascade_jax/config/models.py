@@ -158,6 +158,7 @@ class RnnMasConfig(DailyConfig):
     sharing: _Sharing = "auto"  # Which items share parameters: all, but in a cold start a channel.
     lstm_width: Count = 32
     trees: bool = True  # Average with boosted trees.
+    packaged: bool = True  # Average with the packaged model, if there are few items.
     pretrained: str = ""  # The workdir of an rnn_mas to start from.
     tweet_loss: NotNegative = 0.1  # Weight of the tweets' likelihood in the loss.
     train = TrainConfig(

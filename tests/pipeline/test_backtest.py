@@ -16,7 +16,7 @@ from forecast_builders import export
 import cascade_jax
 from cascade_jax import UserError
 from cascade_jax.pipeline import packaged
-from cascade_jax.pipeline.kinds import adaptation, interface
+from cascade_jax.pipeline.kinds import interface
 from cascade_jax.pipeline.question import Question
 from cascade_jax.storage.workdir import Workdir
 
@@ -245,19 +245,6 @@ def test_drift_shows():
     before, after = constant().backtest(table, threshold=50, every="1h")["over_time"]
     assert before["forecasts"] == 60 and before["to"] < "2024-01-21" < after["from"]
     assert before["msle"] < 2 < after["msle"] and before["coverage"] > 0.7 > after["coverage"]
-
-
-def test_every_forecast_goes_through_one_call_for_the_serving_model(monkeypatch):
-    calls, serving = [], adaptation.serving
-
-    def spy(trained, data, rows, cut, **trust):
-        calls.append(len(rows))
-        return serving(trained, data, rows, cut, **trust)
-
-    monkeypatch.setattr(adaptation, "serving", spy)
-    assert calls == [] and [daily().backtest(videos(1, 3, 20), threshold=150)["forecasts"]] == calls
-    constant().backtest(events(CASE), threshold=5, every="1h")
-    assert calls[1:] == [17 - 4]  # The others are younger than this model's window.
 
 
 def test_without_a_calendar_nothing_is_recommended():

@@ -153,3 +153,17 @@ def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog, tmp_
     # Nothing had shown that by the moment of the first cascades' forecasts.
     by_age = model.predict(older, age="1h", time_unit="s").growth
     assert by_age.iloc[0] > 30 and by_age.iloc[-1] < 3
+    scores = model.backtest(older, threshold=15, every="1h", time_unit="s")
+    errors = [x["msle"] for x in scores["over_time"]]
+    assert "unlike" in scores["warning"] and errors[0] > 5 * errors[-1]
+
+
+def test_a_few_cascades_already_help_the_forecaster():
+    config = forecast_builders.quick() | {"model.encoders": False}
+    model = cascade_jax.fit(threads(True, 12, 90 * DAY), "1h", "24h", time_unit="s", config=config)
+    new = export(True).query("cascade == 'new'")
+    trained, packaged = (
+        newest(x, new, horizon="24h") for x in (model.predict, cascade_jax.forecast)
+    )
+    assert abs(trained.growth - 60) < min(abs(packaged.growth - 60), 15)
+    assert set(model.metrics["baselines"]) == {"trees", "constant", "pretrained"}

@@ -40,16 +40,17 @@ class PretrainedDaily(DailyModel):
         return cls(Pretrained.packaged(horizon, 1.0), (window, horizon))
 
     @classmethod
-    def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
+    def of(cls, dataset: DailyDataset, rows: np.ndarray) -> Self:
+        """Adapted to the days of windows [rows], for good."""
         start = cls.packaged(dataset.train.window, dataset.train.horizon)
+        shown = _shown(dataset.series.take(*dataset.days_of(rows)))
+        return dataclasses.replace(start, totals=start.totals.settled(*shown))
 
-        def learnt(rows: np.ndarray) -> PretrainedDaily:
-            shown = _shown(dataset.series.take(*dataset.days_of(rows)))
-            return dataclasses.replace(start, totals=start.totals.settled(*shown))
-
-        trial = learnt(dataset.train_rows).predict(dataset.validation)
+    @classmethod
+    def fit(cls, config: Config, dataset: DailyDataset, run: object) -> Fit:
+        trial = cls.of(dataset, dataset.train_rows).predict(dataset.validation)
         return Fit(
-            learnt(np.union1d(dataset.train_rows, dataset.validation_rows)),
+            cls.of(dataset, np.union1d(dataset.train_rows, dataset.validation_rows)),
             lambda _: dict.fromkeys(dataset.validation.settings, Packaged.read().errors),
             msle(trial.mean, dataset.validation.log2_growth),
         )

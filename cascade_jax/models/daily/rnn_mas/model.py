@@ -3,6 +3,7 @@
 The forecast is a weighted mean, on the log scale, of three parts: the RNN-MAS network, boosted
 trees, and a plain median. Validation chooses the weights, for each way that promotion may be known
 and for each stage of life. It serves any age, and any span up to the trained horizon.
+With few items to learn from, a forecast from the past alone is averaged with the packaged model.
 """
 
 import dataclasses
@@ -24,6 +25,7 @@ from cascade_jax.models.daily.gboost import RatioTrees
 from cascade_jax.models.daily.groups import Groups, sharing_of
 from cascade_jax.models.daily.interface import DailyModel, at_several_ages, daily_fit, estimate_of
 from cascade_jax.models.daily.last_week import WEEK
+from cascade_jax.models.daily.pretrained import PretrainedDaily
 from cascade_jax.models.daily.rnn_mas.joint import FreshState, Joint, SpreadingState
 from cascade_jax.models.daily.rnn_mas.network import own_size
 from cascade_jax.models.daily.rnn_mas.training import Trainer, embedding_rows, fit_items
@@ -38,6 +40,8 @@ _CURVE_DAYS = (1, 3, 7, 14, 30, 60, 90, 180, 365)  # Spans at which a daily curv
 _MOST_TRUST = 0.6  # Once days are observed, the parts are so close that validation chooses by luck.
 _ROWS_TO_LEARN = 10  # With this many training rows, what was learnt is half trusted.
 _ROWS_TO_CHOOSE = 30  # With this many validation rows, their choice is half trusted.
+_FIRST_SHARE = 0.7  # The packaged model's. It is half that with `_TO_HALVE` training rows.
+_TO_HALVE, _LEAST_SHARE = 200, 0.1
 
 
 def _first_tweets(groups: Groups, windows: Windows) -> np.ndarray:
@@ -64,6 +68,7 @@ class RnnMas(DailyModel):
         span: The trained window and horizon. Models stored before format 4 lack it. They serve only
             those, with one stage, and have `trees` in place of `any_age`.
         any_age: None without `model.trees`.
+        packaged: The packaged model, if it has a `share` of the forecast.
     """
 
     section = RnnMasConfig
@@ -77,6 +82,8 @@ class RnnMas(DailyModel):
     span: tuple[int, int] | None = None
     any_age: AnyAgeTrees | None = None
     trees: RatioTrees | None = None
+    packaged: PretrainedDaily | None = None
+    share: float = 0.0
 
     @classmethod
     def fit(
@@ -122,6 +129,13 @@ class RnnMas(DailyModel):
             x: trial._blend(dataset, cases, x, start is not None) for x in dataset.train.settings
         }
         final, trial = (dataclasses.replace(x, blends=blends) for x in (final, trial))
+        share = _FIRST_SHARE / (1 + len(dataset.train) / _TO_HALVE)
+        if config.model.packaged and window and not start and share >= _LEAST_SHARE:
+            both = np.union1d(dataset.train_rows, dataset.validation_rows)
+            final, trial = (
+                dataclasses.replace(x, packaged=PretrainedDaily.of(dataset, rows), share=share)
+                for x, rows in ((final, both), (trial, dataset.train_rows))
+            )
         return daily_fit(dataset, final, trial, cases, history=history)
 
     def _blend(
@@ -226,6 +240,9 @@ class RnnMas(DailyModel):
             )
         weights = np.atleast_2d(self.blends[self._setting(windows)])[self._stage(windows)]
         logs = [weights @ self.parts(windows.sooner(x), daily) for x in anchors]
+        if self.packaged and windows.window and windows.known == windows.past:
+            theirs = np.log(2) * np.array([x.mean for x in self.packaged.along(windows, anchors)])
+            logs = list((1 - self.share) * np.array(logs) + self.share * theirs)
         totals = np.maximum.accumulate(np.expm1([np.zeros(len(windows)), *logs]))
         # Beyond the network's days, its last week repeats, and goes on rising or falling.
         week = min(WEEK, daily.shape[1])
