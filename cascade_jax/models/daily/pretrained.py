@@ -19,13 +19,15 @@ from cascade_jax.models.pretrained import curves, evidence
 from cascade_jax.models.pretrained.model import Packaged, Pretrained
 
 _FOCUS = 120  # Days; it sets how many items give evidence at a time.
+_SETTLED = 3  # Days. A real first day is only part of one, so growth from it misleads.
 
 
 def _shown(series: Series) -> tuple[Events, evidence.Evidence]:
     events = curves.as_totals(series)
     rows = evidence.in_order(events, np.arange(len(events)))
     rungs = evidence.ladder(events, len(rows), _FOCUS)
-    return events, evidence.gather(events, rows, rungs, _FOCUS, events.followed[rows])
+    found = evidence.gather(events, rows, rungs, _FOCUS, events.followed[rows])
+    return events, found.take(found.age >= _SETTLED)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,6 +25,7 @@ WEIGHTS = pathlib.Path(__file__).with_name("weights.npz")
 _LATEST = 12_000  # Examples that are adapted to, which bounds the time and follows drift.
 _PRECISION = 7  # The fit is renewed when the evidence has grown by about 2**-this.
 _FEWEST = 3  # Cascades, since the network has read a cascade's own past already.
+_TRUST = 0.3  # Real cascades say less of their domain than simulated ones, which fit the prior.
 _AT_ONCE = 4096
 
 
@@ -108,7 +109,7 @@ class Pretrained(Model):
                 sums[k] = self._outputs(events, *some[:3]).products(some.log2_growth)
         sums = np.cumsum(sums, axis=0)
         found = sums[np.searchsorted(edges, ends)] - sums[np.searchsorted(edges, starts)]
-        posteriors = np.concatenate([self.posteriors[:1], network.posterior(found)])
+        posteriors = np.concatenate([self.posteriors[:1], network.posterior(_TRUST * found)])
         return dataclasses.replace(self, moments=shown.moment[ends - 1], posteriors=posteriors)
 
     def settled(self, events: Events, shown: Evidence) -> Self:
