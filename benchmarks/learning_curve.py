@@ -64,7 +64,7 @@ def trained(history: History, count: int | None, seed: int, **config: object) ->
         past = past.take(np.random.default_rng(seed).permutation(complete)[:count])
     unit, span = units.unit_name(events.unit_seconds), (history.window, history.horizon)
     model = cascade_jax.fit(to_table(past), *span, time_unit=unit, end=end, config=config)
-    return forecasts(history, history.truth.events, model.predict)
+    return forecasts(history, history.truth.events, functools.partial(model.predict, adapt=False))
 
 
 def curve(name: str, rehearsal: bool) -> pd.DataFrame:

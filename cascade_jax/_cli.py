@@ -84,7 +84,7 @@ class Command:
         self.define(
             "adapt",
             True,
-            "false keeps a trained model's own forecasts where the input shows them to be far off.",
+            "false keeps a trained model from adapting to the input, or giving way if far off.",
         )
 
     def config(self) -> ConfigDict:

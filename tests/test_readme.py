@@ -129,6 +129,7 @@ def test_every_example_runs(tmp_path, monkeypatch):
     assert b"to watch" in (tmp_path / "runs/demo/today.html").read_bytes()
     assert set(pd.read_csv("runs/demo/forecast.csv").status) == {"open", "complete"}
     from_python, from_commands = pd.read_csv("python.csv"), pd.read_csv("forecast.csv")
+    from_commands = from_commands.drop(columns="alert")  # Only the commands ran a backtest.
     pd.testing.assert_frame_equal(from_python, from_commands, check_dtype=False)
     views = pd.read_csv("views.csv")
     assert views.item[::3].tolist() == pd.read_csv("daily.csv").item.unique().tolist()

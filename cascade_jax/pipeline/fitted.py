@@ -80,7 +80,7 @@ class _Fitted:
             coverage: The share of outcomes that intervals should hold.
             cutoff: Adds `alert`, true where the chance of the threshold is at least this. A loaded
                 model takes the one in its workdir, if the `backtest` command has left one.
-            adapt: False keeps this model's own forecasts where the input shows them far off.
+            adapt: False keeps it from adapting to the input, or giving way where it is far off.
             report: An .html file to write the watch-list to.
             promotion: For daily series, a table of the shares to come, or of the tweets, or a list
                 of both. Without it the forecast uses the past alone.

@@ -39,8 +39,7 @@ class Question:
         coverage: The share of outcomes that an interval should hold.
         threshold: A size whose chance is wanted, or a multiple of the size so far, as in "2x".
         cutoff: The chance of that from which to alert. None: the one that a backtest recommended.
-        adapt: Whether the packaged model may stand in for a stored one that the input shows to be
-            far off.
+        adapt: Whether a stored model may adapt to the input, or give way where it is far off.
         promotion: For daily series, a table of the shares or tweets to come, or a list of both.
     """
 

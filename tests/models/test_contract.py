@@ -59,8 +59,8 @@ class Cascades:
         self.whole = pd.concat([started[started.time > NOW], newcomers, echoes, past])
         self.complete = planted(1)
 
-    def forecast(self, table, model=None):
-        found = (model or self.model).predict(table, threshold=20, now=NOW)
+    def forecast(self, table, model=None, **options):
+        found = (model or self.model).predict(table, threshold=20, now=NOW, **options)
         assert list(found.cascade) == list(table.cascade.astype(str).unique())
         found = found[found.status == "open"].drop(columns="status")
         np.testing.assert_allclose(found["size"], found.observed + found.growth)
@@ -82,9 +82,9 @@ class Daily:
         self.past = self.whole[self.whole.number <= daily_builders.WINDOW]
         self.complete = fading(2, 60)[0]
 
-    def forecast(self, table, model=None):
+    def forecast(self, table, model=None, **options):
         tweets = self.tweets[self.tweets.number <= table.number.max()]
-        found = (model or self.model).predict(table, threshold=20, tweets=tweets)
+        found = (model or self.model).predict(table, threshold=20, tweets=tweets, **options)
         assert list(found.item) == list(table.item.unique())
         return found
 
@@ -130,10 +130,10 @@ def test_others_in_the_input_change_nothing(case):
             trained, scope=dataclasses.replace(trained.scope, memory=memory)
         )
     model = dataclasses.replace(case.model, trained=trained)
-    together = case.forecast(case.past, model)
+    together = case.forecast(case.past, model, adapt=False)
     for row in (together[case.point].argmax(), -1):
         own = case.past[case.key].astype(str) == together[case.key].iloc[row]
-        assert_same(case.forecast(case.past[own], model), together.iloc[[row]])
+        assert_same(case.forecast(case.past[own], model, adapt=False), together.iloc[[row]])
 
 
 def test_a_model_that_learns_finds_the_planted_signal_in_other_data(case):

@@ -16,13 +16,13 @@ from cascade_jax.data.simulation import simulator
 HOUR, DAY, BEGIN = 3600, 86400, 1_700_000_000
 
 
-def threads(lasting, count=150, span=DAY, seed=0):
+def threads(lasting, count=150, span=DAY, seed=0, first=BEGIN):
     """All bring about 10 replies in their first hour. `lasting` ones then bring about 60 more."""
     random, parts = np.random.default_rng(seed), []
     for number, start in enumerate(np.sort(random.uniform(0, span, count))):
         early = random.uniform(0, HOUR, random.poisson(10))
         late = HOUR * 24 ** random.random(random.poisson(60 if lasting else 0.5))
-        time = BEGIN + start + np.concatenate([[0], early, late])
+        time = first + start + np.concatenate([[0], early, late])
         parts.append(pd.DataFrame({"cascade": f"{seed}-{number}", "time": time}))
     return pd.concat(parts).assign(start=lambda x: x.groupby("cascade").time.transform("min"))
 
@@ -142,10 +142,7 @@ def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog, tmp_
         newest(model.predict, x, adapt=y) for x, y in ((export(True), True), (export(False), False))
     )
     assert min(familiar.growth, own.growth) > 45 and "unlike" not in caplog.text
-    older = pd.concat(
-        [threads(False, seed=2, span=9 * DAY).eval("time = time - 864000"), export(False)]
-    )
-    older["start"] = older.groupby("cascade").time.transform("min")
+    older = pd.concat([threads(False, span=9 * DAY, seed=2, first=BEGIN - 10 * DAY), export(False)])
     assert newest(model.predict, older, report=tmp_path / "today.html").growth < 3
     assert all(
         "unlike the training" in x for x in (caplog.text, (tmp_path / "today.html").read_text())
@@ -156,6 +153,16 @@ def test_a_stored_model_that_is_far_off_gives_way_and_says_so(name, caplog, tmp_
     scores = model.backtest(older, threshold=15, every="1h", time_unit="s")
     errors = [x["msle"] for x in scores["over_time"]]
     assert "unlike" in scores["warning"] and errors[0] > 5 * errors[-1]
+
+
+def test_a_short_history_is_added_to_but_never_counts_twice():
+    history = threads(True, 8, 90 * DAY, seed=1, first=BEGIN - 100 * DAY)
+    model = cascade_jax.fit(history, "1h", "24h", model="pretrained", time_unit="s", end=BEGIN)
+    new, others = export(False).query("cascade == 'new'"), export(False)[:60]
+    alone, again, more = (
+        newest(model.predict, pd.concat([*x, new])).growth for x in ([], [history], [others])
+    )
+    assert again == alone > 1.1 * more > 10
 
 
 def test_a_few_cascades_already_help_the_forecaster():

@@ -48,7 +48,7 @@ BLENDS = [
 ]
 _FIRST_SHARE = 0.8  # The packaged model's usual one. It is half that with `_TO_HALVE` cascades.
 _TO_HALVE = 1500
-_TO_JUDGE = 150  # With so many to validate on, their choice of its share is half trusted.
+_SHARE_DOUBT = 0.25  # The standard deviation of the best share around the usual.
 _LEAST_SHARE = 0.05
 
 
@@ -73,11 +73,13 @@ def _boosted(booster: Any, floor: float, matrix: np.ndarray, base: np.ndarray) -
 
 
 def _share(dataset: Dataset, own: Estimate, packaged: Estimate, truth: np.ndarray) -> float:
-    """The packaged model's: the best on validation, drawn towards the usual if that is small."""
+    """The packaged model's: the best on validation, drawn towards the usual as far as that is
+    in doubt. A cascade's examples count as one."""
     usual, count = _FIRST_SHARE / (1 + len(dataset) / _TO_HALVE), len(dataset.validation_rows)
-    gap = packaged.mean - own.mean
-    best = np.clip(gap @ (truth - own.mean) / (gap @ gap + 1e-9), 0, 1)
-    share = float(usual + (best - usual) * count / (count + _TO_JUDGE))
+    gap, error = packaged.mean - own.mean, truth - own.mean
+    best = np.clip(gap @ error / (gap @ gap + 1e-9), 0, 1)
+    evidence = count * _SHARE_DOUBT**2 * (gap @ gap) / (np.square(error - best * gap).sum() + 1e-9)
+    share = float(usual + (best - usual) * evidence / (evidence + 1))
     return share if share >= _LEAST_SHARE else 0.0
 
 

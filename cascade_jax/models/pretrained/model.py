@@ -94,7 +94,7 @@ class Pretrained(Model):
         )
 
     def adapted(self, events: Events, shown: Evidence, moments: np.ndarray) -> Self:
-        """For forecasts at some `moments`, each by the latest evidence that was known then."""
+        """For forecasts at some `moments`: what it knows, and the latest evidence known by each."""
         ends = np.unique(shown.known_by(moments, _PRECISION))
         firsts = np.sort(np.unique(shown.rows, return_index=True)[1])
         ends = ends[ends > np.append(firsts, [len(shown.rows)] * _FEWEST)[_FEWEST - 1]]
@@ -109,7 +109,8 @@ class Pretrained(Model):
                 sums[k] = self._outputs(events, *some[:3]).products(some.log2_growth)
         sums = np.cumsum(sums, axis=0)
         found = sums[np.searchsorted(edges, ends)] - sums[np.searchsorted(edges, starts)]
-        posteriors = np.concatenate([self.posteriors[:1], network.posterior(_TRUST * found)])
+        found = _TRUST * found + network.products_of(self.posteriors[0])
+        posteriors = np.concatenate([self.posteriors[:1], network.posterior(found)])
         return dataclasses.replace(self, moments=shown.moment[ends - 1], posteriors=posteriors)
 
     def settled(self, events: Events, shown: Evidence) -> Self:

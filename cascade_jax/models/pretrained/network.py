@@ -52,6 +52,12 @@ def posterior(products: Any) -> Any:
     return xp.concat([covariance, covariance @ products[..., -1:]], axis=-1)
 
 
+def products_of(posterior: np.ndarray) -> np.ndarray:
+    """Reverses `posterior`, so that more evidence can be added."""
+    precision = np.linalg.inv(posterior[:, :-1])
+    return np.column_stack([precision - np.eye(len(precision)), precision @ posterior[:, -1]])
+
+
 def initial_params(random: np.random.Generator, columns: int) -> Params:
     """Each layer's kernel, with its bias as the last row."""
     shapes = {"first": (columns, WIDTH), "second": (WIDTH, WIDTH), "third": (WIDTH, WIDTH)}

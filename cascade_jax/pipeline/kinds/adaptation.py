@@ -1,8 +1,8 @@
 """Which model answers for some cascades, given what else the input shows.
 
-The packaged model adapts to the input. A stored model of cascades is checked against the input's
-older cascades, and where it is far off the packaged model answers in its place. Both use only what
-was known at the moment of each forecast.
+The packaged model adapts to the input, also where it is most of a stored one. A stored model is
+checked against the input's older cascades, and where it is far off the packaged model answers in
+its place. All this uses only what was known at the moment of each forecast.
 """
 
 import dataclasses
@@ -43,23 +43,36 @@ def serving(
 
     Args:
         events: All of the input, in the model's unit.
-        adapt: Whether to check a stored model.
+        adapt: Whether a stored model may be checked, and go on adapting.
         trust: As in `context.attach`.
     """
     scope, everyone, peers = trained.scope, np.arange(len(rows)), _Peers(events, **trust)
-    if len(rows) == 0:
-        return Serving([])
-    if trained.is_packaged:
-        shown = peers.ladder(min(scope.horizon, WINDOWS * scope.window))
-        model = trained.model.adapted(events, shown, peers.moments(rows, cut))
-        return Serving([(dataclasses.replace(trained, model=model), everyone)])
-    if not adapt or len(events) < _FEWEST or scope.horizon == np.inf:
-        return Serving([(trained, everyone)])
+    if len(rows) == 0 or scope.horizon == np.inf or not (adapt or trained.is_packaged):
+        return Serving([(trained, everyone)] * bool(len(rows)))
+    focus = min(scope.horizon, WINDOWS * scope.window) if trained.is_packaged else scope.horizon
+    ladder = functools.cache(lambda: peers.ladder(focus))
 
-    ladder = functools.cache(lambda: peers.ladder(scope.horizon))
-    factor = _factors(trained, peers, ladder, evidence.moments_of(events, rows, cut))
-    if not len(off := np.flatnonzero(factor != 1)):
-        return Serving([(trained, everyone)])
+    def adapted(model: Pretrained, some: np.ndarray, *, is_stored: bool = True) -> Pretrained:
+        oldest = trained.model.oldest_age if isinstance(trained.model, AnyAge) else scope.window
+        moments = peers.moments(rows[some], np.minimum(cut[some], oldest))
+        shown = ladder()
+        if is_stored and len(shown.rows):  # What it has learnt from must not count twice.
+            cascades, cascade = np.unique(shown.rows, return_inverse=True)
+            learnt = scope.learnt.among(observe(events, scope.window, scope.horizon, cascades))
+            shown = shown.take(~learnt[cascade])
+        return model.adapted(events, shown, moments)
+
+    factor = np.ones(len(rows))
+    if not trained.is_packaged and len(events) >= _FEWEST:
+        factor = _factors(trained, peers, ladder, evidence.moments_of(events, rows, cut))
+    own, off, model = np.flatnonzero(factor == 1), np.flatnonzero(factor != 1), trained.model
+    if isinstance(model, Pretrained):
+        model = adapted(model, own, is_stored=not trained.is_packaged)
+    elif isinstance(getattr(model, "packaged", None), Pretrained) and model.share >= 0.5:
+        model = dataclasses.replace(model, packaged=adapted(model.packaged, own))
+    models = [(dataclasses.replace(trained, model=model), own)] * bool(len(own))
+    if len(off) == 0:
+        return Serving(models)
     warning = (
         "This input is unlike the training data. For its older cascades the model forecasts "
         f"{np.median(factor[off]):.3g} times the true growth, so {len(off):,} of {len(rows):,} "
@@ -67,12 +80,9 @@ def serving(
         "add --adapt=false to keep the model's own."
     )
     logger.warning(f"Warning: {warning}")
-    oldest = trained.model.oldest_age if isinstance(trained.model, AnyAge) else scope.window
-    moments = peers.moments(rows[off], np.minimum(cut[off], oldest))
-    model = Pretrained.packaged(scope.horizon, events.tick).adapted(events, ladder(), moments)
+    model = adapted(Pretrained.packaged(scope.horizon, events.tick), off, is_stored=False)
     stand_in = dataclasses.replace(trained, model=model, calibrations={(): Packaged.read().errors})
-    found = [(trained, np.flatnonzero(factor == 1)), (stand_in, off)]
-    return Serving([(model, some) for model, some in found if len(some)], warning)
+    return Serving([*models, (stand_in, off)], warning)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -71,7 +71,9 @@ def test_the_two_settings_are_scored_apart_beside_the_baselines(model):
     settings = model.metrics["settings"]
     assert list(settings) == ["past", "promoted"]
     for found in settings.values():
-        assert {model.metrics["model"], "last_week", "ridge", "pretrained_daily"} == set(found["models"])
+        assert {model.metrics["model"], "last_week", "ridge", "pretrained_daily"} == set(
+            found["models"]
+        )
     assert model.metrics["test_ape"] == settings["past"]["models"][model.metrics["model"]]["ape"]
 
 
