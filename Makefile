@@ -35,6 +35,7 @@ lint: .venv/.tests
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.tests: .venv/.product
+.venv/.tests: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable ".[parity,test]"
-	touch $@
+	touch .venv/.product $@

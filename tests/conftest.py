@@ -13,6 +13,7 @@ from cascade_jax import runtime
 # Set through the environment, so that the commands that tests start inherit them.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Tiny runs mostly compile.
 os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads spin, and tests run side by side.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(pathlib.Path(".pytest_cache/compiled").resolve())
 os.environ["XDG_STATE_HOME"] = str(pathlib.Path(".pytest_cache/state").resolve())

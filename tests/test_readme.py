@@ -80,7 +80,7 @@ def run_script(script):
             case ["python", "-m", "pip", "install", *_]:  # These tests run on its result.
                 for extras in re.findall(r"\.\[(.*)\]", line):
                     assert set(extras.split(",")) <= set(PROJECT["optional-dependencies"])
-            case [] | [_, "-m", "venv", ".venv"] | ["touch", _]:
+            case [] | [_, "-m", "venv", ".venv"] | ["touch", *_]:
                 pass
             case _:
                 raise AssertionError(f"Cannot run {line}")

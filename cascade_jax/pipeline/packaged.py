@@ -84,14 +84,10 @@ def _oldest(events: Events, question: Question) -> float:
     """The greatest age at the forecast."""
     if question.age != "":
         return units.parse_duration(question.age, events.unit_seconds, "age", zero=True)
-    ages = np.fmax(
-        events.followed,
-        np.fmax.reduce(events.start + events.followed, initial=-np.inf) - events.start,
-    )
+    now = np.fmax.reduce(events.start + events.followed, initial=-np.inf)
     if question.now != "" and len(events):
-        ages = (
-            moments.parse_moment(question.now, events, "forecast's moment (--now)") - events.start
-        )
+        now = moments.parse_moment(question.now, events, "forecast's moment (--now)")
+    ages = np.where(np.isnan(events.start), events.followed, now - events.start)
     return float(np.fmax.reduce(ages, initial=0))
 
 

@@ -93,6 +93,7 @@ def gather(
         kept = np.flatnonzero((age < end) & (wanted - end <= (0 if tick else (end - age) / 2)))
         size = events.size_before(age[kept], rows[some[kept]])
         period = np.floor(moment[kept] * _PERIODS / horizon)
+        period += some[kept] % _PERIODS * np.isnan(events.start[rows[some[kept]]])  # Undated ones.
         kept = kept[_first_few(period * 32 + np.frexp(size)[1] // 2)]
         found.append((rows[some[kept]], age[kept], end[kept], moment[kept]))
     rows, age, end, moment = map(np.concatenate, zip(*found, strict=True))

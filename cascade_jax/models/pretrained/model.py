@@ -101,12 +101,10 @@ class Pretrained(Model):
         starts = np.maximum(ends - _LATEST, 0)
         edges = np.union1d(starts, ends)
         sums = np.zeros((len(edges), *self.posteriors.shape[1:]))
-        for k in range(1, len(edges)):
-            if np.searchsorted(starts, edges[k]) > np.searchsorted(
-                ends, edges[k]
-            ):  # A fit needs it.
-                some = shown.take(slice(edges[k - 1], edges[k]))
-                sums[k] = self._outputs(events, *some[:3]).products(some.log2_growth)
+        # Examples between two edges are read once, and only if some fit spans them.
+        for k in np.flatnonzero(np.searchsorted(starts, edges) > np.searchsorted(ends, edges)):
+            some = shown.take(slice(edges[k - 1], edges[k]))
+            sums[k] = self._outputs(events, *some[:3]).products(some.log2_growth)
         sums = np.cumsum(sums, axis=0)
         found = sums[np.searchsorted(edges, ends)] - sums[np.searchsorted(edges, starts)]
         found = _TRUST * found + network.products_of(self.posteriors[0])
@@ -141,9 +139,8 @@ class Pretrained(Model):
         furthest = np.maximum(self.oldest_age, 2 * cascades.window)
         horizon = np.where(cascades.horizon == np.inf, furthest, cascades.horizon)
         outputs = self._outputs(events, rows, cascades.window, horizon, hidden=hidden)
-        fit = np.searchsorted(
-            self.moments, evidence.moments_of(events, rows, cascades.window), "right"
-        )
+        moments = evidence.moments_of(events, rows, cascades.window)
+        fit = np.searchsorted(self.moments, moments, side="right")
         order, found = np.argsort(fit), np.zeros((2, len(rows)))
         for some in np.split(order, np.flatnonzero(np.diff(fit[order])) + 1):
             found[:, some] = outputs.take(some).adapted(self.posteriors[fit[some[0]]])
