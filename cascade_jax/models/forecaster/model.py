@@ -72,10 +72,14 @@ def _boosted(booster: Any, floor: float, matrix: np.ndarray, base: np.ndarray) -
     return np.maximum(base, floor) + (booster.predict(matrix) if booster else 0.0)
 
 
+def _usual_share(cascades: int) -> float:
+    return _FIRST_SHARE / (1 + cascades / _TO_HALVE)
+
+
 def _share(dataset: Dataset, own: Estimate, packaged: Estimate, truth: np.ndarray) -> float:
     """The packaged model's: the best on validation, drawn towards the usual as far as that is
     in doubt. A cascade's examples count as one."""
-    usual, count = _FIRST_SHARE / (1 + len(dataset) / _TO_HALVE), len(dataset.validation_rows)
+    usual, count = _usual_share(len(dataset)), len(dataset.validation_rows)
     gap, error = packaged.mean - own.mean, truth - own.mean
     best = np.clip(gap @ error / (gap @ gap + 1e-9), 0, 1)
     evidence = count * _SHARE_DOUBT**2 * (gap @ gap) / (np.square(error - best * gap).sum() + 1e-9)
@@ -164,12 +168,14 @@ class Forecaster(Model):
         def refit(run: loop.Run) -> Forecaster:
             boosting = _threads.in_background(retrain, dataset.rows)
             params = trainer.train(run.stage(stage), dataset.rows, epochs=epochs)[0]
+            less = share * _usual_share(len(dataset.rows)) / _usual_share(len(dataset))
             return dataclasses.replace(
                 model,
                 params=params,
                 booster=boosting.result(),
                 ageing=Ageing.of(dataset, dataset.rows),
                 packaged=packaged(dataset.rows),
+                share=max(less, 0.5 * (share >= 0.5)),  # The calibration is of one part's spread.
             )
 
         fit = Fit.of(model, dataset, held_out, trainer.held_out, history=history, refit=refit)
