@@ -1,4 +1,4 @@
-"""Rebuilds the packaged model from simulations alone, in about 20 minutes on two cores.
+"""Rebuilds the packaged model from simulations alone, in about 20 minutes.
 
 python -m cascade_jax.pretrain --output=cascade_jax/models/pretrained/weights.npz
 """
