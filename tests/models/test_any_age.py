@@ -19,11 +19,12 @@ def forecast(events, name="forecaster", **options):
     return fitted(name).predict(events, threshold=20, **(options or {"now": NOW}))
 
 
-def test_nothing_after_the_age_matters_without_records():
+def test_nothing_after_the_age_matters_without_records_or_adapting():
     config = quick() | LIGHT | {"model.context": False}
     model, events = cascade_jax.fit(export(0), "1h", "24h", config=config), today()
     age = events.time - events.groupby("cascade").time.transform("min")
-    assert_same(*(model.predict(x, age="10min") for x in (events[age < "10min"], events)))
+    inputs = events[age < "10min"], events
+    assert_same(*(model.predict(x, age="10min", adapt=False) for x in inputs))
 
 
 def test_the_order_of_rows_does_not_matter():

@@ -78,7 +78,7 @@ def one_device(tmp_path_factory):
     return result(workdir)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])  # The hosts below get SIGTERM.
 def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(tmp_path, undisturbed, number):
     process = start("train", *tiny_flags(tmp_path, **LONG))
     wait_for(tmp_path, "*[0-9]", process)

@@ -8,7 +8,6 @@ import pytest
 from builders import run, tiny_config, tiny_flags, tiny_stated
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from cascade_jax import settings
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.metrics import msle
@@ -124,7 +123,9 @@ def test_training_beats_the_constant_and_keeps_the_best_point(tmp_path):
 
 def test_hepph_beats_the_published_score(real_data, tmp_path):
     real_data("hepph")
-    metrics = experiment.train(settings.read("hepph", {"train.max_epochs": 10}), tmp_path)
+    flags = ["--config=hepph", "--config.train.max_epochs=10", f"--workdir={tmp_path}"]
+    run("train", *flags, env={"XLA_FLAGS": ""})  # This one is long enough to be worth optimising.
+    metrics = Workdir(tmp_path).read_metrics()
     assert metrics["cascades"] == 9506
     assert metrics["test_msle"] < 1.251 < metrics["baselines"]["constant"]
 
