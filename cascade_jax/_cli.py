@@ -21,7 +21,7 @@ _CONFIG = (
 )
 _NO_MEMORY = (
     "There is not enough memory. Earlier results are intact. Use a machine with more, or less data "
-    "at a time: divide the input, or train with a lower data.max_cascades or train.batch_size."
+    "at a time: give a shorter span, or train with a lower data.sample or train.batch_size."
 )
 _READING_FLAGS = {
     "columns": "Other column names, as in cascade=tweet_id,time=created_at.",
@@ -32,6 +32,11 @@ _READING_FLAGS = {
     "By default, where the events stop.",
     "tweets": "For daily series, a table of the tweets about them.",
 }
+_SCALE_FLAGS = {
+    "scheduler": "The address of a Dask scheduler to share the work, as in tcp://HOST:8786.",
+    "scratch": "A folder for the temporary files of a large input, which all workers must share. "
+    "Default: the system's temporary folder.",
+}
 _DEFINERS: dict[type, Any] = {
     str: flags.DEFINE_string,
     bool: flags.DEFINE_boolean,
@@ -41,7 +46,10 @@ _DEFINERS: dict[type, Any] = {
     list: flags.DEFINE_multi_string,
 }
 INPUT = "A file, a folder or a pattern. It may be repeated."
-TABLE = "A .csv, .tsv, .json, .parquet or .xlsx file to write, or - for CSV on standard output."
+TABLE = (
+    "A .csv, .tsv, .json, .parquet or .xlsx file to write, a folder/ for Parquet parts, or - for "
+    "CSV on standard output."
+)
 
 
 class Command:
@@ -71,6 +79,11 @@ class Command:
     def define_reading_flags(self) -> None:
         """Defines the flags that say how to read --input."""
         for name, meaning in _READING_FLAGS.items():
+            self.define(name, "", meaning)
+
+    def define_scale_flags(self) -> None:
+        """Defines the flags that say where a large input is worked on."""
+        for name, meaning in _SCALE_FLAGS.items():
             self.define(name, "", meaning)
 
     def define_model_flags(self) -> None:
@@ -162,5 +175,5 @@ def say_written(*paths: Any) -> None:
 
 
 def reading_fields(options: Any) -> dict[str, Any]:
-    """The values of the flags that say how to read --input, by name."""
-    return {name: options[name].value for name in _READING_FLAGS if name in options}
+    """The values of the flags that say how and where to read --input, by name."""
+    return {name: options[name].value for name in _READING_FLAGS | _SCALE_FLAGS if name in options}

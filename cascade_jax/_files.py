@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import re
+import shutil
 import stat
 import time
 import uuid
@@ -17,7 +18,7 @@ from cascade_jax.errors import UserError
 
 _PARTIAL = ".partial."
 _STALE_SECONDS = 600
-_unfinished: set[epath.Path] = set()
+_unfinished: set[Any] = set()
 
 
 def is_local(path: epath.PathLike) -> bool:
@@ -48,13 +49,7 @@ def write_atomically(path: epath.PathLike) -> Iterator[epath.Path]:
     A local file reaches the disk before it replaces another, and takes over its permissions.
     """
     target = epath.Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    ending = _PARTIAL + target.name[-50:]
-    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}{ending}")
-    if is_local(target):
-        _remove_stale(target.parent, ending)
-    _unfinished.add(temporary)
-    try:
+    with removing(temporary := _beside(target)):
         if is_local(target) and os.path.isfile(target):
             temporary.write_bytes(b"")
             with contextlib.suppress(PermissionError):  # Some file systems have no modes.
@@ -64,10 +59,47 @@ def write_atomically(path: epath.PathLike) -> Iterator[epath.Path]:
             with open(temporary, "r+b") as file:
                 os.fsync(file)
         temporary.replace(target)
+
+
+def _beside(target: epath.Path) -> epath.Path:
+    """A hidden name for what will replace the target."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    ending = _PARTIAL + target.name[-50:]
+    if is_local(target):
+        _remove_stale(target.parent, ending)
+    return target.with_name(f".{uuid.uuid4().hex[:8]}{ending}")
+
+
+@contextlib.contextmanager
+def writing_folder(target: epath.Path) -> Iterator[epath.Path]:
+    """Like `writing`, for a local folder. One that is there goes once the new one is complete."""
+    try:
+        with removing(temporary := _beside(target)), removing(earlier := _beside(target)):
+            temporary.mkdir()
+            if exists := target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            if exists:
+                os.rename(target, earlier)
+            os.rename(temporary, target)
+    except OSError as error:
+        raise cannot_write(target, error.strerror or error) from None
+
+
+@contextlib.contextmanager
+def removing(path: Any) -> Iterator[None]:
+    """Removes a temporary file or folder after the block, or when a signal ends the process."""
+    _unfinished.add(path)
+    try:
+        yield
     finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-        _unfinished.discard(temporary)
+        _remove(path)
+        _unfinished.discard(path)
+
+
+def _remove(path: Any) -> None:
+    with contextlib.suppress(OSError):
+        shutil.rmtree(path, ignore_errors=True) if os.path.isdir(path) else path.unlink()
 
 
 @contextlib.contextmanager
@@ -86,7 +118,7 @@ def _remove_stale(folder: epath.Path, ending: str) -> None:
     for path in glob.glob(f"{glob.escape(str(folder))}/.{'[0-9a-f]' * 8}{glob.escape(ending)}"):
         with contextlib.suppress(OSError):
             if os.path.getmtime(path) < time.time() - _STALE_SECONDS:
-                os.remove(path)
+                _remove(epath.Path(path))
 
 
 def cannot_write(path: epath.PathLike, reason: object) -> UserError:
@@ -129,8 +161,7 @@ def as_json(value: Any) -> bytes:
 def abandon() -> None:
     """Removes the temporary files of the writes under way, for a process that is about to end."""
     for temporary in list(_unfinished):
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+        _remove(temporary)
 
 
 def remove_leftovers(folder: epath.Path) -> None:

@@ -10,13 +10,17 @@ import signal
 import sys
 import textwrap
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn, TextIO
+from typing import Any, NoReturn, Self, TextIO
+
+lazy from tqdm import tqdm
 
 lazy from cascade_jax import _files, runtime
 
 STANDARD_OUTPUT = "-"  # As the name of a table to write.
+_SECONDS_BETWEEN_LINES = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 logger = logging.getLogger("cascade_jax")
@@ -51,6 +55,32 @@ def log_to(stream: TextIO) -> None:
     logger.propagate = False
     logging.raiseExceptions = False  # A closed pipe, as after `| head`, is no failure.
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax narrates every save.
+
+
+class Bar:
+    """A progress bar on a terminal, and elsewhere a line now and then. Without a label, neither."""
+
+    def __init__(self, label: str, total: int) -> None:
+        self._label, self._total, self._done, self._said = label, total, 0, time.monotonic()
+        self._bar = None
+        if label and sys.stderr.isatty():
+            tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a sudden exit leaks.
+            self._bar = tqdm(desc=label, total=total, unit="part", leave=False, delay=1)
+
+    def advance(self) -> None:
+        self._done += 1
+        if self._bar is not None:
+            self._bar.update()
+        elif self._label and time.monotonic() > self._said + _SECONDS_BETWEEN_LINES:
+            self._said = time.monotonic()
+            logger.info(f"{self._label}: {self._done / self._total:.0%}.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 def leave(status: int, message: str = "") -> NoReturn:

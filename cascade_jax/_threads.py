@@ -1,8 +1,9 @@
 """Work shared among the cores. NumPy, Arrow and XLA all release the interpreter's lock."""
 
 import concurrent.futures
+import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 
@@ -19,6 +20,20 @@ def each[Item, Result](
         return [work(items[0])]
     with concurrent.futures.ThreadPoolExecutor(min(cores(), most)) as pool:
         return list(pool.map(work, items))
+
+
+def lazily[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], most: int
+) -> Iterator[Result]:
+    """Like `each`, but it holds only a few items and results at a time."""
+    items, threads = iter(items), min(cores(), most)
+    if len(first := list(itertools.islice(items, 2))) < 2:
+        yield from map(work, first)
+        return
+    items = itertools.chain(iter(first), items)
+    del first
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, items, buffersize=threads + 1)
 
 
 def in_background[Result](

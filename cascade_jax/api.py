@@ -10,6 +10,7 @@ lazy import pandas as pd
 from cascade_jax import settings
 from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.events import event_table
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.models.registry import section_of
 from cascade_jax.pipeline import packaged
@@ -22,6 +23,7 @@ from cascade_jax.storage.workdir import Workdir
 lazy from cascade_jax.pipeline import experiment
 lazy from cascade_jax.training.loop import Run
 
+_WHERE = ("scheduler", "scratch")
 _CLASSES: dict[str, Any] = {"cascades": FittedModel, "daily": FittedDailyModel}
 
 
@@ -39,6 +41,8 @@ def fit(
     time_unit: str | None = None,
     end: Any = None,
     config: Mapping[str, Any] | None = None,
+    scheduler: str | None = None,
+    scratch: Any = None,
 ) -> FittedModel | FittedDailyModel:
     """Trains on cascades or daily series.
 
@@ -59,6 +63,8 @@ def fit(
         time_unit: The unit of times that are plain numbers.
         end: When collection stopped. By default, where the events stop.
         config: Other fields by their dotted names, as in `{"data.test_share": 0.05}`.
+        scheduler: The address of a Dask scheduler that shares the reading of a large input.
+        scratch: A folder for its temporary files.
     """
     tables = {"path": events, "items": items, "tweets": tweets}
     own = {"window": window, "horizon": horizon, "time_unit": time_unit, "end": end}
@@ -67,10 +73,11 @@ def fit(
         own |= {name: _absolute(x) for name, x in tables.items()}
     fields: dict[str, Any] = {f"data.{name}": as_text(value) for name, value in own.items()}
     fields |= {"seed": seed, **({"model.name": model} if model else {}), **(config or {})}
+    rest = tables, columns, fields, Engine(scheduler, scratch)
     if "model.name" in fields:
-        return _fit(section_of(fields["model.name"]).kind, tables, columns, fields)
+        return _fit(section_of(fields["model.name"]).kind, *rest)
     daily = tweets is not None or as_text(window) == "0" or daily_reading.is_daily(events, columns)
-    return _fit("daily" if daily else "cascades", tables, columns, fields)
+    return _fit("daily" if daily else "cascades", *rest)
 
 
 def _fit(
@@ -78,6 +85,7 @@ def _fit(
     tables: Mapping[str, Any],
     columns: str | Mapping[str, str],
     fields: Mapping[str, Any],
+    engine: Engine,
 ) -> Any:
     daily = kind == "daily"
     renamed = (daily_reading if daily else event_table).parse_columns(columns)
@@ -88,7 +96,7 @@ def _fit(
         {"items": tables["items"], "tweets": tables["tweets"], "columns": renamed or None}
     )
     start = experiment.pretrained(config)
-    dataset = KINDS[kind].load(config, path=tables["path"], **given)
+    dataset = KINDS[kind].load(config, engine, path=tables["path"], **given)
     return _CLASSES[kind](*experiment.fit_and_score(config, dataset, Run(), **start))
 
 
@@ -102,7 +110,7 @@ def forecast(events: Source, horizon: Any = None, **options: Any) -> pd.DataFram
     """
     asked: dict[str, Any] = {name: as_text(options.get(name)) for name in ("ahead", "now", "age")}
     question = Question(horizon=as_text(horizon), promotion=options.get("promotion"), **asked)
-    fields = {name: options.get(name) for name in KINDS["daily"].options}
+    fields = {name: options.get(name) for name in (*KINDS["daily"].options, *_WHERE)}
     trained, data = packaged.model_for(events, question, **fields | {"end": as_text(fields["end"])})
     return FittedModel(trained, {}).predict(data, horizon=horizon, **options)
 
@@ -122,7 +130,8 @@ def describe_events(
     For daily series, which need no window, it is `item,first_day,days,missing_days,views`.
     """
     kind = KINDS["daily" if "tweets" in fields else "cascades"]
-    given = kind.given(fields | {"end": as_text(fields.get("end"))})
+    where = {name: fields.pop(name, None) for name in _WHERE}
+    given = kind.given(fields | {"end": as_text(fields.get("end"))}) | where
     return summary.describe(events, as_text(window), as_text(horizon), **given)[0].to_pandas()
 
 

@@ -96,4 +96,5 @@ if __name__ == "__main__":
     command.define("report", "", "An .html file that gets what backtest.html does.")
     command.define("scores", "", "A .json file that gets what backtest.json does.")
     command.define_reading_flags()
+    command.define_scale_flags()
     command.run(main)

@@ -34,4 +34,5 @@ if __name__ == "__main__":
     command.define("output", "", _cli.TABLE)
     command.define("counting", "users", "paths counts a user each time they act. Default: users.")
     command.define_reading_flags()
+    command.define_scale_flags()
     command.run(main)

@@ -94,4 +94,5 @@ if __name__ == "__main__":
         "For daily series, a plan: the shares to come (item,day,shares) or the tweets.",
     )
     command.define_reading_flags()
+    command.define_scale_flags()
     command.run(main)

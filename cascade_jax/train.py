@@ -14,6 +14,7 @@ from typing import Any
 from cascade_jax import _cli
 from cascade_jax.errors import UserError
 lazy from cascade_jax import runtime, settings
+lazy from cascade_jax.data.scale.engine import Engine
 lazy from cascade_jax.data.tabular.tables import MissingColumn
 lazy from cascade_jax.pipeline import experiment, sweep
 lazy from cascade_jax.reporting import tables
@@ -38,6 +39,7 @@ def main(options: Any, command: _cli.Command) -> None:
             _cli.require_files(config.data.path, config.data.items, config.data.tweets)
 
     runtime.configure()
+    engine = Engine(options.scheduler, options.scratch)
     stop, logger = Stop(), logging.getLogger("cascade_jax")
     # A host that left alone would crash the others, so it waits until all can stop together.
     with stop.on_signals() if options.coordinator else contextlib.nullcontext():
@@ -45,11 +47,13 @@ def main(options: Any, command: _cli.Command) -> None:
             hosts.join(options.coordinator, options.num_processes, options.process_id)
         if options.sweep:
             table = tables.sweep_table(
-                sweep.train_all(stated, options.sweep, workdir, command.overrides)
+                sweep.train_all(stated, options.sweep, workdir, command.overrides, engine=engine)
             )
         else:
             try:
-                table = tables.score_table(experiment.train(config, workdir, stop=stop))
+                table = tables.score_table(
+                    experiment.train(config, workdir, engine=engine, stop=stop)
+                )
             except MissingColumn as error:
                 raise UserError(f"{error} {_HINTS[config.model.kind]}") from None
     logger.info(f"\n{table}\nResults are in {workdir}.")
@@ -66,4 +70,5 @@ if __name__ == "__main__":
     )
     command.define("num_processes", None, "With --coordinator=HOST:PORT.", 1)
     command.define("process_id", None, "With --coordinator=HOST:PORT; from 0.", 0)
+    command.define_scale_flags()
     command.run(lambda options: main(options, command))

@@ -17,6 +17,7 @@ from cascade_jax.data.daily.windows import Windows, cut
 from cascade_jax.data.events import attributes
 from cascade_jax.data.messages import logger
 from cascade_jax.data.ragged import ranges
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.simulation import daily_simulator
 from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
@@ -147,9 +148,10 @@ def complete_windows(series: Series, window: int, horizon: int) -> tuple[Windows
     return windows if whole.all() else windows.take(np.flatnonzero(whole)), removed
 
 
-def load_dataset(config: Config, **given: Any) -> DailyDataset:
+def load_dataset(config: Config, engine: Engine | None = None, **given: Any) -> DailyDataset:
     """Reads, cuts and splits the series that `config.data` names."""
     check_settings(config.data)
+    reading.refuse_cluster(engine)
     return make_dataset(load_series(config.data, **given), config)
 
 

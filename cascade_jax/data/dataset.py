@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cascade_jax.config import Config, DataConfig
 from cascade_jax.data import context, hepph, named, parts
+from cascade_jax.data.context import lending
 from cascade_jax.data.events import (
     Cascades,
     Events,
@@ -21,13 +22,16 @@ from cascade_jax.data.events import (
     reading,
 )
 from cascade_jax.data.events.global_graph import GlobalGraph
+from cascade_jax.data.events.partitioned import Partitioned
 from cascade_jax.data.messages import logger
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.selection import reach, usable
 from cascade_jax.data.simulation import simulator
-from cascade_jax.data.tabular import units
+from cascade_jax.data.tabular import arrow, shards, units
 from cascade_jax.errors import UserError
 
 _ENOUGH = 20  # Cascades that must have reached an age for a model to be trusted there.
+_SAMPLED_SIZE = 25  # A sample has at most one cascade for so many of `data.sample` events.
 _FEW_COMPLETE = 200  # With fewer, and more unfinished ones, those are held out and scored too.
 
 
@@ -45,6 +49,7 @@ class Dataset(parts.Parts[Cascades]):
         any_size: [any size] `rows`, and the ones that only the size filter removed.
         next_sized: [any size] for each of these the next that passed it, whose part it joins.
         global_graph: The weights between users that `data.global_graph` names, or None.
+        sampled: If `events` are a sample, all that were read and the sample's rows among them.
     """
 
     events: Events
@@ -53,6 +58,7 @@ class Dataset(parts.Parts[Cascades]):
     any_size: np.ndarray
     next_sized: np.ndarray
     global_graph: GlobalGraph | None = None
+    sampled: tuple[Events, np.ndarray] | None = None
 
     def examples(self, rows: np.ndarray) -> Cascades:
         return observe(self.events, self.window, self.reach(rows), rows)
@@ -91,21 +97,23 @@ class Dataset(parts.Parts[Cascades]):
             yield from [graph.source, graph.target, graph.weight]
 
 
-def load_dataset(config: Config, **given: Any) -> Dataset:
+def load_dataset(config: Config, engine: Engine | None = None, **given: Any) -> Dataset:
     """Reads, filters and splits the data that `config.data` names; see `load_events`."""
     check_settings(config.data)
-    return make_dataset(load_events(config.data, **given), config)
+    return make_dataset(load_events(config.data, engine or Engine(), **given), config)
 
 
-def load_events(data: DataConfig, **given: Any) -> Events:
+def load_events(data: DataConfig, engine: Engine | None = None, **given: Any) -> Events:
     """Reads the events that the `data` section names.
 
     Args:
+        engine: As in `reading.read_events`.
         given: Values that a config cannot hold, such as a DataFrame for `path` or `items`.
     """
     names = ("columns", "items", "time_unit", "end", "counting")
     fields = {name: getattr(data, name) for name in names} | given
     fields["request"] = attributes.Request.parse(data.attributes)
+    fields["engine"] = None if data.name else engine
     if given:
         return reading.read_events(fields.pop("path"), **fields)
     if data.name in ("hepph", "simulated"):
@@ -140,6 +148,7 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
             "forecaster or trees."
         )
     events, window, horizon = moments.with_span(events, data.window, data.horizon)
+    events, sampled = _within_memory(events, config)
     rows, unfinished, removed, any_size, next_sized = usable(events, config, window, horizon)
     is_young = len(rows) < min(len(unfinished), _FEW_COMPLETE) and data.split in ("time", "random")
     if is_young:  # By time, the parts would have no ages in common.
@@ -193,8 +202,10 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         logger.info(f"Unfinished cascades, to learn from once it is scored: {len(unfinished):,}.")
     _refuse_totals(events, horizon, rows)
     rows = np.append(rows, unfinished)
+    events = context.learn(events, window, horizon, train, validation)
     return Dataset(
-        events=context.learn(events, window, horizon, train, validation),
+        events=lending.for_sample(events, sampled[0]) if sampled else events,
+        sampled=sampled,
         window=window,
         horizon=horizon,
         train_rows=train,
@@ -206,6 +217,32 @@ def make_dataset(events: Events, config: Config, graph: GlobalGraph | None = Non
         removed=removed,
         global_graph=graph,
     )
+
+
+def _within_memory(
+    events: Events, config: Config
+) -> tuple[Events, tuple[Partitioned, np.ndarray] | None]:
+    """The events to learn from, and `Dataset.sampled`. A sample rests on ids and the seed alone."""
+    if not isinstance(events, Partitioned):
+        return events, None
+    sizes, most = events.sizes, config.data.sample
+    if not 0 < most < sizes.sum():
+        return events.take(np.arange(len(events))), None
+    salt = np.random.default_rng(config.seed).integers(2**63, dtype=np.uint64) * np.uint64(
+        2
+    ) + np.uint64(1)
+    order = np.argsort(
+        events.each(lambda own, rows: arrow.hashes(own.ids) * salt, np.arange(len(events)))
+    )
+    order = order[(sizes[order] > 0) & (sizes[order] <= most / 2)][
+        : math.ceil(most / _SAMPLED_SIZE)
+    ]
+    rows = np.sort(order[np.cumsum(sizes[order]) <= most])
+    logger.info(
+        f"Learning from a sample of {len(rows):,} of the {len(events):,} cascades, with "
+        f"{sizes[rows].sum():,} events, drawn by seed {config.seed}; data.sample sets its size."
+    )
+    return events.take(rows), (events, rows)
 
 
 def _refuse_totals(events: Events, horizon: float, rows: np.ndarray) -> None:
@@ -238,6 +275,11 @@ def check_settings(data: DataConfig) -> None:
     attributes.Request.parse(data.attributes)
     if data.max_cascades < 0:
         raise UserError(f"data.max_cascades must be 0 for all, or more, not {data.max_cascades}.")
+    if 0 != data.sample < shards.LARGE:
+        raise UserError(
+            f"data.sample must be 0 for all, or at least {shards.LARGE:,}, not {data.sample}. "
+            "For fewer, set data.max_cascades."
+        )
     if data.max_observed and data.max_observed < data.min_observed:
         raise UserError(
             f"data.max_observed ({data.max_observed}) is below data.min_observed "

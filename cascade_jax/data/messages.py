@@ -1,6 +1,10 @@
 """How the readers speak to the user: values that fit a line, and counts of what was repaired."""
 
+import contextlib
+import contextvars
 import logging
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -38,4 +42,50 @@ def counted(count: int, noun: str) -> str:
 def report_count(what: str, count: int) -> None:
     """Logs how many rows or cascades were repaired or left out, if any were."""
     if count:
-        logger.info(f"{what}: {count:,}.")
+        logger.info("%s: %s.", what, Count(count))
+
+
+class Count(int):
+    """As an argument of a log message, it is added up over the partitions of an input."""
+
+    def __str__(self) -> str:
+        return f"{int(self):,}"
+
+
+class Said(NamedTuple):
+    """A log message that has been held back."""
+
+    level: int
+    text: str
+    arguments: Any
+
+
+_held: contextvars.ContextVar[list[Said] | None] = contextvars.ContextVar("held", default=None)
+
+
+def _passes(record: logging.LogRecord) -> bool:
+    if (held := _held.get()) is not None:
+        held.append(Said(record.levelno, record.msg, record.args))
+    return held is None
+
+
+logger.addFilter(_passes)
+
+
+@contextlib.contextmanager
+def held_back() -> Iterator[list[Said]]:
+    """Collects what this thread logs, for `repeat`."""
+    said: list[Said] = []
+    with _held.set(said):
+        yield said
+
+
+def repeat(said: Iterable[Said]) -> None:
+    """Logs once the messages that differ only in their `Count`s, with the sums of those."""
+    merged: dict[tuple, list[Any]] = {}
+    for level, text, arguments in said:
+        key = level, text, *(x for x in arguments if not isinstance(x, Count))
+        pairs = zip(arguments, merged.get(key, [0] * len(arguments)), strict=True)
+        merged[key] = [Count(x + y) if isinstance(x, Count) else x for x, y in pairs]
+    for (level, text, *_), arguments in merged.items():
+        logger.log(level, text, *arguments)

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 
 from cascade_jax.data.tabular import arrow
 
+_AT_ONCE = 2**16
+
 
 @dataclasses.dataclass(frozen=True)
 class Hashed:
@@ -32,7 +34,10 @@ class Hashed:
             own.update(name)
             return own.digest()
 
-        joined = b"".join(map(digest, names.cast(pa.large_binary()).to_pylist()))
+        batches = (
+            names[x : x + _AT_ONCE].cast(pa.binary()) for x in range(0, len(names), _AT_ONCE)
+        )
+        joined = b"".join([b"".join(map(digest, x.to_pylist())) for x in batches])
         return cls(salt, np.frombuffer(joined, "<u8"))
 
     def __len__(self) -> int:

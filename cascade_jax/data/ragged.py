@@ -30,6 +30,14 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
+def stably_by(key: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """An `order` [entries], sorted by a `key` [entries] of 0 to 2**31 and otherwise as it was."""
+    packed = key[order].astype(np.int64) << 32  # Several times faster than a stable argsort.
+    packed |= np.arange(len(order))
+    packed.sort()
+    return order[packed & 0xFFFFFFFF]
+
+
 def select(values: Any, index: np.ndarray) -> Any:
     """Indexes the first axis of an array, a container or a mapping of those. None stays None."""
     if isinstance(values, Mapping):

@@ -5,6 +5,7 @@ given the same checks: the size so far, and the recent rate.
 """
 
 import dataclasses
+import functools
 import logging
 import math
 from typing import Any
@@ -17,7 +18,7 @@ from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.alerts import Rule
 from cascade_jax.pipeline import assessment, cutoffs, forecasting
-from cascade_jax.pipeline.kinds.interface import Replay
+from cascade_jax.pipeline.kinds.interface import Asked, Replay
 from cascade_jax.pipeline.question import Question, is_number
 from cascade_jax.pipeline.trained import Trained
 lazy from cascade_jax.reporting import backtest_page
@@ -80,15 +81,16 @@ def backtest(
         name: What to call the source, if it has been read already.
     """
     check(question, false_alarms)
-    kind, options = trained.kind, trained.kind.given(fields)
+    kind, options = trained.kind, trained.kind.at_scale(fields)
     history, noun = kind.history, f"{kind.key}s"
     seen: int | None = 0
     if source is None:
+        engine = options.pop("engine", None)
         assessment.refuse_options(options)
         name, end = "the run's own test period", bool(trained.config.data.end)
         model, (data, barred) = (
             trained.scored or trained,
-            history.test_period(trained.training_data()),
+            history.test_period(trained.training_data(engine)),
         )
     else:
         name, end = name or assessment.name_of(source), "end" in options
@@ -127,10 +129,10 @@ def backtest(
         "unknown": replay.unknown,
         "seen_in_training": seen,
         "forecasts": len(replay.row),
-        "warning": replay.asked.warning or None,
+        "warning": replay.asking.warning or None,
         "cutoff": cutoff,
         "recommended": recommended,
-        "applies_to": recommended and cutoffs.scope(trained, question, replay.asked.targets),
+        "applies_to": recommended and cutoffs.scope(trained, question, replay.asking.targets),
         "misses": _misses(replay, rules["model"], cutoff),
         "over_time": over_time,
         "rules": {x: rule.outcomes(chosen.get(x, 0)) for x, rule in rules.items()},
@@ -144,13 +146,10 @@ def backtest(
 def _score(replay: Replay, question: Question) -> tuple[dict[str, Rule], list[dict[str, Any]]]:
     """Makes the forecasts. Returns the three rules, and the model's errors by period."""
     assert question.goal is not None
-    needed = question.goal.value - replay.asked.observed
-    chance, error, held = np.zeros(len(needed)), np.full(len(needed), np.nan), np.zeros(len(needed))
-    for rows, growth, _ in replay.asked.answers:
-        chance[rows] = forecasting.chance(growth, needed[rows])
-        truth, (low, high) = replay.growth[rows], growth.interval()
-        error[rows] = np.log2((growth.point + 1) / (truth + 1))
-        held[rows] = (low <= truth) & (truth <= high)
+    chance, error, held = (np.zeros(len(replay.row), x) for x in (float, float, bool))
+    work = functools.partial(_forecasts, question.goal.value)
+    for some, found in replay.asking.each(work, replay.growth):
+        chance[some], error[some], held[some] = found
     shared = {"row": replay.row, "moment": replay.moment, "reached_at": replay.reached_at}
     rules = {
         "model": Rule(score=chance, step=forecasting.LEAST_CHANCE, **shared),
@@ -173,6 +172,21 @@ def _score(replay: Replay, question: Question) -> tuple[dict[str, Rule], list[di
         for some in (np.array_split(scored, count) if count else ())
     ]
     return rules, periods
+
+
+def _forecasts(threshold: float, asked: Asked, truth: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The chance, the error against the `truth`, and whether the interval held; all [checks]."""
+    chance, error, held = (
+        np.zeros(len(truth)),
+        np.full(len(truth), np.nan),
+        np.zeros(len(truth), bool),
+    )
+    for rows, growth, _ in asked.answers:
+        chance[rows] = forecasting.chance(growth, threshold - asked.observed[rows])
+        low, high = growth.interval()
+        error[rows] = np.log2((growth.point + 1) / (truth[rows] + 1))
+        held[rows] = (low <= truth[rows]) & (truth[rows] <= high)
+    return chance, error, held
 
 
 def _dates(replay: Replay, moments: np.ndarray) -> dict[str, str | None]:

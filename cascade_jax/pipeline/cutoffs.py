@@ -16,7 +16,7 @@ logger = logging.getLogger("cascade_jax")
 
 
 def scope(trained: Trained, question: Question, targets: Sequence[str]) -> list[str]:
-    """Names a model with a threshold and each of some `Asked.targets`.
+    """Names a model with a threshold and each of some `Asking.targets`.
 
     A model is known by its data and its calibration, which any further training changes.
     """

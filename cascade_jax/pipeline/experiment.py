@@ -11,6 +11,7 @@ from etils import epath
 from cascade_jax import _threads
 from cascade_jax.config import Config
 from cascade_jax.config.models import RnnMasConfig
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.errors import UserError
 from cascade_jax.models.interface import Fit, Model
 from cascade_jax.models.registry import model_class
@@ -28,6 +29,7 @@ def train(
     path: epath.PathLike,
     *,
     dataset: Any = None,
+    engine: Engine | None = None,
     baselines: Mapping[str, Model] | None = None,
     **circumstances: Any,
 ) -> dict[str, Any]:
@@ -35,11 +37,12 @@ def train(
 
     Args:
         dataset: The config's data, if it has been read already.
+        engine: Where a large input is read.
         baselines: Any that have been fitted to it already, by name.
         circumstances: Fields of `Run`.
     """
     workdir, start = Workdir(path), pretrained(config)
-    dataset = KINDS[config.model.kind].load(config) if dataset is None else dataset
+    dataset = KINDS[config.model.kind].load(config, engine) if dataset is None else dataset
     if not hosts.same(dataset.fingerprint.encode()):
         raise UserError("The hosts have read different data. Give each the same files.")
     with contextlib.ExitStack() as held:

@@ -28,6 +28,7 @@ class _Fitted:
     """A trained model, with the `metrics` of metrics.json: scores on what fitting held out.
 
     Its methods' `fields` are `columns`, `items`, `tweets`, `time_unit` and `end`, as in `fit`.
+    Those of `predict` and `backtest` are also `scheduler` and `scratch`.
     """
 
     trained: Trained

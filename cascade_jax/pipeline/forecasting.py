@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cascade_jax.data.ragged import ranges
+from cascade_jax.data.scale.spilled import Spilled
 from cascade_jax.data.tabular import inputs
 from cascade_jax.evaluation.distribution import Distribution
 from cascade_jax.models.interface import Explained
 from cascade_jax.pipeline import cutoffs
-from cascade_jax.pipeline.kinds.interface import Asked
+from cascade_jax.pipeline.kinds.interface import Asked, Trails
 from cascade_jax.pipeline.question import Question
 from cascade_jax.pipeline.trained import Trained
 from cascade_jax.reporting.watchlist import Watchlist
@@ -21,11 +23,14 @@ LEAST_CHANCE = 1e-6
 
 @dataclasses.dataclass(frozen=True)
 class Forecast:
-    """The `table` that answers a question, and its last horizon as a `watchlist`."""
+    """The `table` that answers a question, and its last horizon as a `watchlist`.
 
-    table: pa.Table
+    That has only the rows that are listed, unless there are `trails` for a page.
+    """
+
+    table: pa.Table | Spilled
     watchlist: Watchlist
-    asked: Asked
+    trails: Trails | None
 
     def summary(self, top: int) -> str:
         """For the terminal, with reasons only if they were asked for."""
@@ -33,7 +38,8 @@ class Forecast:
 
     def page(self) -> str:
         """The watch-list as HTML."""
-        return watchlist_page.render(self.watchlist, *self.asked.trails(watchlist_page.POINTS))
+        assert self.trails is not None
+        return watchlist_page.render(self.watchlist, *self.trails)
 
 
 def chance(growth: Distribution, needed: np.ndarray) -> np.ndarray:
@@ -56,40 +62,68 @@ def forecast(
     kind, model, wants_reasons = trained.kind, trained.model, question.explain
     if for_page and isinstance(model, Explained) and getattr(model, "usual", ()) is not None:
         question = dataclasses.replace(question, explain=True)
-    asked = kind.ask(trained, source, question, **kind.given(fields))
+    asking = kind.ask(trained, source, question, **kind.at_scale(fields))
     if for_page:
-        watchlist_page.check_size(len(asked.ids))
-    columns = {
-        name: x if isinstance(x, pa.Array) else pa.array(x, mask=asked.blank)
-        for name, x in asked.arrange(_figures(asked, question, kind.point)).items()
-    }
-    table = pa.table({kind.key: asked.ids.take(asked.source)} | columns)
-    is_listed, cutoff = (
-        asked.is_open & asked.is_current,
-        cutoffs.find(trained, question, asked.targets),
-    )
-    if cutoff is not None:
-        each, found = np.resize(cutoff, len(table)), table["p_exceed"].to_numpy()
-        alert = is_listed & (each <= found) & (found < 1)
-        table = table.append_column("alert", pa.array(alert, mask=asked.blank | np.isnan(each)))
-    last = np.arange(asked.steps - 1, len(table), asked.steps)
+        watchlist_page.check_size(asking.count)
+    cutoff, key, point = cutoffs.find(trained, question, asking.targets), kind.key, kind.point
+    folder = asking.engine and asking.engine.folder
+
+    def answer(asked: Asked, position: np.ndarray) -> tuple[Any, ...]:
+        table, is_listed = _table(asked, question, cutoff, key, point)
+        shown = np.flatnonzero(is_listed | for_page)
+        watched = table.take((shown + 1) * asked.steps - 1)
+        if question.explain and not wants_reasons:
+            table = table.drop_columns("reasons")
+        if folder:
+            table = Spilled.write(
+                table, ranges(position * asked.steps, np.full(len(position), asked.steps)), folder
+            )
+        trails = asked.trails(watchlist_page.POINTS) if for_page else ()
+        return table, watched, position[shown], is_listed[shown], *trails
+
+    found = (x for _, x in asking.each(answer, np.arange(asking.count)))
+    tables, watched, *columns = zip(*found, strict=True)
+    position, is_listed, *trails = map(np.concatenate, columns)
+    listed = watched[0]
+    if folder:
+        listed = pa.concat_tables(watched, promote_options="default").take(
+            order := np.argsort(position)
+        )
+        is_listed, *trails = (x[order] for x in (is_listed, *trails))
     watchlist = Watchlist(
-        table=table if asked.steps == 1 else table.take(last),
-        is_listed=is_listed[last],
-        point=kind.point,
+        table=listed,
+        is_listed=is_listed,
+        point=point,
         model=trained.config.model.name,
-        overview=asked.overview,
-        period=asked.period,
+        overview=asking.overview,
+        period=asking.period,
         goal=question.goal,
         cutoff=None if cutoff is None or np.isnan(cutoff[-1]) else float(cutoff[-1]),
         coverage=question.coverage,
-        unit_seconds=asked.unit_seconds,
-        moment=asked.moment,
-        warning=asked.warning,
+        unit_seconds=asking.unit_seconds,
+        moment=asking.moment,
+        warning=asking.warning,
     )
-    if question.explain and not wants_reasons:
-        table = table.drop_columns("reasons")
-    return Forecast(table, watchlist, asked)
+    table = Spilled.of(tables, asking.engine) if asking.engine else tables[0]
+    return Forecast(table, watchlist, Trails(*trails) if trails else None)
+
+
+def _table(
+    asked: Asked, question: Question, cutoff: np.ndarray | None, key: str, point: str
+) -> tuple[pa.Table, np.ndarray]:
+    """Also whether each run of rows is still growing at its last horizon [runs]."""
+    blank = asked.blank if asked.blank.any() else None
+    columns = {
+        name: x if isinstance(x, pa.Array) else pa.array(x, mask=blank)
+        for name, x in asked.arrange(_figures(asked, question, point)).items()
+    }
+    is_listed = asked.is_open & asked.is_current
+    if cutoff is not None:
+        each, found = np.resize(cutoff, len(is_listed)), np.asarray(columns["p_exceed"])
+        alert = is_listed & (each <= found) & (found < 1)
+        columns["alert"] = pa.array(alert, mask=asked.blank | np.isnan(each))
+    table = pa.table({key: asked.ids.take(asked.source)} | columns)
+    return table, is_listed[asked.steps - 1 :: asked.steps]
 
 
 def _figures(asked: Asked, question: Question, point: str) -> dict[str, np.ndarray]:

@@ -31,7 +31,7 @@ _USUAL_DAYS = 30  # Ahead, if nothing else is asked.
 def model_for(source: inputs.Source, question: Question, **fields: Any) -> tuple[Trained, Any]:
     """The model, and the `Events` or `Series` that were read, which its scope takes as a source."""
     is_daily = daily_reading.is_daily(source, fields.get("columns") or "")
-    given = KINDS["daily" if is_daily else "cascades"].given(fields)
+    given = KINDS["daily" if is_daily else "cascades"].at_scale(fields)
     scope, model, data = (_daily if is_daily else _cascades)(source, question, given)
     trained = Trained(
         config=scope.config,

@@ -49,12 +49,18 @@ def expand(
 
 
 def train_all(
-    stated: ConfigDict, sweeps: Sequence[str], path: epath.PathLike, flags: Iterable[str] = ()
+    stated: ConfigDict,
+    sweeps: Sequence[str],
+    path: epath.PathLike,
+    flags: Iterable[str] = (),
+    **options: Any,
 ) -> dict[str, dict[str, Any]]:
     """Trains or resumes each combination in `path/NAME`, and returns their metrics by name."""
     return run_all(
         {
-            name: functools.partial(experiment.train, own, epath.Path(path) / folder_name(name))
+            name: functools.partial(
+                experiment.train, own, epath.Path(path) / folder_name(name), **options
+            )
             for name, own in expand(stated, sweeps, flags).items()
         }
     )

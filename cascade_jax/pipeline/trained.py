@@ -1,11 +1,13 @@
 """A model with all that forecasting and scoring need beside it: what model.npz holds."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 
 from cascade_jax.config import Config
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.evaluation.calibration import ErrorModel, ErrorTable
 from cascade_jax.evaluation.distribution import Distribution, Estimate
 from cascade_jax.models import stored
@@ -53,9 +55,10 @@ class Trained:
         knots = self.calibrations[self.scope.setting(examples)].knots(estimate, examples)
         return Distribution(estimate, knots, since)
 
-    def training_data(self) -> Any:
+    def training_data(self, engine: Engine | None = None) -> Any:
         """Reads and splits the run's own data again, and refuses it unless it is as it was."""
-        return provenance.read_training(self.config, self.fingerprint, self.workdir, self.kind.load)
+        load = functools.partial(self.kind.load, engine=engine)
+        return provenance.read_training(self.config, self.fingerprint, self.workdir, load)
 
     def to_tree(self) -> dict[str, Any]:
         """Everything to store."""

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from cascade_jax.data import selection
 from cascade_jax.data.daily import Series
 from cascade_jax.data.daily import reading as daily_reading
-from cascade_jax.data.events import Events, moments, observe, reading
+from cascade_jax.data.events import Events, growth_between, moments, reading, recording
+from cascade_jax.data.events.partitioned import Partitioned
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.tabular import arrow, inputs, units
 
 _STATUSES = ("open", "complete", "no_root")
@@ -28,18 +30,23 @@ def describe(
     end: str = "",
     tweets: inputs.Source | None = None,
     counting: str = "users",
+    scheduler: str | None = None,
+    scratch: Any = None,
     **fields: Any,
 ) -> tuple[pa.Table, str]:
     """Reads events or daily series as the arguments say. Returns a table, and a few lines."""
-    if not inputs.is_folder(source := inputs.resolve(source)):
-        source = inputs.parts(source)  # So that a workbook is opened once.
+    engine = Engine(scheduler, scratch)
+    parts = [] if inputs.is_folder(inputs.resolve(source)) else inputs.parts(source)
+    if any(isinstance(x, inputs.Workbook) for x in parts):
+        source = parts  # So that it is opened once.
     if inputs.resolve(tweets) is not None or daily_reading.is_daily(
         source, fields.get("columns", "")
     ):
         daily_reading.refuse_end(end)
+        daily_reading.refuse_cluster(engine)
         return _of_series(daily_reading.read_series(source, tweets=tweets, **fields))
     units.check_span(window, horizon)
-    events = reading.read_events(source, end=end, counting=counting, **fields)
+    events = reading.read_events(source, end=end, counting=counting, engine=engine, **fields)
     events, first, last = moments.with_span(events, window, horizon)
     table = of_events(events, first, last)
     return table, _summarise(events, table, first, last, counting)
@@ -66,15 +73,16 @@ def of_events(events: Events, window: float, horizon: float) -> pa.Table:
     """Returns `cascade,status,start,observed,growth`, unfiltered; growth is as recorded so far."""
     selection.check_window(events, window)
     selection.check_clock(events, window)
-    cascades, rootless = observe(events, window, horizon), events.sizes == 0
+    rows, rootless = np.arange(len(events)), events.sizes == 0
+    observed, growth = growth_between(events, window, horizon, rows)
     status = np.where(rootless, 2, selection.is_complete(events, horizon))
-    unread = rootless | np.isnan(events.known_to(window, np.arange(len(events))))
+    unread = rootless | np.isnan(events.known_to(window, rows))
     columns = {
         "cascade": events.ids,
         "status": pa.array(_STATUSES).take(status),
         "start": moments.as_column(events.start, events),
-        "observed": pa.array(cascades.observed, mask=unread),
-        "growth": pa.array(cascades.growth, mask=unread),
+        "observed": pa.array(observed, mask=unread),
+        "growth": pa.array(growth, mask=unread),
     }
     return pa.table(columns)
 
@@ -84,14 +92,17 @@ def _summarise(
 ) -> str:
     counts = {name: arrow.matches(table["status"], name) for name in _STATUSES}
     statuses = ", ".join(f"{rows.sum():,} {name}" for name, rows in counts.items() if rows.any())
+    users = f"{events.num_users:,}"
+    if isinstance(events, Partitioned):
+        users = f"about {float(f'{events.num_users:.2g}'):,.0f}"
     facts = {
         "Cascades": f"{len(events):,} ({statuses})" if statuses else "0",
-        "Events": f"{len(events.age):,}, by {len(events.users):,} named users",
+        "Events": f"{events.offsets[-1]:,}, by {users} named users",
         "Counted": _COUNTED[counting],
     }
     if events.total is not None:
         del facts["Events"]
-        facts["Counted"] = f"polled totals, in {np.count_nonzero(events.total >= 0):,} readings"
+        facts["Counted"] = f"polled totals, in {recording.num_readings(events):,} readings"
     rooted = np.asarray(table["observed"].is_valid())
     complete = counts["complete"] & rooted
     if not np.isnan(events.start).all():

@@ -4,6 +4,7 @@ Format 2 replaced names by hashes, and dropped the series that a daily model kep
 only a model's own config fields, and lays out model.npz alike for every kind of data. Format 4
 adds attributes and records, and another calibration; their absence in a tree needs no migration.
 Nor does that of the packaged model, which format 5 adds to the forecaster and to the baselines.
+Format 6 adds `data.sample`.
 """
 
 from typing import Any
@@ -14,13 +15,15 @@ from cascade_jax.config import Config, flatten
 lazy from cascade_jax.data import daily_dataset, names
 lazy from cascade_jax.data.daily import Items, Series, Tweets
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 def config_fields(fields: dict[str, Any], version: int, usual: Config) -> dict[str, Any]:
     """The dotted fields of config.json. Before format 3, every model had those of all."""
     if version < 4:  # So that its data is read and split as it was.
         fields = fields | {"data.attributes": "none", "data.unfinished": False}
+    if version < 6:
+        fields = fields | {"data.sample": 0}
     foreign = {x for x in fields if x.startswith("model.")} - flatten(usual).keys()
     return {name: x for name, x in fields.items() if version >= 3 or name not in foreign}
 

@@ -12,7 +12,6 @@ import math
 from collections.abc import Collection
 
 import numpy as np
-import pyarrow.compute as pc
 
 from cascade_jax.data.context import entries
 from cascade_jax.data.context.books import (
@@ -22,24 +21,27 @@ from cascade_jax.data.context.books import (
     RECENT,
     Books,
     Memory,
-    Record,
 )
 from cascade_jax.data.context.encodings import Encoding
-from cascade_jax.data.context.ledger import Ledger, Standing
+from cascade_jax.data.context.ledger import Ledger
 from cascade_jax.data.events import Events, attributes
 from cascade_jax.data.messages import logger, quote
 from cascade_jax.data.ragged import Batch, ranges
 
-MAX_KEYS = 250_000  # Of each record that is stored; the most active ones are kept.
 _DOUBT = 2.0  # A record begins as if with so many entries of the usual.
-_LATEST = 16  # Participants whose records are read, beside any at the same moment.
+LATEST = 16  # Participants whose records are read, beside any at the same moment.
 _IDLE = 300  # Windows since somebody took part, beyond which all are alike.
 _RETURNING = 1.2  # Events for each user, below which participants' records are not worth keeping.
 _OPEN_ENDED = 16  # Without a horizon, the outcome is taken after this many windows.
 
 
 def attach(
-    events: Events, memory: Memory, *, silent: bool = False, age: float | None = None
+    events: Events,
+    memory: Memory,
+    *,
+    silent: bool = False,
+    age: float | None = None,
+    whole: float | None = None,
 ) -> Events:
     """New events with their context.
 
@@ -47,15 +49,22 @@ def attach(
         silent: Whether cascades are taken to have been silent since their events stop.
         age: One at which each cascade may have been cut. That is ruled out from the moment at which
             the input first shows an older event.
+        whole: For a partition, the `whole_from` of all the input.
     """
     start = events.start if memory.timed else np.full(len(events), np.nan)
     parent = events.parent if memory.linked else np.minimum(events.parent, 0)
-    own, whole_from = dataclasses.replace(events, start=start, parent=parent), np.inf
+    own = dataclasses.replace(events, start=start, parent=parent)
     if silent and events.final_size is None and events.total is None:
-        own, whole_from = dataclasses.replace(own, followed=np.full(len(own), age or 0.0)), -np.inf
-        if age is not None:
-            whole_from = (start[own.row] + own.age)[own.age > age].min(initial=np.inf)
-    return _attached(events, Books(own, memory, whole_from=whole_from))
+        own = dataclasses.replace(own, followed=np.full(len(own), age or 0.0))
+    whole = whole_from(events, silent=silent, age=age) if whole is None else whole
+    return attached(events, Books(own, memory, whole_from=whole))
+
+
+def whole_from(events: Events, *, silent: bool = False, age: float | None = None) -> float:
+    """As in `Books`, for the arguments of `attach`."""
+    if not (silent and events.final_size is None and events.total is None):
+        return np.inf
+    return -np.inf if age is None else events.first_moment(np.nextafter([age], np.inf))[0]
 
 
 def learn(
@@ -82,7 +91,7 @@ def learn(
                 logger.warning(
                     f"The attribute {quote(name)} is blank in training, so it is not used."
                 )
-    return _attached(
+    return attached(
         events,
         Books(
             own, Memory(spans=spans, timed=timed, linked=events.linked, encodings=encodings), train
@@ -90,7 +99,8 @@ def learn(
     )
 
 
-def _attached(events: Events, books: Books) -> Events:
+def attached(events: Events, books: Books) -> Events:
+    """With the context that some books give."""
     return dataclasses.replace(events, context=Context(books, np.arange(len(events))))
 
 
@@ -106,9 +116,9 @@ class Context(Batch):
     @property
     def groups(self) -> list[str]:
         """Those that these cascades have."""
-        events, memory = self.books.events, self.books.memory
-        returning = int(np.count_nonzero(events.user >= 0)) > _RETURNING * len(events.users)
-        records = [AUTHOR] * bool(len(events.users)) + [PARTICIPANTS] * returning + [RECENT]
+        books, memory = self.books, self.books.memory
+        records = [AUTHOR] * bool(len(books.events.users))
+        records += [PARTICIPANTS] * bool(books.events_per_user > _RETURNING) + [RECENT]
         return records * memory.timed + [ATTRIBUTE + name for name in memory.encodings]
 
     def attribute(self, name: str) -> attributes.Values:
@@ -117,61 +127,63 @@ class Context(Batch):
 
     def columns(self, group: str, age: np.ndarray) -> np.ndarray:
         """[cascades, columns] float32, as known just before each `age` [cascades]; else NaN."""
+        if group == PARTICIPANTS:
+            return self._of_participants(age)
+        blocks, name = [], group.removeprefix(ATTRIBUTE)
+        if name != group:
+            blocks.append(self.books.encoded(name)[self.rows])
+        if self.books.memory.has_record(group):
+            _, key, ledgers = self.books.ledgers(group)
+            blocks.append(_means(ledgers, *self.queries(group, key, age))[:, group == RECENT :])
+        return np.hstack(blocks)
+
+    def queries(self, group: str, key: np.ndarray, age: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The keys and moments [queries] that `columns` looks up, given the group's `Book.key`."""
+        if group != PARTICIPANTS:
+            return key[self.rows], self._moments(age)
+        read, owner = self._participants(key, age)
+        return key[read], self._moments(age)[owner]
+
+    def _moments(self, age: np.ndarray) -> np.ndarray:
         start = self.books.events.start[self.rows]
         moment = start + age
         # The sum may have rounded away the hair by which an age includes the events at its end.
         moment = np.where(moment - start < age, np.nextafter(moment, np.inf), moment)
-        moment = np.nan_to_num(moment, nan=np.inf, posinf=np.inf)
-        if group == PARTICIPANTS:
-            return self._of_participants(age, moment)
-        blocks, name = [], group.removeprefix(ATTRIBUTE)
-        if name != group:
-            blocks.append(self.books.encoded(name)[self.rows])
-        if name == group or self.books.memory.encodings[name].has_record:
-            _, key, ledgers = self.books.ledgers(group)
-            blocks.append(_means(ledgers, key[self.rows], moment)[:, group == RECENT :])
-        return np.hstack(blocks)
+        return np.where(np.isnan(moment), np.inf, moment)
 
-    def _of_participants(self, age: np.ndarray, moment: np.ndarray) -> np.ndarray:
-        """The root's records, and the mean of the latest participants'."""
-        events, (_, key, ledgers) = self.books.events, self.books.ledgers(PARTICIPANTS)
+    def _participants(self, key: np.ndarray, age: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The events whose users are read, and their cascades: all roots, then the latest."""
+        events, each = self.books.events, np.arange(len(age))
         first = events.offsets[self.rows]
         end = first + np.maximum(events.count_before(age, self.rows), 1)
-        since = events.age[np.maximum(end - _LATEST, first)]
+        since = events.age[np.maximum(end - LATEST, first)]
         start = first + np.maximum(events.count_before(since, self.rows), 1)
-        latest, owner = ranges(start, end - start), np.repeat(np.arange(len(age)), end - start)
+        latest, owner = ranges(start, end - start), np.repeat(each, end - start)
         named = np.flatnonzero(key[latest] >= 0)
         named = named[np.argsort(key[latest[named]])]  # Searching in order stays within the cache.
-        latest, owner = latest[named], owner[named]
-        count = np.bincount(owner, minlength=len(age))
+        return np.append(first, latest[named]), np.append(each, owner[named])
 
-        def records(user: np.ndarray, moment: np.ndarray) -> np.ndarray:
-            idle = ledgers["followed"].idle(user, moment) / self.books.memory.spans.window
-            return np.column_stack([_means(ledgers, user, moment), np.log1p(np.fmin(idle, _IDLE))])
-
-        each = records(key[latest], moment[owner])
-        means = [np.bincount(owner, x, len(age)) / np.maximum(count, 1) for x in each.T]
-        root = np.nan_to_num(records(key[first], moment))
-        known = (key[first] >= 0) | (count > 0)
-        return np.where(known[:, None], np.column_stack([root, *means]), np.nan).astype(np.float32)
+    def _of_participants(self, age: np.ndarray) -> np.ndarray:
+        """The root's records, and the mean of the latest participants'."""
+        _, key, ledgers = self.books.ledgers(PARTICIPANTS)
+        read, owner = self._participants(key, age)
+        user, moment, size = key[read], self._moments(age)[owner], len(age)
+        idle = ledgers["followed"].idle(user, moment) / self.books.memory.spans.window
+        each = np.column_stack([_means(ledgers, user, moment), np.log1p(np.fmin(idle, _IDLE))])
+        count = np.bincount(owner := owner[size:], minlength=size)
+        means = [np.bincount(owner, x, size) / np.maximum(count, 1) for x in each[size:].T]
+        found = np.column_stack([np.nan_to_num(each[:size]), *means])
+        return np.where(((user[:size] >= 0) | (count > 0))[:, None], found, np.nan).astype(
+            np.float32
+        )
 
     def remembered(self, groups: Collection[str]) -> Memory:
         """What to store, so that some groups can be given for new events."""
-        memory, records = self.books.memory, {}
-        encodings = {k: x for k, x in memory.encodings.items() if ATTRIBUTE + k in groups}
-        numbers = {ATTRIBUTE + name for name, x in encodings.items() if not x.has_record}
-        for group in sorted(set(groups) - numbers):
-            keys, _, ledgers = self.books.ledgers(group)
-            margin = memory.spans.window * 1e-6  # For the same moments, rounded otherwise.
-            every = {k: x.standing(np.arange(len(keys)), margin) for k, x in ledgers.items()}
-            activity = np.sum([x.sums[:, 0] for x in every.values()], axis=0)
-            kept = np.asarray(pc.sort_indices(keys), np.int64)
-            kept = kept[np.argsort(-activity[kept], kind="stable")[:MAX_KEYS]]
-            standings = {k: Standing(x.moment[kept], x.sums[kept]) for k, x in every.items()}
-            records[group] = Record(keys.take(kept), standings)
+        memory = self.books.memory
+        records = {x: self.books.record(x) for x in sorted(groups) if memory.has_record(x)}
         return dataclasses.replace(
             memory,
-            encodings=encodings,
+            encodings={k: x for k, x in memory.encodings.items() if ATTRIBUTE + k in groups},
             usual=dict(sorted(self.books.usual.items())),
             records=records,
         )

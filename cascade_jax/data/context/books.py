@@ -2,10 +2,12 @@
 
 import dataclasses
 import threading
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cascade_jax.data import names
 from cascade_jax.data.context import entries
@@ -18,6 +20,7 @@ from cascade_jax.data.tabular import arrow
 AUTHOR, PARTICIPANTS, RECENT = "author", "participants", "recent"
 ATTRIBUTE = "attribute "  # And then its name.
 _MEMORY = {AUTHOR: 30, PARTICIPANTS: 40, RECENT: 200}  # In entries; for a category, as RECENT.
+MAX_KEYS = 250_000  # Of each record that is stored; the most active ones are kept.
 _SAMPLE = 30_000  # Events that tell what is usual.
 
 
@@ -51,6 +54,44 @@ class Memory:
     def request(self) -> attributes.Request:
         """The attributes to read in new data."""
         return request_for(self.encodings)
+
+    def has_record(self, group: str) -> bool:
+        """False for an attribute that is read only as a number."""
+        name = group.removeprefix(ATTRIBUTE)
+        return name == group or self.encodings[name].has_record
+
+    def places(self, group: str, keys: pa.Array) -> np.ndarray:
+        """[keys] the position of each in the group's record, or -1."""
+        stored = self.records.get(group)
+        return names.find(keys, stored.keys) if stored else np.full(len(keys), -1)
+
+    def standing(self, ledger: Ledger, count: int) -> Standing:
+        """Of a ledger's `count` keys, with a margin for the same moments, rounded otherwise."""
+        return ledger.standing(np.arange(count), self.spans.window * 1e-6)
+
+
+def activity(standings: Iterable[Standing]) -> np.ndarray:
+    """[keys] how many entries of all kinds each has in memory."""
+    return np.sum([x.sums[:, 0] for x in standings], axis=0)
+
+
+def ledger(
+    memory: Memory,
+    group: str,
+    place: np.ndarray,
+    name: str,
+    key: np.ndarray,
+    moment: np.ndarray,
+    values: np.ndarray,
+) -> Ledger:
+    """Of some `Books.entered`, continued from the keys' `Memory.places` [keys]."""
+    earlier = None
+    if stored := memory.records.get(group):
+        moments, sums = stored.standings[name]
+        known = np.flatnonzero(place >= 0)
+        earlier = Standing(np.full(len(place), np.nan), np.zeros((len(place), sums.shape[1])))
+        earlier.moment[known], earlier.sums[known] = moments[place[known]], sums[place[known]]
+    return Ledger.of(key, moment, values, _MEMORY.get(group, _MEMORY[RECENT]), earlier)
 
 
 class Book(NamedTuple):
@@ -94,12 +135,18 @@ class Books:
                 self._ledgers[group] = self._work_out(group)
             return self._ledgers[group]
 
-    def _keys(self, group: str) -> tuple[pa.Array, np.ndarray]:
+    @property
+    def events_per_user(self) -> float:
+        return np.count_nonzero(self.events.user >= 0) / max(len(self.events.users), 1)
+
+    def keys(self, group: str) -> tuple[pa.Array, np.ndarray]:
+        """As in a `Book`."""
         events = self.events
         if group == PARTICIPANTS:
             return events.users, events.user
         if group == AUTHOR:
-            authors = np.append(events.user, np.int32(-1))[events.offsets[:-1]]
+            first = np.where(events.sizes > 0, events.offsets[:-1], -1)
+            authors = np.append(events.user, np.int32(-1))[first]
             known = np.unique(authors[authors >= 0])
             return events.users.take(known), np.where(authors < 0, -1, known.searchsorted(authors))
         if group == RECENT:
@@ -107,28 +154,37 @@ class Books:
         keys, (key,) = arrow.encode(as_categories(self.values(group.removeprefix(ATTRIBUTE))))
         return keys, key
 
-    def _work_out(self, group: str) -> Book:
-        events, (keys, key), ledgers = self.events, self._keys(group), {}
-        each_event, row = group == PARTICIPANTS, events.row
+    def entered(self, group: str, key: np.ndarray) -> Iterator[tuple[Any, ...]]:
+        """For each kind its name, and the `key`, `moment` and `values` of `Ledger.of`."""
+        events, each_event, row = self.events, group == PARTICIPANTS, self.events.row
         of_event = key if each_event else np.where(events.parent < 0, key[row], -1)
         some = np.flatnonzero((of_event >= 0) & ~np.isnan(events.start[row]))
-        stored = self.memory.records.get(group)
-        place = stored and names.find(keys, stored.keys)
         for name, kind in (entries.OF_PARTICIPANTS if each_event else entries.OF_CASCADES).items():
             found = kind(events, some, self.memory.spans)
-            values = found.values - found.state @ self._usual(name, kind, each_event)
+            values = found.values - found.state @ self.usual_of(name, each_event)
             rows = row[found.events]
             known = self._is_known(found, rows)
             moment = events.start[rows] + found.known
-            earlier = None
-            if stored:
-                moments, sums = stored.standings[name]
-                padded = np.append(moments, np.nan), np.pad(sums, ((0, 1), (0, 0)))
-                earlier = Standing(*(x[place] for x in padded))
-            memory = _MEMORY.get(group, _MEMORY[RECENT])
-            own = of_event[found.events][known], moment[known], values[known]
-            ledgers[name] = Ledger.of(*own, memory, earlier)
-        return Book(keys, key, ledgers)
+            yield (
+                name,
+                of_event[found.events][known],
+                moment[known],
+                values[known].astype(np.float32),
+            )
+
+    def _work_out(self, group: str) -> Book:
+        keys, key = self.keys(group)
+        place, found = self.memory.places(group, keys), self.entered(group, key)
+        return Book(keys, key, {x[0]: ledger(self.memory, group, place, *x) for x in found})
+
+    def record(self, group: str) -> Record:
+        """Where the most active keys stand at the end."""
+        keys, _, ledgers = self.ledgers(group)
+        every = {name: self.memory.standing(x, len(keys)) for name, x in ledgers.items()}
+        kept = np.asarray(pc.sort_indices(keys), np.int64)
+        kept = kept[np.argsort(-activity(every.values())[kept], kind="stable")[:MAX_KEYS]]
+        standings = {k: Standing(x.moment[kept], x.sums[kept]) for k, x in every.items()}
+        return Record(keys.take(kept), standings)
 
     def _is_known(self, found: entries.Entries, rows: np.ndarray) -> np.ndarray:
         """[entries] whether the record of its cascade reaches far enough."""
@@ -138,7 +194,9 @@ class Books:
         labelled = self.events.final_size is not None
         return known | (labelled & (found.known == self.memory.spans.outcome))
 
-    def _usual(self, name: str, kind: entries.Kind, each_event: bool) -> np.ndarray:
+    def usual_of(self, name: str, each_event: bool) -> np.ndarray:
+        """As `Entries.usual`, for one kind."""
+        kind = (entries.OF_PARTICIPANTS if each_event else entries.OF_CASCADES)[name]
         if (name := f"{name}{' of participants' * each_event}") not in self.usual:
             events = self.events
             some = ranges(events.offsets[self.train], events.sizes[self.train] ** each_event)

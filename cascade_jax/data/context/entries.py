@@ -100,3 +100,9 @@ type Kind = Callable[[Events, np.ndarray, Spans], Entries]
 # By the names that they are stored under.
 OF_CASCADES: dict[str, Kind] = {"outcome": outcome, "early": early, "middle": middle}
 OF_PARTICIPANTS: dict[str, Kind] = {"joined": joined, "outcome": outcome, "followed": followed}
+_WIDTHS = {"outcome": 2, "early": 1, "middle": 1, "joined": 3, "followed": 2}
+
+
+def widths(each_event: bool) -> dict[str, int]:
+    """How many values the entries of each kind have, for participants or else for cascades."""
+    return {name: _WIDTHS[name] for name in (OF_PARTICIPANTS if each_event else OF_CASCADES)}

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from cascade_jax.data.ragged import stably_by
+
 _FORGOTTEN = 1e-7  # The weight below which an earlier entry no longer counts.
 
 
@@ -53,9 +55,9 @@ class Ledger:
             earlier: Where keys 0, 1, ... stood in other data. From its moment on, that replaces
                 all of a key's entries so far, so that none counts twice.
         """
-        places = pairs(key, moment)
-        order = np.argsort(places)
-        places, values = places[order], np.insert(values[order], 0, 1, axis=1)
+        order = stably_by(key, np.argsort(moment))
+        places = pairs(key[order], moment[order])
+        values = np.insert(values[order].astype(np.float64), 0, 1, axis=1)
         distinct = np.flatnonzero(np.diff(places, prepend=-1) != 0)
         places, sums = places[distinct], np.add.reduceat(values, distinct)
         kept = (1 - 1 / memory) ** sums[:, 0]  # The share of the previous sums that stays.

@@ -13,6 +13,7 @@ from cascade_jax.data.daily import cells as daily_cells
 from cascade_jax.data.events import attributes, event_table
 from cascade_jax.data.messages import logger
 from cascade_jax.data.ragged import select
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.tabular import arrow, dates, inputs, sources, tables
 from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.errors import UserError
@@ -144,7 +145,7 @@ def _read_main(
     if platform and platform.shape != "daily":
         raise tables.MissingColumn(f"{parts[0]} is events from {platform.name}, not daily views.")
     if platform and not (_TOTALS in columns or renamed.keys() & {"item", "day", "views", "shares"}):
-        platform.announce(export := platform.read(parts))
+        platform.announce((export := platform.read(parts)).skipped)
         cells = daily_cells.to_cells(export.table)
         own = select(export.attributes, np.unique(cells.row_item, return_index=True)[1])
         columns = {"daily_views": "views", event_table.MISSING_DAYS: platform.zeros} | columns
@@ -183,6 +184,12 @@ def is_daily(source: Source, columns: str | Mapping[str, str] = "") -> bool:
 def is_daily_folder(source: Source) -> bool:
     """Whether it is a folder that holds a daily table under its usual name."""
     return inputs.is_folder(path := inputs.resolve(source)) and "views" in tables_in(path)
+
+
+def refuse_cluster(engine: Engine | None) -> None:
+    """Daily series are not divided."""
+    if engine and engine.scheduler:
+        raise UserError("--scheduler is for events. Daily series are read on this machine.")
 
 
 def refuse_end(end: object) -> None:

@@ -9,7 +9,8 @@ model may see, with its labels. A file becomes `Events` in three steps, which `r
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +75,59 @@ class Events(Ragged):
     linked: bool = True
     event: str = ""
     context: Any = None
+
+    @property
+    def num_users(self) -> int:
+        return len(self.users)
+
+    def map[Result](self, work: Callable[[Events], Result], label: str = "") -> Iterator[Result]:
+        """`work` on each partition. These events are one; see `partitioned` for more.
+
+        Work with a `label` is heavy: it shows its progress, and may be sent to a cluster.
+        """
+        yield work(self)
+
+    def map_rows[Result](
+        self, work: Callable[..., Result], rows: np.ndarray, *columns: Any, label: str = ""
+    ) -> Iterator[tuple[Any, Result]]:
+        """`work(partition, rows, *columns)` on each one's share of cascades and columns [rows].
+
+        Yields the positions of that share among the `rows`, and the result.
+        """
+        yield slice(None), work(self, rows, *columns)
+
+    def each(
+        self, work: Callable[..., np.ndarray], rows: np.ndarray, *columns: Any, label: str = ""
+    ) -> np.ndarray:
+        """[rows] the results of `map_rows`, for work that gives a value for each cascade."""
+        found = None
+        for some, values in self.map_rows(work, rows, *columns, label=label):
+            found = np.empty(len(rows), values.dtype) if found is None else found
+            found[some] = values
+        return found
+
+    def scaled(self, convert: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With all times converted to another unit."""
+        times = {name: convert(getattr(self, name)) for name in ("start", "followed", "age")}
+        return dataclasses.replace(self, **times)
+
+    def shortened(self, sizes: np.ndarray) -> Self:
+        """With only the first so many [cascades] events of each."""
+        return self.take(np.arange(len(self)), sizes)
+
+    def first_moment(self, least_ages: np.ndarray) -> np.ndarray:
+        """[ages] when an event of at least each age first came, or inf. No start counts as 0."""
+
+        def first(events: Events) -> list[float]:
+            rows, start, found = np.arange(len(events)), np.nan_to_num(events.start), []
+            for least in least_ages:
+                has = rows[(count := events.count_before(least)) < events.sizes]
+                found.append(
+                    (start[has] + events.age[events.offsets[has] + count[has]]).min(initial=np.inf)
+                )
+            return found
+
+        return np.min(list(self.map(first)), axis=0)
 
     def parent_indices(self) -> np.ndarray:
         """[events] each one's parent as an index into all events; a root is its own."""

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from cascade_jax.data.messages import logger, printable, quote, report_count
 from cascade_jax.data.ragged import Named
+from cascade_jax.data.scale.whole import ALONE, Whole
 from cascade_jax.data.tabular import arrow, ids, inputs, numbers, tables
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
@@ -108,10 +109,10 @@ def _refuse_total(name: str) -> str:
     return name
 
 
-def read_table(
-    source: inputs.Source, wanted: tables.Wanted, request: Request, label: str = "The table"
-) -> tuple[tables.Table, Columns]:
-    """Reads the `wanted` columns and, apart from them, the attributes that are there."""
+def beside(
+    wanted: tables.Wanted, request: Request, source: inputs.Source
+) -> tuple[tables.Wanted, dict[str, str]]:
+    """The `wanted` columns with the attributes, and the kinds of those by name."""
 
     def header() -> list[str]:
         sheets = (*tables.choose(tables.sheets(x, wanted), wanted) for x in inputs.parts(source))
@@ -119,7 +120,14 @@ def read_table(
 
     kinds = request.expanded(header)
     names = {_PREFIX + name: [name] for name in kinds}
-    both = dataclasses.replace(wanted, names={**wanted.names, **names}, prose=list(names))
+    return dataclasses.replace(wanted, names={**wanted.names, **names}, prose=list(names)), kinds
+
+
+def read_table(
+    source: inputs.Source, wanted: tables.Wanted, request: Request, label: str = "The table"
+) -> tuple[tables.Table, Columns]:
+    """Reads the `wanted` columns and, apart from them, the attributes that are there."""
+    both, kinds = beside(wanted, request, source)
     table = tables.read_table(source, both, label)
     columns = {x: table.columns.pop(_PREFIX + x) for x in kinds if _PREFIX + x in table.columns}
     return table, {x: (dataclasses.replace(y, name=x), kinds[x]) for x, y in columns.items()}
@@ -127,7 +135,7 @@ def read_table(
 
 def report_unused(table: tables.Table, request: Request) -> None:
     """In training, names the columns that might have been attributes."""
-    spare = [printable(x) for x in table.unused() if x and not _is_total(x)]
+    spare = [printable(x) for x in table.wanted.unused(table.header) if x and not _is_total(x)]
     if spare and request.training and request.own:
         listed = ", ".join(spare[:12]) + (f" and {len(spare) - 12:,} more" * (len(spare) > 12))
         logger.info(
@@ -136,7 +144,7 @@ def report_unused(table: tables.Table, request: Request) -> None:
         )
 
 
-def typed(column: Column, kind: str, comma_locale: bool = False) -> Values:
+def typed(column: Column, kind: str, comma_locale: bool, whole: Whole) -> Values:
     """[rows] numbers or categories. Booleans are numbers."""
     values = column.values
     if pa.types.is_nested(values.type):
@@ -149,13 +157,13 @@ def typed(column: Column, kind: str, comma_locale: bool = False) -> Values:
     text = column.values
     for word, digit in ((_TRUE, "1"), (_FALSE, "0")):
         text = pc.replace_substring_regex(text, word, digit)
-    numeric = arrow.matches(text, numbers.LOOKS_NUMERIC).sum() >= _MOSTLY * column.filled.sum()
-    if kind == NUMBER or (numeric and not kind):
+    counts = _MOSTLY * column.filled.sum(), arrow.matches(text, numbers.LOOKS_NUMERIC).sum()
+    if kind == NUMBER or not (kind or whole.exceeds(f"{column.name} is a category", *counts)):
         advice = "" if kind else f" If it is a category, name it as {column.name}:{CATEGORY}."
         column, problem = dataclasses.replace(column, values=text), f"is not a number.{advice}"
         return numbers.parse_numbers(column, comma_locale=comma_locale, problem=problem)
-    whole = pc.replace_substring_regex(column.values, r"^(\d+)\.0$", r"\1")  # As pandas saves 12.
-    return pa.chunked_array(whole).combine_chunks()
+    plain = pc.replace_substring_regex(column.values, r"^(\d+)\.0$", r"\1")  # As pandas saves 12.
+    return pa.chunked_array(plain).combine_chunks()
 
 
 def _codes(values: Values) -> np.ndarray:
@@ -181,6 +189,7 @@ def from_items(
     request: Request,
     names: pa.Array,
     key: str = "cascade",
+    whole: Whole = ALONE,
 ) -> dict[str, Values]:
     """[cascades] each, for the cascades or items whose `key` column has these `names`."""
     table, columns = read_table(items, wanted, request, "The table of items")
@@ -189,7 +198,7 @@ def from_items(
     rows = np.flatnonzero(cascade >= 0)
     if not columns:
         return {}
-    if len(rows) == 0:
+    if not whole.any("items are listed", len(rows)):
         raise UserError(
             f"{table.label} lists none of the {key}s, such as {quote(names[0].as_py())}. Name "
             "them there as the other table does."
@@ -199,7 +208,7 @@ def from_items(
         len(names) - len(np.unique(cascade[rows])),
     )
     for name, (column, kind) in columns.items():
-        values = typed(column := column.take(rows), kind, table.comma_locale)
+        values = typed(column := column.take(rows), kind, table.comma_locale, whole)
         known = ~np.isnan(code := _codes(values))
         blank = np.full(len(names), np.nan)
         ids.one_each(column.filter(known), cascade[rows][known], code[known], blank, key)
@@ -213,6 +222,7 @@ def from_roots(
     cascade: np.ndarray,
     time: np.ndarray,
     has_parent: np.ndarray,
+    whole: Whole,
 ) -> dict[str, Values]:
     """[cascades] each, from the earliest row, where those without a parent come first.
 
@@ -224,7 +234,7 @@ def from_roots(
         np.minimum.at(least, cascade[rows], key[rows])
         rows = rows[key[rows] == least[cascade[rows]]]
     return {
-        name: _pick(typed(x.take(rows), kind, comma_locale), cascade[rows], count)
+        name: _pick(typed(x.take(rows), kind, comma_locale, whole), cascade[rows], count)
         for name, (x, kind) in columns.items()
     }
 
@@ -235,7 +245,7 @@ def from_platform(offered: Named, request: Request) -> dict[str, Values]:
     for name, values in offered.items():
         if request.own or name in request.kinds:
             kind = request.kinds.get(name) or (CATEGORY if arrow.is_text(values) else NUMBER)
-            found[name] = typed(Column(name, values, str), kind)
+            found[name] = typed(Column(name, values, str), kind, False, ALONE)
     return found
 
 

@@ -12,12 +12,13 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events
-from cascade_jax.data.ragged import Named, offsets_of, select
+from cascade_jax.data.ragged import Named, offsets_of, select, stably_by
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,8 +55,7 @@ class Rows:
     attributes: Named = dataclasses.field(default_factory=dict)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Repairs:
+class Repairs(NamedTuple):
     """How many rows were left out (`early`, `repeated`) or given another parent (`moved`)."""
 
     early: int
@@ -245,12 +245,7 @@ def _order_by_time(people: _Participants, root: np.ndarray) -> tuple[np.ndarray,
     """
     age = people.age.copy()
     age[root[root >= 0]] = -1
-    by_age = np.argsort(age)
-    # Sorting packed pairs is several times faster than a stable argsort by cascade.
-    packed = people.cascade[by_age].astype(np.int64) << 32
-    packed |= np.arange(len(age))
-    packed.sort()
-    order = by_age[packed & 0xFFFFFFFF]
+    order = stably_by(people.cascade, np.argsort(age))
     rank = np.empty(len(age), np.int32)
     rank[order] = np.cumsum(_is_first(age[order]) | _is_first(people.cascade), dtype=np.int32)
     return order, rank

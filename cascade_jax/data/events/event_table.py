@@ -12,6 +12,7 @@ from cascade_jax.data.events import attributes, links, readings, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger, printable, quote, report_count
+from cascade_jax.data.scale.whole import Whole
 from cascade_jax.data.tabular import arrow, ids, inputs, numbers, tables, times
 from cascade_jax.data.tabular.dates import DATE_ORDER, ORDER_NAMES, UTC_OFFSET
 from cascade_jax.data.tabular.sources import EMPTY, Column
@@ -82,6 +83,7 @@ def read_event_table(
     items: inputs.Source | None,
     unit: float | None,
     request: attributes.Request,
+    whole: Whole,
     *,
     expect_numbers: bool = False,
 ) -> Recording:
@@ -97,19 +99,21 @@ def read_event_table(
         logger.info("There is no cascade column, so a cascade is the post at the top of a chain.")
     time, unit = _read_time(columns.pop("time"), comma_locale, unit, expect_numbers)
     followers = read_followers(table)
-    is_counter = "total" in columns and ("total" in renamed or not _are_acts(columns))
+    is_counter = "total" in columns and ("total" in renamed or not _are_acts(columns, whole))
     total = readings.read_totals(table) if is_counter else None
     if is_counter:  # Whoever is named beside a reading is no participant.
         columns = {name: x for name, x in columns.items() if name in ("cascade", "start")}
     has_posts, started = "post" in columns, "start" in columns or items is not None
     linking = [columns[x].filled for x in _LINKS if facts and x in columns]
-    rows, cascade = links.read_rows(columns, time.values, followers, started=started)
+    rows, cascade = links.read_rows(columns, time.values, followers, whole, started=started)
     if facts:
         has_parent = np.logical_or.reduce([np.zeros(len(cascade), bool), *linking])
-        own = attributes.from_roots(facts, comma_locale, cascade, time.values, has_parent)
+        own = attributes.from_roots(facts, comma_locale, cascade, time.values, has_parent, whole)
         rows = dataclasses.replace(rows, attributes=own)
     attributes.report_unused(table, request)
-    if not (is_counter or has_posts or rows.linked or _users_differ(rows.cascade, rows.user)):
+    if not (
+        is_counter or has_posts or rows.linked or _users_differ(rows.cascade, rows.user, whole)
+    ):
         _refuse_counter(table, rows)
     start = None
     if "start" in columns:
@@ -122,7 +126,7 @@ def read_event_table(
             "hang from it."
         )
     pa.default_memory_pool().release_unused()
-    clock = time, start, unit, renamed.get(ROOTS, "")
+    clock = time, start, unit, renamed.get(ROOTS, ""), whole
     found = (
         starts.to_recording(rows, *clock)
         if total is None
@@ -131,19 +135,38 @@ def read_event_table(
     return dataclasses.replace(found, num_rows=len(cascade))
 
 
+def _wanted(renamed: Mapping[str, str], has_items: bool, keys: Sequence[str]) -> tables.Wanted:
+    named = [x for x in renamed if x in _ROLES and not (x == "start" and has_items)]
+    usual, required = {name: [name] for name in _ROLES}, [*keys, "time", *named]
+    wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
+    some = [x for x in required if x in _NOT_OF_ROOTS]
+    every = [x for x in required if x not in some]
+    return dataclasses.replace(wanted, required=every, somewhere=some)
+
+
+def all_wanted(
+    parts: Sequence[inputs.Part],
+    renamed: Mapping[str, str],
+    has_items: bool,
+    request: attributes.Request,
+) -> tables.Wanted:
+    """Every column that `read_event_table` may look at, in a table that names its cascades."""
+    wanted = attributes.beside(_wanted(renamed, has_items, ["cascade"]), request, parts)[0]
+    header = [*x.header for x in tables.choose(tables.sheets(parts[0], wanted), wanted)]
+    if wanted.find(header).keys() & {"post", "parent", "total"}:
+        return wanted
+    counts = {f"other {x}": [x] for x in wanted.unused(header) if _COUNTER.search(x)}
+    both = {"names": {**wanted.names, **counts}, "prose": [*wanted.prose, *counts]}
+    return dataclasses.replace(wanted, **both)  # type: ignore[arg-type]
+
+
 def _read_table(
     source: inputs.Source, renamed: Mapping[str, str], has_items: bool, request: attributes.Request
 ) -> tuple[tables.Table, attributes.Columns]:
     """Without a `cascade` column, links between posts will do."""
-    named = [x for x in renamed if x in _ROLES and not (x == "start" and has_items)]
 
     def read(*keys: str) -> tuple[tables.Table, attributes.Columns]:
-        usual, required = {name: [name] for name in _ROLES}, [*keys, "time", *named]
-        wanted = tables.Wanted.renaming(usual, renamed, required, _ADVICE, strictly=True)
-        some = [x for x in required if x in _NOT_OF_ROOTS]
-        every = [x for x in required if x not in some]
-        wanted = dataclasses.replace(wanted, required=every, somewhere=some)
-        table, facts = attributes.read_table(source, wanted, request)
+        table, facts = attributes.read_table(source, _wanted(renamed, has_items, keys), request)
         table.report_unused()
         report_count("Rows with none of the columns, skipped", np.count_nonzero(~table.filled))
         return table, facts
@@ -156,23 +179,24 @@ def _read_table(
         raise error from None
 
 
-def _are_acts(columns: Mapping[str, Column]) -> bool:
+def _are_acts(columns: Mapping[str, Column], whole: Whole) -> bool:
     """Whether rows are people's acts, beside which a `total` is only a figure at collection."""
-    if "cascade" not in columns or any(x in columns and columns[x].filled.any() for x in _LINKS):
+    is_linked = any(x in columns and columns[x].filled.any() for x in _LINKS)
+    if "cascade" not in columns or whole.any("acts are linked", is_linked):
         return True
     if "user" not in columns:
         return False
     (_, (cascade,)), (_, (user,)) = (
         arrow.encode(ids.as_text(columns[x])) for x in ("cascade", "user")
     )
-    return _users_differ(cascade, user)
+    return _users_differ(cascade, user, whole)
 
 
-def _users_differ(cascade: np.ndarray, user: np.ndarray) -> bool:
+def _users_differ(cascade: np.ndarray, user: np.ndarray, whole: Whole) -> bool:
     """Whether any cascade has more than one user; both are [rows]."""
     someone = np.zeros(cascade.max() + 1, user.dtype)
     someone[cascade] = user
-    return bool((user != someone[cascade]).any())
+    return whole.any("users differ", (user != someone[cascade]).any())
 
 
 def _refuse_counter(table: tables.Table, rows: Rows) -> None:

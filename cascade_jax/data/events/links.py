@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.messages import IN_COLUMNS, report_count
+from cascade_jax.data.scale.whole import Whole
 from cascade_jax.data.tabular import arrow, ids
 from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
@@ -24,6 +25,7 @@ def read_rows(
     columns: dict[str, Column],
     time: np.ndarray,
     followers: np.ndarray | None,
+    whole: Whole,
     *,
     started: bool,
     mapped: bool = False,
@@ -41,8 +43,8 @@ def read_rows(
     names, cascade = None, np.zeros(len(time), np.int32)
     if "cascade" in columns:
         names, cascade = ids.read_ids(columns.pop("cascade"))
-    lone_rows = names is None or len(names) == len(time)
-    link = "parent_post" if mapped else _link_column(columns, lone_rows=lone_rows)
+    lone_rows = names is None or whole.all("each row is a cascade", len(names) == len(time))
+    link = "parent_post" if mapped else _link_column(columns, whole, lone_rows=lone_rows)
     where = columns["post"].where if "post" in columns else str
     nothing = pa.nulls(len(time))
     texts: dict[str, arrow.Values] = {
@@ -52,7 +54,7 @@ def read_rows(
     if mapped:
         parent_of["post"] = ids.as_text(columns.pop(link))
     elif link:
-        target, parents = _match(columns.pop(link), texts, cascade, started=started)
+        target, parents = _match(columns.pop(link), texts, cascade, whole, started=started)
         parent_of[target] = parents
         del parents
     by_post = parent_of["post"] is not nothing
@@ -60,7 +62,7 @@ def read_rows(
     users, (user, parent) = arrow.encode(
         texts.pop("user", nothing), parent_of.pop("user"), sort=True
     )
-    is_root, nobody = parent < 0, ids.is_placeholder(users, user, cascade)
+    is_root, nobody = parent < 0, ids.is_placeholder(users, user, cascade, whole, "user")
     user, parent = (np.where(nobody[x], np.int32(ANONYMOUS), x) for x in (user, parent))
     kept: np.ndarray | slice = slice(None)
     if "post" in texts:
@@ -68,7 +70,7 @@ def read_rows(
         posts, (post, parent_post) = arrow.encode(
             texts.pop("post"), parent_of.pop("post"), sort=bool(anonymous.any())
         )
-        post = np.where(ids.is_placeholder(posts, post, cascade)[post], -1, post)
+        post = np.where(ids.is_placeholder(posts, post, cascade, whole, "post")[post], -1, post)
         column = Column("post", pa.DictionaryArray.from_arrays(post, posts, mask=post < 0), where)
         # A platform's later copy of a post has the followers that its author gained since.
         counts = [] if followers is None else [followers if mapped else -followers]
@@ -99,7 +101,7 @@ def read_rows(
     return rows, cascade
 
 
-def _link_column(columns: dict[str, Column], *, lone_rows: bool) -> str:
+def _link_column(columns: dict[str, Column], whole: Whole, *, lone_rows: bool) -> str:
     """`parent_post`, `parent` or "". A blank one is none, unless every row may be a root."""
     if "parent_post" in columns and not {"post", "parent"} & set(columns):
         raise UserError(
@@ -108,14 +110,19 @@ def _link_column(columns: dict[str, Column], *, lone_rows: bool) -> str:
         )
     for link in ("parent_post", "parent"):
         if link in columns and (link == "parent" or "post" in columns):
-            columns |= ids.without_null(columns, link)
-            if lone_rows or columns[link].filled.any():
+            columns |= ids.without_null(columns, link, whole)
+            if lone_rows or whole.any(f"{link} links", columns[link].filled.any()):
                 return link
     return ""
 
 
 def _match(
-    link: Column, texts: dict[str, arrow.Values], cascade: np.ndarray, *, started: bool
+    link: Column,
+    texts: dict[str, arrow.Values],
+    cascade: np.ndarray,
+    whole: Whole,
+    *,
+    started: bool,
 ) -> tuple[str, arrow.Values]:
     """Whether the links name a "user" or a "post", and the links as those `texts` spell them."""
     usual = "post" if link.name == "parent_post" else "user"
@@ -132,10 +139,10 @@ def _match(
             )
             texts[target] = own
         lost = _unmatched(own, cascade, parents.take(sample), cascade[sample])
-        if not lost.any():
+        if not whole.exceeds(f"links are no {target}", 2 * lost.any() * len(lost), len(lost)):
             return target, parents
     raise link.error(
-        sample[lost.argmax()],
+        np.append(sample[lost], 0)[0],
         f"is no {usual} of its cascade, and nor are the others, so the tree would be lost. "
         + (
             f"If they are posts, add post=NAME,parent_post=NAME to {IN_COLUMNS}."

@@ -130,14 +130,9 @@ def in_unit(events: Events, unit_seconds: float | None) -> Events:
             f"These times are in {units.unit_name(events.unit_seconds)}, but the model was trained "
             "on numbers of an unknown unit. Give such numbers, or train with data.time_unit set."
         )
-    start, followed, age = (
-        convert(values, events.unit_seconds, unit_seconds)
-        for values in (events.start, events.followed, events.age)
-    )
+    scaled = events.scaled(lambda values: convert(values, events.unit_seconds, unit_seconds))
     tick = events.tick * events.unit_seconds / unit_seconds
-    return dataclasses.replace(
-        events, start=start, followed=followed, age=age, tick=tick, unit_seconds=unit_seconds
-    )
+    return dataclasses.replace(scaled, tick=tick, unit_seconds=unit_seconds)
 
 
 def with_span(
@@ -151,10 +146,12 @@ def with_span(
 
 def as_years(events: Events) -> Events:
     """Takes numbers of an unknown unit for years if they all look like them, as 2013 does."""
-    if events.unit_seconds is not None or len(events.age) == 0:
-        return events
-    moments = events.start[events.row] + events.age
-    if not ((moments % 1 == 0) & (moments >= 1500) & (moments <= 2100)).all():
+
+    def are_years(own: Events) -> bool:
+        moments = own.start[own.row] + own.age
+        return bool(((moments % 1 == 0) & (moments >= 1500) & (moments <= 2100)).all())
+
+    if events.unit_seconds is not None or events.offsets[-1] == 0 or not all(events.map(are_years)):
         return events
     return dataclasses.replace(events, unit_seconds=units.YEAR, tick=max(events.tick, 1.0))
 

@@ -1,10 +1,11 @@
 """Reading events from any input: tells the format, and runs its reader."""
 
+import contextlib
 import dataclasses
 import functools
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from etils import epath
@@ -21,9 +22,15 @@ from cascade_jax.data.events import (
     recording,
     starts,
 )
-from cascade_jax.data.events.recording import Recording
+from cascade_jax.data.events.partitioned import Partitioned, Stored
+from cascade_jax.data.events.recording import Recording, Tally
 from cascade_jax.data.messages import logger
-from cascade_jax.data.tabular import inputs, sources, tables, units
+from cascade_jax.data.platforms import records
+from cascade_jax.data.platforms.interface import Export, Platform
+from cascade_jax.data.scale import scratch
+from cascade_jax.data.scale.engine import Engine
+from cascade_jax.data.scale.whole import ALONE, Whole, agree
+from cascade_jax.data.tabular import inputs, shards, sources, tables, units
 from cascade_jax.data.tabular.inputs import Source
 from cascade_jax.errors import UserError
 
@@ -58,6 +65,7 @@ def read_events(
     counting: str = "users",
     precedent: Precedent | None = None,
     request: attributes.Request | None = None,
+    engine: Engine | None = None,
 ) -> Events:
     """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
 
@@ -71,91 +79,220 @@ def read_events(
         counting: "users", or "paths" to count a user each time that they act.
         precedent: Stands in for `columns` and `time_unit` where they are silent.
         request: The attributes to read. By default, those that a platform's reader offers.
+        engine: With one, a large input is divided by cascade, and the events are `Partitioned`.
     """
     if counting not in ("users", "paths"):
         raise UserError(f"Unknown counting {counting!r}. Use users or paths.")
-    precedent, request = precedent or Precedent(), request or attributes.Request()
-    renamed = event_table.parse_columns(columns)
-    unit = units.parse_unit(time_unit) if time_unit else None
     main, side = inputs.resolve(source), inputs.resolve(items)
     if main is None:
         raise UserError("Name the file of events to read.")
-    names = {**precedent.columns, **renamed}
-    listed = side is not None and _has(side, starts.items_wanted(names))
-    started = side
-    if listed and request.kinds:  # Then it needs no `start`.
-        started = side if _has(side, starts.items_wanted(names, "start")) else None
+    if engine and engine.scheduler:
+        main, side = shards.for_workers(main), shards.for_workers(side)
+    how = _Reading(
+        renamed=event_table.parse_columns(columns),
+        unit=units.parse_unit(time_unit) if time_unit else None,
+        precedent=precedent or Precedent(),
+        request=request or attributes.Request(),
+        repeats=counting == "paths",
+    ).beside(side)
     if read_folder := research_reader(main):
-        found = read_folder(unit)
-    else:
-        found = _read_parts(inputs.parts(main), renamed, started, unit, precedent, request)
-    if len((rows := found.rows).ids):
-        own = dict(rows.attributes)
-        if listed and (request.kinds or request.training):
-            own |= attributes.from_items(side, starts.items_wanted(names), request, rows.ids)
-        if request.training:
-            attributes.check_found(request, own)
-        found = dataclasses.replace(found, rows=dataclasses.replace(rows, attributes=own))
-    if unit is None and precedent.unit_seconds and not found.dated:
-        found = _in_usual_unit(found, precedent.unit_seconds)
-    return recording.to_events(found, end, repeats=counting == "paths")
+        return recording.placed(*how.count(read_folder(how.unit), side, ALONE), end)
+    parts = inputs.parts(main)
+    platform = how.platform(parts)
+    if engine and (count := shards.num_partitions(main, parts, engine)):
+        with contextlib.suppress(shards.Indivisible):
+            return recording.placed(*_in_partitions(how, platform, parts, side, count, engine), end)
+        if engine.scheduler:
+            logger.info("These rows do not all name their cascade, so this machine reads them.")
+    return recording.placed(*how.count(_at_once(how, platform, parts, side), side, ALONE), end)
 
 
-def _has(items: Source, wanted: tables.Wanted) -> bool:
-    return any(tables.has(part, wanted) for part in inputs.parts(items))
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Reading:
+    """How an input is read, whether at once or a partition at a time.
+
+    Attributes:
+        listed: Whether there is a table of items that names cascades.
+        started: Whether starts are to be taken from the items.
+    """
+
+    renamed: dict[str, str]
+    unit: float | None
+    precedent: Precedent
+    request: attributes.Request
+    repeats: bool
+    listed: bool = False
+    started: bool = False
+
+    def items_wanted(self, *required: str) -> tables.Wanted:
+        return starts.items_wanted({**self.precedent.columns, **self.renamed}, *required)
+
+    def beside(self, items: Source | None) -> Self:
+        """For input that comes with these items. With attributes, they need no `start`."""
+        if items is None:
+            return self
+
+        def has(*required: str) -> bool:
+            return any(tables.has(x, self.items_wanted(*required)) for x in inputs.parts(items))
+
+        started = not ((listed := has()) and self.request.kinds) or has("start")
+        return dataclasses.replace(self, listed=listed, started=started)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """For a platform's export."""
+        return {event_table.EVENT: self.precedent.event, **self.precedent.columns, **self.renamed}
+
+    def platform(self, parts: list[inputs.Part]) -> Platform | None:
+        """The one whose reader is to be used."""
+        platform = platforms.recognise(parts, event_table.names_in(self.precedent.columns))
+        if platform and platform.shape == "daily":
+            raise tables.MissingColumn(
+                f"{parts[0]} is daily views from {platform.name}, not events."
+            )
+        if platform and event_table.names_in(self.renamed):
+            exports.check_names(platform, parts, self.renamed, self.started)
+            return None
+        return platform
+
+    def with_names[Result](self, read: Callable[[dict[str, str]], Result]) -> Result:
+        """Reads an event table with as many of the precedent's column names as it has."""
+        usual = {
+            ours: theirs
+            for ours, theirs in self.precedent.columns.items()
+            if ours not in self.renamed and theirs not in self.renamed.values()
+        }
+        while True:
+            try:
+                return read(usual | self.renamed)
+            except tables.MissingColumn as missing:
+                if missing.column not in usual:
+                    raise
+                # The table is laid out anew, so its standard names mean what they say.
+                del usual[missing.column]
+                usual = {ours: x for ours, x in usual.items() if x not in event_table.COLUMNS}
+
+    def table(self, source: Source, items: Source | None, whole: Whole) -> Recording:
+        unit, plain = self.unit or self.precedent.unit_seconds, self.precedent.unitless
+        rest = items if self.started else None, unit, self.request, whole
+        return self.with_names(
+            lambda names: event_table.read_event_table(source, names, *rest, expect_numbers=plain)
+        )
+
+    def export(
+        self, platform: Platform, export: Export, items: Source | None, whole: Whole
+    ) -> Recording:
+        own = items if self.started else None
+        return exports.to_recording(platform, export, self.settings, own, self.request, whole)
+
+    def count(self, found: Recording, items: Source | None, whole: Whole) -> tuple[Events, Tally]:
+        """Adds the items' attributes, and applies the counting rules."""
+        rows, request = found.rows, self.request
+        if len(rows.ids):
+            own = dict(rows.attributes)
+            if self.listed and (request.kinds or request.training):
+                own |= attributes.from_items(
+                    items, self.items_wanted(), request, rows.ids, whole=whole
+                )
+            if request.training:
+                attributes.check_found(request, own)
+            found = dataclasses.replace(found, rows=dataclasses.replace(rows, attributes=own))
+        if self.unit is None and self.precedent.unit_seconds and not found.dated:
+            found = _in_usual_unit(found, self.precedent.unit_seconds)
+        return recording.count(found, repeats=self.repeats)
 
 
-def _read_parts(
-    parts: list[inputs.Part],
-    renamed: dict[str, str],
-    items: Source | None,
-    unit: float | None,
-    precedent: Precedent,
-    request: attributes.Request,
+def _at_once(
+    how: _Reading, platform: Platform | None, parts: list[inputs.Part], items: Source | None
 ) -> Recording:
-    platform = platforms.recognise(parts, event_table.names_in(precedent.columns))
-    if platform and platform.shape == "daily":
-        raise tables.MissingColumn(f"{parts[0]} is daily views from {platform.name}, not events.")
-    if platform and not event_table.names_in(renamed):
-        settings = {event_table.EVENT: precedent.event, **precedent.columns, **renamed}
-        return exports.read_export(platform, parts, settings, items, request)
     if platform:
-        exports.check_names(platform, parts, renamed, items is not None)
+        platform, export = exports.choose(
+            platform, how.settings, lambda x: x.read(parts), lambda x: x.has_events
+        )
+        platform.announce(export.skipped)
+        return how.export(platform, export, items, ALONE)
     try:
-        return _read_table(parts, renamed, items, unit, precedent, request)
+        return how.table(parts, items, ALONE)
     except tables.MissingColumn:
-        alone = parts[0] if len(parts) == 1 else None
-        if isinstance(alone, epath.Path) and (found := _read_lines(alone, items, unit)):
+        alone, dates = parts[0] if len(parts) == 1 else None, items if how.started else None
+        if isinstance(alone, epath.Path) and (found := _read_lines(alone, dates, how.unit)):
             return found
         raise
 
 
-def _read_table(
-    source: Source,
-    renamed: dict[str, str],
+def _in_partitions(
+    how: _Reading,
+    platform: Platform | None,
+    parts: list[inputs.Part],
     items: Source | None,
-    unit: float | None,
-    precedent: Precedent,
-    request: attributes.Request,
-) -> Recording:
-    """Reads an event table with as many of the precedent's column names as it has."""
-    usual = {
-        ours: theirs
-        for ours, theirs in precedent.columns.items()
-        if ours not in renamed and theirs not in renamed.values()
-    }
-    unit = unit or precedent.unit_seconds
-    while True:
-        try:
-            return event_table.read_event_table(
-                source, usual | renamed, items, unit, request, expect_numbers=precedent.unitless
+    count: int,
+    engine: Engine,
+) -> tuple[Events, Tally]:
+    """Divides the rows and the items alike, and counts each partition as if it were an input."""
+    folder = scratch.new_path(engine.folder)
+    divide = functools.partial(shards.divide, count=count, engine=engine, folder=folder)
+
+    def of_export(platform: Platform) -> shards.Divided:
+        if not isinstance(platform.read, records.Reader):
+            raise shards.Indivisible
+        return divide(parts, platform.read.chunks, "cascade", strictly=True)
+
+    def of_table(parts: list[inputs.Part], wanted: tables.Wanted, **named: Any) -> shards.Divided:
+        chunks = functools.partial(shards.chunks_of, wanted)
+        return divide(parts, chunks, wanted.names["cascade"][0], **named)
+
+    try:
+        if platform:
+            platform, main = exports.choose(
+                platform, how.settings, of_export, lambda x: x.filled["parent_post"] > 0
             )
-        except tables.MissingColumn as missing:
-            if missing.column not in usual:
-                raise
-            # The table is laid out anew, so its standard names mean what they say.
-            del usual[missing.column]
-            usual = {ours: x for ours, x in usual.items() if x not in event_table.COLUMNS}
+        else:
+            main = how.with_names(
+                lambda x: of_table(
+                    parts, event_table.all_wanted(parts, x, how.started, how.request)
+                )
+            )
+    except tables.MissingColumn as missing:
+        if tables.has(parts[0], how.items_wanted()) and missing.column != "cascade":
+            raise
+        raise shards.Indivisible from None
+    if not main.filled.total():
+        raise shards.Indivisible
+    if platform:
+        platform.announce(main.skipped)
+    side = None
+    if items is not None:
+        wanted = attributes.beside(how.items_wanted(*["start"] * how.started), how.request, items)[
+            0
+        ]
+        side = of_table(inputs.parts(items), wanted, label="The table of items")
+    pairs = zip(main.shards, side.shards if side else [None] * count, strict=True)
+    work = functools.partial(_count_partition, how, platform, main.key, engine.folder)
+    with main.locating(), side.locating() if side else contextlib.nullcontext():
+        found = agree(engine, "Counting", work, [x for x in pairs if x[0].files])
+    scratch.remove(folder)
+    stored, first, tallies = zip(*filter(None, found), strict=True)
+    return Partitioned.of(stored, np.concatenate(first), engine), Tally.joined(tallies)
+
+
+def _count_partition(
+    how: _Reading,
+    platform: Platform | None,
+    key: str,
+    folder: str,
+    pair: tuple[shards.Shard, shards.Shard | None],
+    whole: Whole,
+) -> tuple[Stored, np.ndarray, Tally] | None:
+    """Also returns where each cascade first appears [cascades]. None if all its rows are blank."""
+    main, items = pair
+    if platform:
+        found = how.export(platform, records.export(main.columns(), main.label, {}), items, whole)
+    else:
+        found = how.table(main, items, whole)
+    if len(found.rows.ids) == 0:
+        return None
+    events, tally = how.count(found, items, whole)
+    return Stored.of(events, folder), main.first_places(key, events.ids), tally.thinned()
 
 
 def _in_usual_unit(found: Recording, unit: float) -> Recording:

@@ -11,6 +11,7 @@ from cascade_jax.data.events import ANONYMOUS, starts
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
 from cascade_jax.data.messages import IN_COLUMNS, logger, report_count
+from cascade_jax.data.scale.whole import Whole
 from cascade_jax.data.tabular import numbers, tables, units
 from cascade_jax.data.tabular.times import Times
 from cascade_jax.errors import UserError
@@ -31,7 +32,13 @@ def read_totals(table: tables.Table) -> np.ndarray:
 
 
 def to_recording(
-    rows: Rows, total: np.ndarray, time: Times, start: Times | None, unit: float | None, roots: str
+    rows: Rows,
+    total: np.ndarray,
+    time: Times,
+    start: Times | None,
+    unit: float | None,
+    roots: str,
+    whole: Whole,
 ) -> Recording:
     """From the `rows` of a table, of which only the cascades and times count, and totals [rows]."""
     order = np.lexsort([total, rows.time, rows.cascade])
@@ -56,7 +63,7 @@ def to_recording(
         columns={"total": total},
         attributes=rows.attributes,
     )
-    origin, begins = _clock(rows, time, start, unit, roots)
+    origin, begins = _clock(rows, time, start, unit, roots, whole)
     clock = time if start is None or time.dated else start
     rooted = starts.with_roots(rows, begins, marked=False, quietly=True)
     return Recording(
@@ -65,13 +72,13 @@ def to_recording(
 
 
 def _clock(
-    rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str
+    rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str, whole: Whole
 ) -> tuple[np.ndarray, np.ndarray]:
     """The moment that each item's times count from, and the time at which it begins; [items]."""
     zero = np.zeros(len(rows.ids))
     if start is not None:
         moment = starts.on_the_clock(start, time, unit)
-        return (zero, moment) if starts.are_moments(rows, time, moment) else (moment, zero)
+        return (zero, moment) if starts.are_moments(rows, time, moment, whole) else (moment, zero)
     if roots == "first":
         first = np.full(len(zero), np.nan)
         np.fmin.at(first, rows.cascade, rows.time)

@@ -10,7 +10,8 @@ import pyarrow as pa
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.events.recording import Recording
-from cascade_jax.data.messages import IN_COLUMNS, logger, quote, report_count
+from cascade_jax.data.messages import IN_COLUMNS, Count, logger, quote, report_count
+from cascade_jax.data.scale.whole import Whole
 from cascade_jax.data.tabular import arrow, dates, ids, inputs, numbers, tables, times, units
 from cascade_jax.data.tabular.dates import FIX
 from cascade_jax.data.tabular.sources import Column
@@ -61,7 +62,7 @@ def from_items(
 
 
 def to_recording(
-    rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str
+    rows: Rows, time: Times, start: Times | None, unit: float | None, roots: str, whole: Whole
 ) -> Recording:
     """Decides whether times are moments or count from each cascade's start, and adds lost roots.
 
@@ -79,78 +80,100 @@ def to_recording(
     )
     first = counting.root_times(rows)
     # Where a cascade usually has several rows without a parent, those are its direct reposts.
-    marked = rows.linked and rows.is_root.sum() < 1.5 * len(first)
-    from_zero = np.count_nonzero(first == 0) > max(np.count_nonzero(~np.isnan(first)) / 2, 1)
-    if start is None or (time.dated and marked and not np.isnan(first).any()):
+    marked = rows.linked and whole.exceeds("roots are marked", 1.5 * len(first), rows.is_root.sum())
+    at_zero, rooted_count = np.count_nonzero(first == 0), np.count_nonzero(~np.isnan(first))
+    from_zero = whole.decide("times are ages", _are_most, at_zero, rooted_count)
+    if start is None or (time.dated and marked and whole.all("rooted", rooted_count == len(first))):
         if time.dated or not from_zero:
             return dataclasses.replace(found, guessed_roots=not rows.linked and roots != "first")
         logger.info("Times count from each cascade's own start.")
         return dataclasses.replace(found, origin=np.full(len(first), np.nan))
 
     moment = on_the_clock(start, time, unit)
-    if not are_moments(rows, time, moment, may_be=not from_zero):
+    if not are_moments(rows, time, moment, whole, may_be=not from_zero):
         rooted = with_roots(rows, np.zeros(len(first)), marked)
         return dataclasses.replace(found, rows=rooted, origin=moment)
     if not (marked or roots == "absent"):
-        is_first = ~np.isnan(first) if roots == "first" else _is_truncated(moment, first, unit)
+        is_first = (
+            ~np.isnan(first) if roots == "first" else _is_truncated(moment, first, unit, whole)
+        )
         moment = np.where(is_first, first, moment)
-    is_cut = before_the_export(rows.cascade, rows.time, moment, rows.time.min())
+    is_cut = before_the_export(rows.cascade, rows.time, moment, rows.time.min(), whole)
     rooted = with_roots(rows, np.where(is_cut, np.nan, moment), marked)
     # From a day alone, the age of a later moment is known only to the day.
-    vague = start.timeless and len(rooted.time) > len(rows.time) + len(first) / 2
+    vague = start.timeless and whole.exceeds(
+        "roots are added", len(rooted.time) - len(rows.time), len(first) / 2
+    )
     return dataclasses.replace(found, rows=rooted, timeless=time.timeless or vague)
 
 
-def are_moments(rows: Rows, time: Times, start: np.ndarray, *, may_be: bool = True) -> bool:
+def _are_most(counts: np.ndarray, totals: np.ndarray) -> bool:
+    return bool(counts.sum() > max(totals.sum() / 2, 1))
+
+
+def are_moments(
+    rows: Rows, time: Times, start: np.ndarray, whole: Whole, *, may_be: bool = True
+) -> bool:
     """Whether times are on the clock of the `start` [cascades], and not ages since then."""
     if time.dated:
         return True
-    found = may_be and np.mean((rows.time >= start[rows.cascade]) & (rows.time != 0)) > 0.75
+    later = np.count_nonzero((rows.time >= start[rows.cascade]) & (rows.time != 0))
+    found = may_be and whole.exceeds("times are moments", later, 0.75 * len(rows.time))
     logger.info(f"Times are read as {'moments, like' if found else 'ages since'} `start`.")
     return bool(found)
 
 
-def _is_truncated(start: np.ndarray, first: np.ndarray, unit: float | None) -> np.ndarray:
+def _is_truncated(
+    start: np.ndarray, first: np.ndarray, unit: float | None, whole: Whole
+) -> np.ndarray:
     """[cascades] whose `start` is the time of their `first` row, less its last digits."""
     scale = unit or units.of_unix_time(float(np.median(start))) or math.nan
     seconds, lag = np.round(start * scale, 3), (first - start) * scale
+    name = whole.decide("starts are truncated", _truncation, seconds, lag)
+    if (step := _STEPS.get(name, 0)) > units.MINUTE:
+        raise UserError(
+            f"`start` gives only the {name}, so it is unclear whether a cascade's first row is "
+            "its root or a repost. Give exact starts, or add roots=first or roots=absent to "
+            f"{IN_COLUMNS}."
+        )
+    return (lag >= 0) & (lag < step)
+
+
+def _truncation(start: np.ndarray, lag: np.ndarray) -> str:
+    """The step that each `start` was cut to, if any, given its first row's `lag`; in seconds."""
     for name, step in _STEPS.items():
         within = (lag >= 0) & (lag < step)
-        if np.ptp(seconds % step) != 0 or within.mean() < 0.75:
+        if np.ptp(start % step) != 0 or within.mean() < 0.75:
             continue
         # What was cut off is spread evenly over the step, unlike the wait for a first repost.
         share = lag[within] / step
-        even = len(share) >= 10 and abs(share.mean() - 0.5) < 0.2 and share.std() > 0.15
-        if even and step > units.MINUTE:
-            raise UserError(
-                f"`start` gives only the {name}, so it is unclear whether a cascade's first row is "
-                "its root or a repost. Give exact starts, or add roots=first or roots=absent to "
-                f"{IN_COLUMNS}."
-            )
-        if even or step == 1:
-            return within
-    return np.zeros(len(start), bool)
+        if step == 1 or (len(share) >= 10 and abs(share.mean() - 0.5) < 0.2 and share.std() > 0.15):
+            return name
+    return ""
 
 
 def before_the_export(
-    cascade: np.ndarray, time: np.ndarray, start: np.ndarray, began: float
+    cascade: np.ndarray, time: np.ndarray, start: np.ndarray, began: float, whole: Whole
 ) -> np.ndarray:
     """[cascades] whose `start` is so long before collection `began` that they have lost events.
 
     Args:
         cascade: [rows] of the events that followed a start, like their `time`.
     """
-    lead, first = began - start, np.full(len(start), np.inf)
+    first = np.full(len(start), np.inf)
     np.minimum.at(first, cascade, time)
+    early = start < whole.decide("the export's beginning", _cut_at, start, first, began)
+    if early.any():
+        logger.warning("Cascades that began before this export did: %s.", Count(early.sum()))
+    return early
+
+
+def _cut_at(start: np.ndarray, first: np.ndarray, began: np.ndarray) -> float:
+    """When collection began, if that cut many cascades off from their `start`; else -inf."""
+    lead = began.min() - start
     early, waits = lead > 0, (first - start)[(lead <= 0) & np.isfinite(first)]
-    if (
-        early.sum() >= _FEWEST_CUT
-        and len(waits)
-        and np.median(lead[early]) > np.quantile(waits, 0.9)
-    ):
-        logger.warning(f"Cascades that began before this export did: {early.sum():,}.")
-        return early
-    return np.zeros(len(start), bool)
+    is_cut = early.sum() >= _FEWEST_CUT and len(waits)
+    return began.min() if is_cut and np.median(lead[early]) > np.quantile(waits, 0.9) else -np.inf
 
 
 def on_the_clock(start: Times, time: Times, unit: float | None) -> np.ndarray:

@@ -3,7 +3,6 @@
 Times are the server's. A record's own `createdAt` is whatever its client said.
 """
 
-import functools
 from typing import Any
 
 import msgspec
@@ -115,7 +114,7 @@ REPOSTS = Platform(
     event="repost",
     meaning="a repost of a post",
     shape="tree",
-    read=functools.partial(records.read, kind=Message, rows=_stream_rows),
+    read=records.Reader(Message, _stream_rows),
     signs=("did,time_us,kind", "did,time,collection,operation,rkey"),
 )
 REPLIES = Platform(
@@ -123,7 +122,7 @@ REPLIES = Platform(
     event="reply",
     meaning="a reply in a thread",
     shape="tree",
-    read=functools.partial(records.read, kind=Node, rows=_thread_rows),
+    read=records.Reader(Node, _thread_rows),
     signs=("thread.post.uri", "thread.notFound", "thread.blocked"),
     asides=("error",),
 )

@@ -1,7 +1,6 @@
 """Stars on GitHub: from GH Archive, or from the list of one repository's stargazers."""
 
 import dataclasses
-import functools
 import pathlib
 import re
 from collections.abc import Sequence
@@ -75,7 +74,7 @@ STARS = Platform(
     event="star",
     meaning="a star on a repository",
     shape="star",
-    read=functools.partial(records.read, kind=Event, rows=_rows),
+    read=records.Reader(Event, _rows),
     signs=("type,actor,repo,created_at",),
 )
 STARGAZERS = Platform(

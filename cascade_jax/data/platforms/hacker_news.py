@@ -3,7 +3,6 @@
 Only Algolia names a comment's story. Elsewhere it is found at the top of the chain.
 """
 
-import functools
 import re
 from typing import Any
 
@@ -69,7 +68,7 @@ COMMENTS = Platform(
     event="comment",
     meaning="a comment on a story",
     shape="tree",
-    read=functools.partial(records.read, kind=Item, rows=_rows),
+    read=records.Reader(Item, _rows),
     signs=("id,type,time,by", "objectID,created_at_i", "id,created_at_i,children", "hits,nbHits"),
     asides=("id,type,time",),
 )

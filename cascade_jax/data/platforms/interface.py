@@ -65,12 +65,12 @@ class Platform:
     by_day: bool = False
     zeros: str = ""
 
-    def announce(self, export: Export) -> None:
+    def announce(self, skipped: Mapping[str, int]) -> None:
         """Says in one line what was recognised, what counts, and what was skipped."""
-        common = collections.Counter(export.skipped).most_common()
-        skipped = ", ".join(f"{what} ({count:,})" for what, count in common if count) or "nothing"
+        common = collections.Counter(skipped).most_common()
+        listed = ", ".join(f"{what} ({count:,})" for what, count in common if count) or "nothing"
         counted = "a day's count is" if self.shape == "daily" else "an event is"
-        logger.info(f"Recognised {self.name}: {counted} {self.meaning}. Skipped: {skipped}.")
+        logger.info(f"Recognised {self.name}: {counted} {self.meaning}. Skipped: {listed}.")
 
 
 def read_those_with(parts: Sequence[Part], wanted: tables.Wanted) -> tuple[tables.Table, int]:

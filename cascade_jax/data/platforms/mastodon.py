@@ -4,7 +4,6 @@ An `id` belongs to one server, so statuses are matched by `uri` and accounts by 
 """
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,7 +61,7 @@ def _boost_rows(status: Status) -> Rows:
 
 def _read_boosts(parts: Sequence[Part]) -> Export:
     """A status is named by the first id that it has, or by its `uri` if another has that too."""
-    export = records.read(parts, Status, _boost_rows)
+    export = records.Reader(Status, _boost_rows)(parts)
     if len(export.table):
         columns = export.table.columns
         texts = {x: ids.as_text(columns[x]) for x in ("post", "parent_post", "cascade")}
@@ -104,7 +103,7 @@ REPLIES = Platform(
     event="reply",
     meaning="a reply in a thread",
     shape="tree",
-    read=functools.partial(records.read, kind=Status, rows=_context_rows),
+    read=records.Reader(Status, _context_rows),
     signs=("ancestors,descendants",),
     asides=(*_STATUS, "error"),
 )

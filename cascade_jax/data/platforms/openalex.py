@@ -66,7 +66,7 @@ def _rows(record: Work) -> Rows:
 
 
 def _read(parts: Sequence[Part]) -> Export:
-    export = records.read(parts, Work, _rows)
+    export = records.Reader(Work, _rows)(parts)
     if len(export.table) == 0:
         return export
     columns = export.table.columns

@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 from cascade_jax.data.platforms.interface import Export
 from cascade_jax.data.tabular import arrow, ids, json_records, sources, tables
 from cascade_jax.data.tabular.inputs import Part, Workbook
-from cascade_jax.data.tabular.sources import Column
+from cascade_jax.data.tabular.sources import Chunk, Column, Where
 from cascade_jax.errors import UserError
 
 Value = str | int | float | None  # An id, a time or a count. From a table all come as text.
@@ -69,22 +69,33 @@ def has_any(values: object) -> bool:
     return bool(values) and values != "[]"
 
 
-def read[R: Record](parts: Sequence[Part], kind: type[R], rows: Callable[[R], Rows]) -> Export:
-    """Decodes each record of the parts as a `kind`, and joins the `rows` that they give."""
-    skipped: collections.Counter[str] = collections.Counter()
-    label, read, count = tables.label_of(parts), [], 0
-    for part in (*(x.sheets if isinstance(x, Workbook) else [x]) for x in parts):
-        numbers: list[np.ndarray] = []
-        batches, where = _open(part, kind, numbers)
-        chunks = []
-        for records, lines in batches:
-            found, places = _rows_of(records, rows, skipped)
-            sources.check_num_rows(count := count + len(found), label)
-            numbers.append(lines[places])
-            chunks += [_columns(found)] if found else []
-        if chunks:
-            read.append({x: Column(x, y.values, where) for x, y in sources.stacked(chunks).items()})
-    columns = sources.stacked(read)
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """A `Platform.read` that decodes each record as a `kind`, and joins the `rows` of all."""
+
+    kind: type[Record]
+    rows: Callable[[Any], Rows]
+
+    def __call__(self, parts: Sequence[Part]) -> Export:
+        skipped: collections.Counter[str] = collections.Counter()
+        label, read, count = tables.label_of(parts), [], 0
+        for chunk in (*self.chunks(x) for x in parts):
+            sources.check_num_rows(count := count + sources.num_rows(chunk.columns), label)
+            read += [chunk.columns] * bool(chunk.columns)
+            skipped.update(chunk.skipped)
+        return export(sources.stacked(read), label, skipped)
+
+    def chunks(self, part: Part) -> Iterator[Chunk]:
+        """The fields of rows, and their attributes with a dot in front."""
+        for sheet in part.sheets if isinstance(part, Workbook) else [part]:
+            for records, locator in _batches(sheet, self.kind):
+                skipped: collections.Counter[str] = collections.Counter()
+                found, places = _rows_of(records, self.rows, skipped)
+                yield Chunk(_columns(found, locator(places)) if found else {}, skipped=skipped)
+
+
+def export(columns: dict[str, Column], label: str, skipped: Mapping[str, int]) -> Export:
+    """From the columns of a `Reader`'s chunks."""
     for column in columns.values():
         sources.check_size(column, label)
     attributes = {x[1:]: columns.pop(x).values for x in list(columns) if x.startswith(".")}
@@ -108,8 +119,7 @@ def _rows_of(
     return list(itertools.compress(found, is_row)), places[is_row]
 
 
-def _columns(rows: list[Any]) -> dict[str, Column]:
-    """The fields of rows, and their attributes with a dot in front."""
+def _columns(rows: list[Any], where: Where) -> dict[str, Column]:
     values = {x: list(map(operator.attrgetter(x), rows)) for x in rows[0].__struct_fields__}
     attributes = values.pop("attributes")
     columns = {name: arrow.from_python(x) for name, x in values.items()}
@@ -117,24 +127,26 @@ def _columns(rows: list[Any]) -> dict[str, Column]:
     index = pa.array(np.cumsum(is_stated) - 1, mask=~is_stated)
     for name in stated[0] if stated else ():
         columns[f".{name}"] = arrow.from_python([x[name] for x in stated]).take(index)
-    return {name: Column(name, x, str) for name, x in columns.items()}
+    return {name: Column(name, x, where) for name, x in columns.items()}
 
 
-def _open(
-    part: Part, kind: type, numbers: list[np.ndarray]
-) -> tuple[Iterable[tuple[list[Any], np.ndarray]], Callable[[int], str]]:
-    """Batches of records with their places, and a `Column.where` for the places `numbers`."""
+def _batches(part: Part, kind: type) -> Iterator[tuple[list[Any], Callable[[np.ndarray], Where]]]:
+    """Records, with what gives the `Column.where` of rows from their records' positions [rows]."""
     paths = dict(_paths(kind))
     wanted = tables.Wanted({name: [name] for name in paths}, (), prose=paths)
-    sheets = tables.sheets(part, wanted)
-    if file := sheets[0].json:
-        return json_records.batches(file, kind), json_records.locator(file, numbers)
-    if not (found := wanted.find(sheets[0].header)):
-        return (), str
-    columns = sheets[0].read(found)
-    where = next(iter(columns.values())).where
-    batches = _from_table({paths[name]: x for name, x in columns.items()}, kind)
-    return batches, lambda row: where(np.concatenate(numbers)[row])
+    sheet = tables.sheets(part, wanted)[0]
+    if file := sheet.json:
+        for records, lines in json_records.batches(file, kind):
+            yield records, lambda places, lines=lines: json_records.locator(file, lines[places])  # type: ignore[misc]
+    elif found := wanted.find(sheet.header):
+        for columns in sheet.chunks(found):
+            where = next(iter(columns.values())).where
+            for records, rows in _from_table({paths[k]: x for k, x in columns.items()}, kind):
+                yield records, functools.partial(_among, where, rows)
+
+
+def _among(where: Where, rows: np.ndarray, places: np.ndarray) -> Where:
+    return lambda row: where(rows[places[row]])
 
 
 def _paths(kind: type, above: json_records.Path = ()) -> Iterator[tuple[str, json_records.Path]]:

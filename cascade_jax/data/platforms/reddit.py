@@ -3,8 +3,6 @@
 The two kinds are numbered apart, so a submission's id keeps its prefix as a post.
 """
 
-import functools
-
 import numpy as np
 
 from cascade_jax.data.platforms import records
@@ -65,7 +63,7 @@ COMMENTS = Platform(
     event="comment",
     meaning="a comment on a submission",
     shape="tree",
-    read=functools.partial(records.read, kind=Thing, rows=_rows),
+    read=records.Reader(Thing, _rows),
     signs=("id,link_id,created_utc", *(f"id,title,created_utc,{x}" for x in _OF_SUBMISSIONS)),
     asides=("id,title,created_utc",),
     misleading="link_id",

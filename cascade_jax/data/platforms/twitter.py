@@ -150,14 +150,14 @@ REPLIES = Platform(
     event="reply",
     meaning="a reply in a conversation",
     shape="tree",
-    read=functools.partial(records.read, kind=Tweet, rows=functools.partial(_rows, True)),
+    read=records.Reader(Tweet, functools.partial(_rows, True)),
 )
 RETWEETS = Platform(
     name="Twitter",
     event="retweet",
     meaning="a retweet of a tweet",
     shape="star",
-    read=functools.partial(records.read, kind=Tweet, rows=functools.partial(_rows, False)),
+    read=records.Reader(Tweet, functools.partial(_rows, False)),
     signs=(
         "id_str,user,created_at",
         "id,author_id,conversation_id",

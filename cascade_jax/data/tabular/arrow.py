@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 type Values = pa.Array | pa.ChunkedArray
 
+_MIX = np.uint64(0xD6E8FEB86659FD93)
+
 
 def is_text(values: Values) -> bool:
     return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
@@ -31,6 +33,12 @@ def contains_any(text: Values, characters: str) -> bool:
     """Whether any entry has one of the characters. Several times quicker than `matches`."""
     blocks = map(joined, pa.chunked_array(text).chunks)
     return any(x.encode() in block for block in blocks for x in characters)
+
+
+def trimmed(text: pa.ChunkedArray) -> Values:
+    """Without the blanks around entries. Most columns have none, which is quicker to see."""
+    blocks = (np.frombuffer(x.buffers()[2] or b"", np.int8) for x in text.chunks)
+    return text if all(x.min(initial=33) > 32 for x in blocks) else pc.utf8_trim_whitespace(text)
 
 
 def find(texts: Values, ids: pa.Array) -> np.ndarray:
@@ -96,6 +104,24 @@ def text_buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.asarray(pc.binary_length(text).fill_null(0))
     offsets = np.cumulative_sum(sizes, dtype=np.int64, include_initial=True)
     return offsets, np.frombuffer(joined(text), np.uint8)
+
+
+def hashes(text: Values) -> np.ndarray:
+    """[text] uint64, the same on every machine. Arrow has no hash of its own to call."""
+    offsets, data = text_buffers(pa.chunked_array(text).combine_chunks())
+    data = np.append(data, np.zeros(8, np.uint8))
+    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # One begins at every byte.
+    at, left = offsets[:-1], np.diff(offsets)
+    found, rows = left.astype(np.uint64) * _MIX, np.arange(len(at))
+    while len(rows):
+        mixed = found[rows] ^ words[at] << (64 - 8 * left.clip(1, 8)).astype(np.uint64)
+        mixed *= left > 0
+        for _ in range(2):
+            mixed = (mixed ^ mixed >> 32) * _MIX
+        found[rows] = mixed ^ mixed >> 32
+        more = np.flatnonzero(left > 8)
+        rows, at, left = rows[more], at[more] + 8, left[more] - 8
+    return found
 
 
 def joined(text: pa.Array) -> bytes:

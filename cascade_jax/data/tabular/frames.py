@@ -1,7 +1,8 @@
 """Tables whose columns have types: pandas, Arrow and Parquet. Nested fields are named with dots."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,14 +10,15 @@ lazy import pandas as pd
 lazy from pyarrow import parquet
 
 from cascade_jax.data.messages import quote
-from cascade_jax.data.tabular import arrow, json_records, sources, streams
+from cascade_jax.data.tabular import arrow, json_records, streams
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.errors import UserError
 
-# The names of all columns, and what reads those at some positions, by our names.
-type Opened = tuple[list[str], Callable[[Mapping[str, int]], dict[str, Column]]]
+# The names of all columns, what reads those at some positions by our names, and the row count.
+type Opened = tuple[list[str], Callable[[Mapping[str, int]], Iterable[dict[str, Column]]], int]
 
 _SAMPLE = 1000
+_CHUNK_ROWS = 2**18
 
 
 def _in_memory(row: int) -> str:
@@ -43,9 +45,10 @@ def open_pandas(frame: pd.DataFrame) -> Opened:
             arrow.from_python(json_records.pick(list(series), keys)) if keys else _to_arrow(series)
         )
 
-    return header, lambda found: {
-        name: Column(name, values(*places[i]), _in_memory) for name, i in found.items()
-    }
+    def read(found: Mapping[str, int]) -> Iterator[dict[str, Column]]:
+        yield {name: Column(name, values(*places[i]), _in_memory) for name, i in found.items()}
+
+    return header, read, len(frame)
 
 
 def _to_arrow(series: pd.Series) -> arrow.Values:
@@ -79,30 +82,38 @@ def _flat(table: pa.Table) -> pa.Table:
 
 def open_arrow(table: pa.Table) -> Opened:
     table = _flat(table)
-    return table.column_names, lambda found: {
-        name: Column(name, _decoded(table.column(i)), _in_memory) for name, i in found.items()
-    }
+
+    def read(found: Mapping[str, int]) -> Iterator[dict[str, Column]]:
+        yield {name: Column(name, _decoded(table[i]), _in_memory) for name, i in found.items()}
+
+    return table.column_names, read, len(table)
 
 
 def open_parquet(path: streams.File) -> Opened:
-    pa.array(pd.PeriodIndex([], freq="D"))  # Registers the type, or periods are read as integers.
-
-    def load(names: list[str] | None) -> pa.Table:
-        with streams.opened(path) as stream:
+    @contextlib.contextmanager
+    def opened() -> Iterator[parquet.ParquetFile]:
+        with streams.opened(path, streams.ANY_SIZE) as stream:
             try:
-                file = parquet.ParquetFile(stream)
-                sources.check_num_rows(file.metadata.num_rows, path)
-                return _flat(file.schema_arrow.empty_table() if names is None else file.read(names))
+                yield parquet.ParquetFile(stream, buffer_size=streams.HEAD_BYTES, pre_buffer=False)
             except (OSError, pa.ArrowInvalid) as error:
                 raise UserError(
                     f"{path} is a damaged Parquet file ({quote(str(error))})."
                 ) from None
 
-    def read(found: Mapping[str, int]) -> dict[str, Column]:
-        table = load([header[position] for position in set(found.values())])
-        return {
-            name: Column(name, _decoded(table[header[i]]), lambda row: f"{path}, row {row + 1}")
-            for name, i in found.items()
-        }
+    def read(found: Mapping[str, int]) -> Iterator[dict[str, Column]]:
+        names, above = [header[position] for position in set(found.values())], 0
+        with opened() as file:
+            batches = file.iter_batches(_CHUNK_ROWS, columns=names) if count else [empty]
+            for table in map(_flat, map(pa.table, batches)):
+                where = functools.partial(_in_file, path, above)
+                yield {k: Column(k, _decoded(table[header[i]]), where) for k, i in found.items()}
+                above += len(table)
 
-    return (header := load(None).column_names), read
+    pa.array(pd.PeriodIndex([], freq="D"))  # Registers the type, or periods are read as integers.
+    with opened() as file:
+        empty, count = _flat(file.schema_arrow.empty_table()), file.metadata.num_rows
+    return (header := empty.column_names), read, count
+
+
+def _in_file(path: streams.File, above: int, row: int) -> str:
+    return f"{path}, row {above + row + 1}"

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cascade_jax.data.messages import logger, quote
+from cascade_jax.data.scale.whole import Whole
 from cascade_jax.data.tabular import arrow, numbers
 from cascade_jax.data.tabular.sources import EMPTY, Column
 from cascade_jax.errors import UserError
@@ -78,18 +79,20 @@ def is_total(ids: pa.Array, index: int) -> bool:
     return bool(arrow.matches(ids[index : index + 1], _TOTALS)[0])
 
 
-def is_placeholder(users: pa.Array, user: np.ndarray, cascade: np.ndarray) -> np.ndarray:
+def is_placeholder(
+    users: pa.Array, user: np.ndarray, cascade: np.ndarray, whole: Whole, role: str
+) -> np.ndarray:
     """[users + 1] True for placeholders such as `[deleted]`, and for the index -1 of an empty cell.
 
     `NA` or `unknown` may be somebody's name, and is a placeholder if it acts twice in a cascade.
-    The same holds for the ids of posts. `user` and `cascade` [rows] are indices.
+    The same holds for the `role` of posts. `user` and `cascade` [rows] are indices.
     """
     nobody = np.append(np.zeros(len(users), bool), True)
     doubtful = f"{numbers.UNKNOWN}|{_PLACEHOLDER}|{_NOBODY}|-1"
     for code in np.flatnonzero(arrow.matches(users, doubtful)):
         name, acts = users[code : code + 1], cascade[user == code]
         repeats = len(np.unique(acts)) < len(acts) and not arrow.matches(name, _NAMES)[0]
-        if repeats or arrow.matches(name, _PLACEHOLDER)[0]:
+        if arrow.matches(name, _PLACEHOLDER)[0] or whole.any(f"{role} {name[0]} is blank", repeats):
             nobody[code] = True
             logger.info(f"The id {quote(name[0].as_py())} is read as an empty cell.")
     return nobody
@@ -109,23 +112,27 @@ def one_each(
     return found
 
 
-def without_null(columns: dict[str, Column], link: str) -> dict[str, Column]:
+def without_null(columns: dict[str, Column], link: str, whole: Whole) -> dict[str, Column]:
     """Where no `link` is empty, finds the word that the export has for none, and empties it."""
     column = columns[link]
-    if not (arrow.is_text(column.values) and column.filled.all()):
+    if not (arrow.is_text(column.values) and whole.all(f"{link} is full", column.filled.all())):
         return columns
     marked = column.filter(column.matches(numbers.UNKNOWN))
     words, (code,) = arrow.encode(marked.filter(~marked.matches(_NAMES)).values)
-    if len(words) == 0:
+    evidence = np.array(words.to_pylist(), object), np.bincount(code)
+    if not (word := whole.decide(f"the word for no {link}", _commonest, *evidence)):
         return columns
-    word = words[int(np.bincount(code).argmax())]
-    logger.info(f"No {link} is empty, so {quote(word.as_py())} is read as an empty cell.")
+    logger.info(f"No {link} is empty, so {quote(word)} is read as an empty cell.")
     return {
         name: x.without(arrow.find(x.values, pa.array([word])) == 0)
         if arrow.is_text(x.values)
         else x
         for name, x in columns.items()
     }
+
+
+def _commonest(words: np.ndarray, counts: np.ndarray) -> str:
+    return max(sorted(set(words)), key=lambda x: counts[words == x].sum(), default="")
 
 
 def undo_floats(links: Column, own: arrow.Values) -> arrow.Values:

@@ -23,11 +23,10 @@ lazy import python_calamine
 from cascade_jax import _files
 from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import streams
-from cascade_jax.data.tabular.streams import File, Inner
+from cascade_jax.data.tabular.streams import ANY_SIZE, File, Inner
 from cascade_jax.errors import UserError
 
 MAX_FILES = 100_000
-ANY_SIZE = 2**40  # For a look at the beginning of a file, whose kind decides its limit.
 # In a folder or an archive: hidden files, the marks that Spark leaves, and notes on the data.
 _NO_DATA = re.compile(
     r"(?i)[._~].*|(readme|licen[cs]e).*|.*\.(md|pdf|html|png|jpg|log|py|ipynb|sh|md5|sha\d+|torrent)"
@@ -86,6 +85,8 @@ def resolve(source: Source | None) -> Any:
         listed = [x for x in map(resolve, source) if x is not None]
         return listed if len(listed) > 1 else next(iter(listed), None)
     if source is None or isinstance(source, Inner | Workbook) or hasattr(source, "iloc"):
+        return source
+    if hasattr(source, "sheet"):  # A `shards.Shard`.
         return source
     if hasattr(source, "__arrow_c_stream__"):
         return pa.table(source)

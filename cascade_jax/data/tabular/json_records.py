@@ -15,16 +15,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any, TypedDict
 
 import numpy as np
-import pyarrow as pa
 lazy import msgspec
 
 from cascade_jax.data.messages import IN_COLUMNS, logger, quote
-from cascade_jax.data.tabular import arrow, sources, streams
+from cascade_jax.data.tabular import arrow, streams
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.data.tabular.streams import File
 from cascade_jax.errors import UserError
 
-MAX_BYTES = 256 * 2**30  # Of one file of lines, unpacked.
 MAX_DEPTH = 1000  # Of nesting. More is read for as long as the stack lasts.
 _LISTED_DEPTH = 6  # Keys that lie deeper can be named, but are not listed.
 _LONG_BYTES = 2**22
@@ -43,7 +41,7 @@ def _texts(path: File) -> Iterator[tuple[int, list[bytes]]]:
 
     def checked() -> Iterator[bytes]:
         length = 0
-        for block in streams.text_blocks(path, MAX_BYTES, may_be_cut=True):
+        for block in streams.text_blocks(path, streams.ANY_SIZE, may_be_cut=True):
             length = len(block) if b"\n" in block else length + len(block)
             streams.check_bytes(length, f"A line of {path}")
             yield block
@@ -206,18 +204,13 @@ def _only(paths: Collection[Path]) -> Any:
     return TypedDict("Record", fields, total=False)  # type: ignore[operator]
 
 
-def read_columns(path: File, within: Path, paths: Mapping[str, Path]) -> dict[str, Column]:
+def read_chunks(path: File, within: Path, paths: Mapping[str, Path]) -> Iterator[dict[str, Column]]:
     """Reads the `paths` of each record, or of those in its list at `within`, by any names."""
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in paths}
-    numbers: list[np.ndarray] = []
-    where = locator(path, numbers)
     for records, lines in batches(path, _only([within + x for x in paths.values()])):
         if within:
             pages = [x if type(x) is list else [x] for x in pick(records, within)]
             records, lines = [*x for x in pages], np.repeat(lines, list(map(len, pages)))
-        first = sum(map(len, numbers))
-        numbers.append(lines)
-        sources.check_num_rows(first + len(lines), path)
+        where, columns = locator(path, lines), {}
         for name, keys in paths.items():
             values = pick(records, keys)
             if {dict, list} & set(map(type, values)):
@@ -225,16 +218,15 @@ def read_columns(path: File, within: Path, paths: Mapping[str, Path]) -> dict[st
                 inner = ", ".join(".".join(x) for x in keyed([values[row]], keys))
                 advice = f"Name one of {inner} in {IN_COLUMNS}" if inner else "Give each key one"
                 name = quote(".".join(keys))
-                raise UserError(f"{where(first + row)}: {name} holds further values. {advice}.")
-            chunks[name].append(arrow.from_python(values))
-    return {name: Column(name, arrow.stacked(x), where) for name, x in chunks.items()}
+                raise UserError(f"{where(row)}: {name} holds further values. {advice}.")
+            columns[name] = Column(name, arrow.from_python(values), where)
+        yield columns
 
 
-def locator(path: File, numbers: Sequence[np.ndarray]) -> Callable[[int], str]:
-    """A `Column.where` for rows that stand on lines with these numbers, [rows] in batches."""
+def locator(path: File, lines: np.ndarray) -> Callable[[int], str]:
+    """A `Column.where` for rows that stand on these `lines` [rows]."""
 
     def where(row: int) -> str:
-        lines = np.concatenate(numbers)
         same = np.flatnonzero(lines == lines[row])
         record = f", record {row - same[0] + 1}" if len(same) > 1 else ""
         line = "" if record and lines[-1] == 1 else f", line {lines[row]}"

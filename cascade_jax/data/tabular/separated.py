@@ -1,27 +1,32 @@
 """CSV and its relatives: finding the separator and the header, and reading the rows.
 
-Arrow reads the rows. It cannot say on which line one stands, so for a message Python's `csv` reads
-the file again.
+Arrow reads the rows, a chunk at a time. It cannot say on which line one stands, so for a message
+Python's `csv` reads the file again.
 """
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 lazy from pyarrow import csv as arrow_csv
 
+from cascade_jax import _threads
 from cascade_jax.data.messages import quote
 from cascade_jax.data.tabular import arrow, streams
 from cascade_jax.data.tabular.sources import Column
 from cascade_jax.data.tabular.streams import File
 from cascade_jax.errors import UserError
 
+CHUNK_BYTES = 2**23
+_THREADS = 4
 _SEPARATORS = ",\t;| "
 _MAX_TITLE_LINES = 50
 _MAX_ROW_BYTES = 2**22
@@ -85,9 +90,9 @@ def _split(lines: list[str], index: int, separator: str) -> tuple[list[str], int
         return [], index + 1
 
 
-def read_columns(
+def read_chunks(
     path: File, layout: Layout, found: Mapping[str, int], prose: Collection[str] = ()
-) -> dict[str, Column]:
+) -> Iterator[dict[str, Column]]:
     """Reads the columns at the positions `found` as text, without the blanks around values.
 
     Only those named in `prose` may hold line breaks.
@@ -97,49 +102,92 @@ def read_columns(
             f"The header of {path} is longer than the limit of {streams.HEAD_BYTES // 2**20} MiB. "
             "Leave out unused columns, or give a row for each day."
         )
-    texts, layout, quoted = _read_texts(path, layout, found)
+    read = functools.partial(_columns, layout, found, prose)
+    return _threads.lazily(read, _chunks(path, layout), _THREADS)
+
+
+class _Chunk(NamedTuple):
+    """Whole rows of a file. `above` counts the lines before them."""
+
+    path: File
+    number: int
+    above: int
+    num_lines: int
+    text: bytes
+
+
+def _chunks(path: File, layout: Layout) -> Iterator[_Chunk]:
+    """The text below the header, in at least one chunk."""
+    blocks, number, above = streams.text_blocks(path, streams.ANY_SIZE), 0, layout.num_lines
+    held = [next(blocks)[layout.num_bytes :]]
+    size = len(held[0])
+    for block in blocks:
+        held.append(block)
+        streams.check_bytes(size := size + len(block), f"A line of {path}")
+        if size >= CHUNK_BYTES and b"\n" in block:
+            end = _last_row_end(text := b"".join(held))
+            held, size, count = [text[end:]], len(text) - end, _count(text := text[:end], "\n")
+            yield _Chunk(path, number, above, count, text)
+            number, above = number + 1, above + count
+    text = b"".join(held)
+    yield _Chunk(path, number, above, _count(text, "\n") + (text[-1:] not in b"\n"), text)
+
+
+def _count(text: bytes, character: str) -> int:
+    """Quicker than `bytes.count`, and other threads may run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+
+
+def _last_row_end(text: bytes) -> int:
+    """After the last line that ends outside quotes. If none is near, quotes enclose nothing."""
+    end = last = text.rfind(b"\n")
+    is_quoted = b'"' in text and (_count(text, '"') - text.count(b'"', last)) % 2
+    while is_quoted and (quote := text.rfind(b'"', max(last - _MAX_ROW_BYTES, 0), end)) >= 0:
+        before = text.rfind(b"\n", 0, quote)
+        is_quoted, end = 1 - text.count(b'"', before + 1, end) % 2, before
+        if end < 0:
+            return 0
+    return (last if is_quoted else end) + 1
+
+
+def _columns(
+    layout: Layout, found: Mapping[str, int], prose: Collection[str], chunk: _Chunk
+) -> dict[str, Column]:
+    path, number, quoted = chunk.path, chunk.number, b'"' in chunk.text
+    table, layout = _read_table(chunk, layout, found.values(), quoted=quoted)
 
     def where(row: int) -> str:
-        record = next(itertools.islice(_records(path, layout), row, None), None)
+        again = next(itertools.islice(_chunks(path, layout), number, None))
+        record = next(itertools.islice(_records(again, layout), row, None), None)
         return f"{path}, line {record[0]}" if record else f"{path}, row {row + 1}"
 
     columns = {}
-    for name in found:
-        text = texts.pop(name)  # Freed once it is trimmed.
+    for name, position in found.items():
+        text = table[str(position)]
         if quoted and arrow.contains_any(text, '"'):  # Arrow keeps quotes that follow a blank.
             text = pc.replace_substring_regex(text, r'^ "([^"]*)" *$', r"\1")
-        column = columns[name] = Column(name, pc.utf8_trim_whitespace(text), where)
+        column = columns[name] = Column(name, arrow.trimmed(text), where)
         if quoted and name not in prose and arrow.contains_any(column.values, "\n"):
             column.require(~column.matches(r"(?s).*\n.*"), _STRAY_QUOTE)
     return _without_headers(columns, [layout.header[position] for position in found.values()])
 
 
-def _read_texts(
-    path: File, layout: Layout, found: Mapping[str, int]
-) -> tuple[dict[str, pa.ChunkedArray], Layout, bool]:
-    """The columns as written, the layout that they proved to have, and whether any has quotes."""
-    quoted, num_lines, is_open = False, 0, False
-
-    def watched() -> Iterator[bytes]:
-        nonlocal quoted, num_lines, is_open
-        for block in filter(None, _body(path, layout)):
-            quoted = quoted or b'"' in block
-            num_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            is_open = not block.endswith(b"\n")
-            yield block
-
-    table = _parse(watched(), layout, found.values())
-    if quoted and (table is None or num_lines + is_open > len(table)):
+def _read_table(
+    chunk: _Chunk, layout: Layout, positions: Collection[int], *, quoted: bool
+) -> tuple[pa.Table, Layout]:
+    """The columns as written, and the layout that they proved to have."""
+    table = _parse(chunk.text, layout, positions)
+    if quoted and (table is None or chunk.num_lines > len(table)):
         # If every line is a whole row, a quote in some text has swallowed those that follow it.
         bare = dataclasses.replace(layout, quoting=False)
-        rows = _parse(_body(path, layout), bare, found.values())
+        rows = _parse(chunk.text, bare, positions)
         if rows is not None and (table is None or _has_more_alike(rows, table)):
             if layout.separator != "\t" or any(arrow.matches(x, '".*').any() for x in rows.columns):
-                raise _malformed(path, layout, swallowed=True)
+                raise _malformed(chunk, layout, swallowed=True)
             table, layout = rows, bare  # Dumps between tabs quote nothing.
     if table is None:
-        raise _malformed(path, layout)
-    return {name: table[str(i)] for name, i in found.items()}, layout, quoted
+        raise _malformed(chunk, layout)
+    return table, layout
 
 
 def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
@@ -150,15 +198,8 @@ def _has_more_alike(rows: pa.Table, table: pa.Table) -> bool:
     )
 
 
-def _body(path: File, layout: Layout) -> Iterator[bytes]:
-    """The text below the header, a block at a time."""
-    blocks = streams.text_blocks(path)
-    yield next(blocks)[layout.num_bytes :]
-    yield from blocks
-
-
-def _parse(body: Iterator[bytes], layout: Layout, positions: Collection[int]) -> pa.Table | None:
-    """The rows of the text below the header, or None if one is malformed."""
+def _parse(text: bytes, layout: Layout, positions: Collection[int]) -> pa.Table | None:
+    """The rows of a chunk, or None if one is malformed."""
     ended: list[bool] = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:
@@ -170,7 +211,7 @@ def _parse(body: Iterator[bytes], layout: Layout, positions: Collection[int]) ->
     types = {str(position): pa.string() for position in positions}
     try:
         table = arrow_csv.read_csv(
-            streams.as_file(itertools.chain(body, [f"\n{layout.end_mark}\n".encode()])),
+            pa.BufferReader(text + f"\n{layout.end_mark}\n".encode()),
             arrow_csv.ReadOptions(
                 column_names=[str(i) for i in range(len(layout.header))],
                 block_size=_MAX_ROW_BYTES,
@@ -203,28 +244,27 @@ def _without_headers(columns: dict[str, Column], names: list[str]) -> dict[str, 
     return {name: column.filter(~again) for name, column in columns.items()}
 
 
-def _records(path: File, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    """Yields the rows below the header with their line numbers. Slow, so only for messages."""
-    text = io.TextIOWrapper(streams.as_file(streams.text_blocks(path)), "utf-8", newline="")
+def _records(chunk: _Chunk, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Yields rows with their line numbers. Slow, so only for messages."""
     reader = csv.reader(
-        itertools.islice(text, layout.num_lines, None),
+        io.StringIO(chunk.text.decode(), newline=""),
         delimiter=layout.separator,
         quotechar='"' if layout.quoting else None,
     )
-    line = layout.num_lines + 1
+    line = chunk.above + 1
     try:
         for fields in reader:
             row = layout.separator.join(fields).strip()
             if len(fields) == len(layout.header) or not _FILLER.fullmatch(row):
                 yield line, fields
-            line = layout.num_lines + reader.line_num + 1
+            line = chunk.above + reader.line_num + 1
     except csv.Error:  # A field that runs on and on.
         yield line, []
 
 
-def _malformed(path: File, layout: Layout, *, swallowed: bool = False) -> UserError:
-    line, fields, width = layout.num_lines, layout.header, len(layout.header)
-    for line, fields in _records(path, layout):
+def _malformed(chunk: _Chunk, layout: Layout, *, swallowed: bool = False) -> UserError:
+    path, line, fields, width = chunk.path, chunk.above, layout.header, len(layout.header)
+    for line, fields in _records(chunk, layout):
         runs_on = any("\n" in field or "\r" in field for field in fields)
         if not fields or (runs_on and (swallowed or len(fields) != width)):
             break

@@ -4,7 +4,8 @@ import bisect
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,9 @@ MAX_COLUMN_BYTES = 2**31 - 2  # Of one column's text: what Arrow's strings can h
 EMPTY = "is empty. Fill it in or remove the row."
 
 
+type Where = Callable[[int], str]
+
+
 @dataclasses.dataclass(frozen=True)
 class Column:
     """Values [rows] that can say where each came from, as in `events.csv, line 4`.
@@ -31,7 +35,7 @@ class Column:
 
     name: str
     values: arrow.Values
-    where: Callable[[int], str]
+    where: Where
     date_order: str | None = None
     utc_offset: str = ""
 
@@ -91,8 +95,25 @@ class Column:
         return self.take(first), encoded.dictionary, code
 
 
+class Chunk(NamedTuple):
+    """Some rows of a file.
+
+    Attributes:
+        unused: The names of its other columns.
+        comma_locale: As in `tables.Table`.
+        skipped: How many records were no row, by what they were.
+    """
+
+    columns: dict[str, Column]
+    unused: Sequence[str] = ()
+    comma_locale: bool = False
+    skipped: Mapping[str, int] = {}
+
+
 def stacked(parts: Sequence[dict[str, Column]]) -> dict[str, Column]:
     """Tables end to end. A column is empty in those that lack it."""
+    if len(parts) == 1:
+        return dict(parts[0])
     firsts = [next(iter(part.values())) for part in parts]
     edges, wheres = [0, *itertools.accumulate(map(len, firsts))], [x.where for x in firsts]
 
@@ -107,10 +128,15 @@ def stacked(parts: Sequence[dict[str, Column]]) -> dict[str, Column]:
     return {name: Column(name, whole(name), where) for name in {**part for part in parts}}
 
 
-def check_num_rows(num_rows: int, source: object) -> None:
-    if num_rows > MAX_ROWS:
+def num_rows(columns: dict[str, Column]) -> int:
+    return max(map(len, columns.values()), default=0)
+
+
+def check_num_rows(count: int, source: object) -> None:
+    if count > MAX_ROWS:
         raise UserError(
-            f"{source} has {num_rows:,} rows; the limit is {MAX_ROWS:,}. Divide it into parts."
+            f"{source} has {count:,} rows or more to hold at once; the limit is {MAX_ROWS:,}. "
+            "Only events with a cascade column are read a partition at a time. Give less of it."
         )
 
 

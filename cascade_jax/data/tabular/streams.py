@@ -22,9 +22,11 @@ import pyarrow as pa
 from etils import epath
 lazy import charset_normalizer
 
+from cascade_jax import _files
 from cascade_jax.errors import UserError
 
-MAX_BYTES = 4 * 2**30  # Of one file, unpacked; of one line in JSON Lines.
+MAX_BYTES = 4 * 2**30  # Of what is read whole, unpacked: a line, a document or a workbook.
+ANY_SIZE = 2**40  # For what is read a little at a time.
 HEAD_BYTES = 2**20
 UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -33,6 +35,7 @@ UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     # Reddit's dumps are packed with a window of 2 GiB.
     ".zst": functools.partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31}),
 }
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 _HIGH = bytes(range(128, 256))
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Of several that fit, the first is meant.
 
@@ -69,9 +72,26 @@ def opened(path: File, limit: int | None = None) -> Iterator[IO[bytes]]:
                 yield stream
     except FileNotFoundError:
         raise UserError(f"There is no file {path}.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.error) as error:
+    except (*_DAMAGE, zipfile.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {reason}.") from None
+
+
+def size(path: epath.Path) -> int:
+    """In bytes, as it is stored; 0 if it cannot be read, which reading it will explain."""
+    with contextlib.suppress(OSError):
+        if not _files.is_local(path):
+            return path.stat().length
+        return os.path.getsize(path)
+    return 0
+
+
+def packing(path: epath.Path) -> float:
+    """How many bytes each of the first in a file unpacks to."""
+    if unpack := UNPACKERS.get(path.suffix.lower()):
+        with contextlib.suppress(*_DAMAGE), path.open("rb") as file, unpack(file) as stream:
+            return len(stream.read(16 * HEAD_BYTES)) / max(file.tell(), 1)
+    return 1.0
 
 
 def check_bytes(count: int, source: object, limit: int | None = None) -> None:

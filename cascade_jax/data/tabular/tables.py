@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -97,6 +97,11 @@ class Wanted:
                 found[ours] = positions[0]
         return found
 
+    def unused(self, header: Sequence[str]) -> list[str]:
+        """The names of the columns that are not wanted."""
+        used = set(self.find(header).values())
+        return [name for i, name in enumerate(header) if i not in used]
+
     def is_met(self, header: Sequence[str]) -> bool:
         return self.find(header).keys() >= set(self.required)
 
@@ -139,7 +144,7 @@ class Table:
     filled: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, bool))
 
     def __len__(self) -> int:
-        return max(map(len, self.columns.values()), default=0)
+        return sources.num_rows(self.columns)
 
     def require_rows(self) -> None:
         if len(self) == 0:
@@ -150,7 +155,7 @@ class Table:
 
         Each takes another pass over the file, and one that cannot be read is skipped.
         """
-        for name in filter(test, self.unused()):
+        for name in filter(test, self.wanted.unused(self.header)):
             names = {**self.wanted.names, "other": [name]}
             more = dataclasses.replace(
                 self.wanted, names=names, prose=[*self.wanted.prose, "other"]
@@ -159,14 +164,9 @@ class Table:
                 table = read_table(self.source, more, self.label, keep_empty_rows=True)
                 yield dataclasses.replace(table.columns["other"].filter(self.filled), name=name)
 
-    def unused(self) -> list[str]:
-        """The names of the columns that were not wanted."""
-        used = set(self.wanted.find(self.header).values())
-        return [name for i, name in enumerate(self.header) if i not in used]
-
     def report_unused(self) -> None:
         """Names the columns, such as `user_id`, that may have been meant as ones that it lacks."""
-        spare = {plain(name): name for name in self.unused()}
+        spare = {plain(name): name for name in self.wanted.unused(self.header)}
         for ours in (name for name in self.wanted.names if name not in self.columns):
             like = rf"{plain(ours).removesuffix('s')}s?(id|name|userid|count|time|date)"
             if name := next((spare[x] for x in spare if re.fullmatch(like, x)), None):
@@ -186,18 +186,19 @@ def plain(name: str) -> str:
 
 
 class Sheet(NamedTuple):
-    """A table that has been looked at. `read` takes positions in the `header` by our names."""
+    """A table that has been looked at. `chunks` reads positions in the `header`, by our names."""
 
     label: str
     header: Sequence[str]
-    read: Callable[[Mapping[str, int]], dict[str, Column]]
+    chunks: Callable[[Mapping[str, int]], Iterable[dict[str, Column]]]
+    num_rows: int = 0  # If that is known before reading.
     comma_locale: bool = False
     json: streams.File | None = None  # The file, if it is JSON.
 
 
 def label_of(parts: Sequence[Part], label: str = "The table") -> str:
     """What to call an input at the start of a message."""
-    if not parts or not isinstance(parts[0], epath.Path | streams.Inner | inputs.Workbook):
+    if not parts or isinstance(parts[0], pa.Table) or hasattr(parts[0], "iloc"):
         return label
     others = f", with {counted(len(parts) - 1, 'more file')}," if len(parts) > 1 else ""
     return f"{parts[0]}{others}"
@@ -210,21 +211,23 @@ def sheets(part: Part, wanted: Wanted, label: str = "The table") -> list[Sheet]:
     """
     if isinstance(part, inputs.Workbook):
         return [*sheets(x, wanted) for x in part.sheets]
+    if hasattr(part, "sheet") and not hasattr(part, "iloc"):
+        return [part.sheet()]
     if isinstance(part, pa.Table):
         return [Sheet(label, *frames.open_arrow(part))]
     if not isinstance(part, epath.Path | streams.Inner):
         return [Sheet(label, *frames.open_pandas(part))]
-    if next(streams.blocks(part, inputs.ANY_SIZE), b"").startswith(b"PAR1"):
+    if next(streams.blocks(part, streams.ANY_SIZE), b"").startswith(b"PAR1"):
         return [Sheet(str(part), *frames.open_parquet(part))]
-    if json_records.is_json(head := next(streams.text_blocks(part, inputs.ANY_SIZE), b"")):
+    if json_records.is_json(head := next(streams.text_blocks(part, streams.ANY_SIZE), b"")):
         found = json_records.tables_in(json_records.sample(part))
         return [
             Sheet(str(part), list(x), functools.partial(_read_json, part, at, x, wanted), json=part)
             for at, x in found.items()
         ]
     layout = separated.find_layout(head.decode(errors="ignore"), wanted.find, wanted.required)
-    read = functools.partial(separated.read_columns, part, layout, prose=wanted.prose)
-    return [Sheet(str(part), layout.header or [""], read, layout.separator == ";")]
+    read = functools.partial(separated.read_chunks, part, layout, prose=wanted.prose)
+    return [Sheet(str(part), layout.header or [""], read, comma_locale=layout.separator == ";")]
 
 
 def has(part: Part, wanted: Wanted) -> bool:
@@ -238,12 +241,12 @@ def _read_json(
     known: Mapping[str, json_records.Path],
     wanted: Wanted,
     found: Mapping[str, int],
-) -> dict[str, Column]:
+) -> Iterator[dict[str, Column]]:
     """Also tries the wanted keys that the first records lack."""
     late = {x: tuple(y[0].split(".")) for x, y in wanted.names.items() if x not in found}
     paths = {name: list(known.values())[i] for name, i in found.items()}
-    columns = json_records.read_columns(path, within, paths | late)
-    return {name: x for name, x in columns.items() if name in paths or x.filled.any()}
+    for columns in json_records.read_chunks(path, within, paths | late):
+        yield {name: x for name, x in columns.items() if name in paths or x.filled.any()}
 
 
 def choose(options: Sequence[Sheet], wanted: Wanted) -> list[Sheet]:
@@ -261,16 +264,15 @@ def choose(options: Sequence[Sheet], wanted: Wanted) -> list[Sheet]:
     return [best] if best and is_table else []
 
 
-def read_sheet(sheet: Sheet, wanted: Wanted) -> dict[str, Column]:
+def read_chunks(sheet: Sheet, wanted: Wanted) -> Iterator[dict[str, Column]]:
     """Reads the wanted columns, and refuses a table that lacks a required one."""
-    found = wanted.find(sheet.header)
-    if not (sheet.json and found):
-        return sheet.read(wanted.locate(sheet.header, sheet.label))
-    columns = sheet.read(found)  # Its keys may be more than its first records show.
-    wanted.locate(
-        [*sheet.header, *(wanted.names[x][0] for x in columns.keys() - found)], sheet.label
-    )
-    return columns
+    found, header = wanted.find(sheet.header), dict.fromkeys(sheet.header)
+    if not (sheet.json and found):  # JSON may have more keys than its first records show.
+        wanted.locate(sheet.header, sheet.label)
+    for columns in filter(None, sheet.chunks(found)):
+        header |= dict.fromkeys(wanted.names[x][0] for x in columns.keys() - found)
+        yield columns
+    wanted.locate(list(header), sheet.label)
 
 
 def read_table(
@@ -282,10 +284,14 @@ def read_table(
     each = wanted if len(parts) > 1 else whole
     label, read, seen, count = label_of(parts, label), [], [], 0
     for sheet in (*choose(sheets(x, each, label), each) for x in parts):
-        if columns := read_sheet(sheet, each):
-            sources.check_num_rows(count := count + len(next(iter(columns.values()))), label)
-            read.append(columns)
+        sources.check_num_rows(count + sheet.num_rows, label)
+        chunks = []
+        for chunk in read_chunks(sheet, each):
+            sources.check_num_rows(count := count + sources.num_rows(chunk), label)
+            chunks.append(chunk)
+        read += [sources.stacked(chunks)] if chunks else []
         seen.append(sheet)
+        del chunks
     header = list(dict.fromkeys([*x.header for x in seen]))
     if not seen:
         read = [{name: Column(name, pa.array([], pa.string()), str) for name in whole.required}]

@@ -12,6 +12,7 @@ from cascade_jax.config.models import PretrainedConfig
 from cascade_jax.data import context
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events
+from cascade_jax.data.ragged import ranges
 from cascade_jax.evaluation.calibration import ErrorModel
 from cascade_jax.evaluation.distribution import Estimate, as_count
 from cascade_jax.evaluation.metrics import msle
@@ -100,16 +101,30 @@ class Pretrained(Model):
         ends = ends[ends > np.append(firsts, [len(shown.rows)] * _FEWEST)[_FEWEST - 1]]
         starts = np.maximum(ends - _LATEST, 0)
         edges = np.union1d(starts, ends)
-        sums = np.zeros((len(edges), *self.posteriors.shape[1:]))
         # Examples between two edges are read once, and only if some fit spans them.
-        for k in np.flatnonzero(np.searchsorted(starts, edges) > np.searchsorted(ends, edges)):
-            some = shown.take(slice(edges[k - 1], edges[k]))
-            sums[k] = self._outputs(events, *some[:3]).products(some.log2_growth)
+        read = np.flatnonzero(np.searchsorted(starts, edges) > np.searchsorted(ends, edges))
+        sizes = edges[read] - edges[read - 1]
+        some, block = shown.take(ranges(edges[read - 1], sizes)), np.repeat(read, sizes)
+        sums = np.zeros((len(edges), *self.posteriors.shape[1:]))
+        for _, found in events.map_rows(self._products, *some[:4], block, label="Adapting"):
+            for index, products in found.items():
+                sums[index] += products
         sums = np.cumsum(sums, axis=0)
         found = sums[np.searchsorted(edges, ends)] - sums[np.searchsorted(edges, starts)]
         found = _TRUST * found + network.products_of(self.posteriors[0])
         posteriors = np.concatenate([self.posteriors[:1], network.posterior(found)])
         return dataclasses.replace(self, moments=shown.moment[ends - 1], posteriors=posteriors)
+
+    def _products(self, events: Events, *examples: np.ndarray) -> dict[int, np.ndarray]:
+        """By block, for the first four columns of `Evidence` and each one's block, ascending."""
+        found: dict[int, np.ndarray] = {}
+        for first in range(0, len(examples[0]), _AT_ONCE):
+            *asked, truth, block = (x[first : first + _AT_ONCE] for x in examples)
+            outputs = self._outputs(events, *asked)
+            for index in np.unique(block):
+                own = slice(*block.searchsorted([index, index + 1]))
+                found[index] = found.get(index, 0) + outputs.take(own).products(truth[own])
+        return found
 
     def settled(self, events: Events, shown: Evidence) -> Self:
         """Adapted to all the evidence, whatever the moment."""

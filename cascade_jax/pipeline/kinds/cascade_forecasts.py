@@ -1,16 +1,19 @@
 """Cutting cascades at the moment of a forecast: now, or at a stated age."""
 
 import dataclasses
+import functools
 import logging
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data import selection
+from cascade_jax.data.context import lending
 from cascade_jax.data.events import Cascades, Events, counting, moments, observe
+from cascade_jax.data.events.partitioned import Partitioned
 from cascade_jax.data.tabular import inputs, units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import LEAST_SPAN
@@ -21,6 +24,7 @@ from cascade_jax.pipeline.kinds.interface import (
     MAX_ROWS,
     Answer,
     Asked,
+    Asking,
     Trails,
     in_parts,
     too_many_rows,
@@ -38,7 +42,7 @@ _BEFORE_SIZE = ("growth", "growth_low", "growth_high")
 logger = logging.getLogger("cascade_jax")
 
 
-def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) -> Asked:
+def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) -> Asking:
     """The columns are `status,age,observed,growth,growth_low,growth_high,size`, then any others."""
     scope, model = trained.scope, trained.model
     if question.plans:
@@ -47,12 +51,12 @@ def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) 
         raise UserError(f"--explain needs forecaster or trees; this is {scope.config.model.name}.")
     given, end_is_stated = scope.read(source, **fields), "end" in fields
     ages = _ages(given, question, end_is_stated=end_is_stated)
-    asked = ask_at(trained, given, np.arange(len(given)), *ages, question, end_is_stated)
+    asking = ask_at(trained, given, np.arange(len(given)), *ages, question, end_is_stated)
     if question.age != "" or np.isnan(given.start).all():
-        return asked
+        return asking
     zone = " UTC" * (given.zone != "none" and moments.unix_unit(given) is not None)
     moment = moments.as_date(np.nanmax(given.start + ages[0]), given)
-    return dataclasses.replace(asked, moment=moment + zone)
+    return dataclasses.replace(asking, moment=moment + zone)
 
 
 def ask_at(
@@ -63,7 +67,7 @@ def ask_at(
     inclusive: np.ndarray,
     question: Question,
     end_is_stated: bool,
-) -> Asked:
+) -> Asking:
     """Asks about some of the `given` events, each at an age of its own.
 
     Args:
@@ -71,40 +75,137 @@ def ask_at(
         given_age: [asked] in their unit.
         inclusive: [asked] True where the events of that very age count.
     """
-    scope, model = trained.scope, trained.model
-    age = moments.convert(given_age, given.unit_seconds, scope.unit_seconds)
-    cut = np.where(inclusive, np.nextafter(age, np.inf), age)
-    trust = {"silent": not end_is_stated, "age": age.max(initial=0) if question.age != "" else None}
-    own = scope if model.reads else dataclasses.replace(scope, memory=None)  # It is the baselines'.
-    events = dataclasses.replace(own.in_context(given, **trust), final_size=None)
-    ages, spans = _ages_and_spans(trained, question, given.unit_seconds)
-    horizon, until = _horizons(trained, ages, spans, age, inclusive)
-    count, steps = horizon.shape
-    each = np.repeat(np.arange(count), steps)
-    source = cascade[each]
-
-    youngest, oldest = (0.0, model.oldest_age) if isinstance(model, AnyAge) else [scope.window] * 2
-    known = events.known_to(age[each], source)  # For totals, only as far as the last reading.
-    young = (age[each] < youngest) | np.isnan(known)
-    status = np.select([events.sizes[source] == 0, young, known >= horizon.ravel()], [3, 2, 1], 0)
-    is_open, blank = status == 0, status >= 2
-    observed = events.size_at(np.fmin(events.known_to(cut[each], source), until.ravel()), source)
-    last = slice(steps - 1, None, steps)
+    scope, model, unit = trained.scope, trained.model, given.unit_seconds
+    if model.reads:
+        scope.check_attributes(given)
+    events = dataclasses.replace(moments.in_unit(given, scope.unit_seconds), final_size=None)
+    ages, spans = _ages_and_spans(trained, question, unit)
+    if (rows := len(cascade) * (len(spans) or len(ages))) > MAX_ROWS:
+        raise too_many_rows(rows)
+    age = moments.convert(given_age, unit, scope.unit_seconds)
+    last = _Cut.of(trained, events, cascade, age, inclusive, ages[-1:], spans[-1:])
     adds_columns = type(model).explain is not Model.explain  # Complete cascades get them too.
-    asked = np.flatnonzero((~blank if adds_columns else is_open)[last])
-    models, warning = adaptation.serving(
-        trained, events, cascade[asked], cut[asked], adapt=question.adapt, **trust
+    asked = np.flatnonzero(last.status <= adds_columns)
+    trust = {"silent": not end_is_stated, "age": age.max(initial=0) if question.age != "" else None}
+
+    def in_context(rows: np.ndarray, age: np.ndarray) -> Events:
+        """It serves the forecasts, and also some other cascades at an age [rows]."""
+        wanted = np.append(cascade[asked], rows), np.append(last.window[asked], age)
+        whole = dataclasses.replace(events, final_size=given.final_size)
+        memory = scope.memory if model.reads else None  # Else it is the baselines'.
+        found = lending.attach(whole, memory, model.reads, *wanted, **trust)
+        return dataclasses.replace(found, final_size=None)
+
+    serving = adaptation.serving(
+        trained, events, in_context, cascade[asked], last.age[asked], adapt=question.adapt, **trust
+    )
+    serves = np.full(len(cascade), -1, np.int8)
+    serves[asked] = serving.which
+    prepare = functools.partial(_asked, trained, serving.models, question, unit, ages, spans)
+    events = serving.events
+
+    def each(work: Callable[..., Any], *more: np.ndarray) -> Iterator[tuple[Any, Any]]:
+        def run(events: Events, *columns: np.ndarray) -> Any:
+            return work(prepare(events, *columns[:4]), *columns[4:])
+
+        return events.map_rows(
+            run, cascade, given_age, inclusive, serves, *more, label="Forecasting"
+        )
+
+    overview, period = _in_words(trained, last.status, age, last.horizon[:, -1], spans)
+    return Asking(
+        count=len(cascade),
+        each=each,
+        overview=overview,
+        period=period,
+        targets=[f"ahead {x:.9g}" for x in spans] or [f"age {x:.9g}" for x in ages],
+        unit_seconds=unit,
+        warning=serving.warning,
+        engine=events.engine if isinstance(events, Partitioned) else None,
     )
 
-    def answers() -> Iterator[Answer]:
+
+class _Cut(NamedTuple):
+    """Some cascades at the moment of their forecast, in the model's unit.
+
+    Attributes:
+        age: [cascades] a hair later where the events of that very age count.
+        window: [cascades] up to which the model sees them.
+        horizon: [cascades, steps].
+        until: Likewise, but a hair later where its own events count.
+        status: [cascades * steps] indices into `STATUSES`.
+    """
+
+    age: np.ndarray
+    window: np.ndarray
+    horizon: np.ndarray
+    until: np.ndarray
+    status: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        trained: Any,
+        events: Events,
+        cascade: np.ndarray,
+        age: np.ndarray,
+        inclusive: np.ndarray,
+        ages: np.ndarray,
+        spans: np.ndarray,
+    ) -> _Cut:
+        """The arguments are as in `ask_at` and `_ages_and_spans`."""
+        scope, model = trained.scope, trained.model
+        horizon = until = np.broadcast_to(ages, (len(age), len(ages)))
+        if len(spans):
+            limit = min(scope.horizon, model.oldest_age)
+            horizon = np.minimum(age[:, None] + spans, limit)
+            until = np.fmin(
+                np.where(inclusive[:, None], np.nextafter(horizon, np.inf), horizon), limit
+            )
+        youngest, oldest = (
+            (0.0, model.oldest_age) if isinstance(model, AnyAge) else [scope.window] * 2
+        )
+        known = events.known_to(age, cascade)  # For totals, only as far as the last reading.
+        status = (known[:, None] >= horizon).astype(np.int8)
+        status[(age < youngest) | np.isnan(known)] = 2
+        status[events.sizes[cascade] == 0] = 3
+        cut = np.where(inclusive, np.nextafter(age, np.inf), age)
         # The growth of totals runs from the last reading, however old.
         window = cut if scope.totals else np.minimum(cut, np.minimum(oldest, until[:, -1]))
-        for serving, some in models:
-            sizes = events.count_before(window[asked[some]], cascade[asked[some]])
-            for rows in in_parts(asked[some], sizes):
+        return cls(cut, window, horizon, until, status.ravel())
+
+
+def _asked(
+    trained: Any,
+    models: list[Any],
+    question: Question,
+    unit: float | None,
+    ages: np.ndarray,
+    spans: np.ndarray,
+    events: Events,
+    cascade: np.ndarray,
+    given_age: np.ndarray,
+    inclusive: np.ndarray,
+    serves: np.ndarray,
+) -> Asked:
+    """Of one partition. `serves` [asked] is the one of the `models` that answers, or -1."""
+    scope = trained.scope
+    age = moments.convert(given_age, unit, scope.unit_seconds)
+    cut, window, horizon, until, status = _Cut.of(
+        trained, events, cascade, age, inclusive, ages, spans
+    )
+    count, steps = horizon.shape
+    each = np.repeat(np.arange(count), steps)
+    source, is_open = cascade[each], status == 0
+    observed = events.size_at(np.fmin(events.known_to(cut[each], source), until.ravel()), source)
+
+    def answers() -> Iterator[Answer]:
+        for index, serving in enumerate(models):
+            some = np.flatnonzero(serves == index)
+            for rows in in_parts(some, events.count_before(window[some], cascade[some])):
                 seen = observe(events, window[rows], scope.horizon, cascade[rows])
                 seen = dataclasses.replace(seen, growth=np.zeros_like(seen.growth))  # The future.
-                since = observed[last][rows] - seen.observed
+                since = observed[rows * steps + steps - 1] - seen.observed
                 for step, x in enumerate(answers_at(serving, seen, until[rows], since, question)):
                     yield Answer(rows * steps + step, *x)
 
@@ -115,10 +216,8 @@ def ask_at(
         whole = np.where(np.isinf(until[:, -1]), 4 * now, until[:, -1])
         return Trails(np.column_stack(sizes), np.sqrt(now / np.maximum(whole, 1e-300)))
 
-    def in_given_unit(values: np.ndarray) -> np.ndarray:
-        return moments.convert(values, scope.unit_seconds, given.unit_seconds)
-
     def arrange(columns: dict[str, Any]) -> dict[str, Any]:
+        in_given_unit = functools.partial(moments.convert, old=scope.unit_seconds, new=unit)
         own = {"status": pa.array(STATUSES).take(status), "age": given_age[each]}
         if len(spans):
             own["ahead"] = pa.array(np.tile(in_given_unit(spans), count))
@@ -131,32 +230,26 @@ def ask_at(
             columns["reasons"] = pa.array(texts, pa.large_string())
         return own | columns
 
-    overview, period = _in_words(trained, status[last], age, horizon[:, -1], spans)
     return Asked(
         ids=events.ids,
         source=source,
         answers=answers(),
         observed=observed,
         is_open=is_open,
-        blank=blank,
+        blank=status >= 2,
         arrange=arrange,
-        overview=overview,
-        period=period,
-        targets=[f"ahead {x:.9g}" for x in spans] or [f"age {x:.9g}" for x in ages],
         trails=trails,
-        unit_seconds=given.unit_seconds,
         steps=steps,
         is_current=age[each] < horizon.ravel(),
-        warning=warning,
     )
 
 
 def _in_words(
     trained: Any, status: np.ndarray, age: np.ndarray, horizon: np.ndarray, spans: np.ndarray
 ) -> tuple[str, str]:
-    """The `overview` and the `period` of `Asked`, from each cascade's last row [cascades]."""
+    """The `overview` and the `period` of `Asking`, from each cascade's last row [cascades]."""
     scope, model, is_open = trained.scope, trained.model, status == 0
-    counts = {STATUSES[k]: n for k, n in zip(*np.unique(status, return_counts=True), strict=True)}
+    counts = {STATUSES[k]: n for k, n in enumerate(np.bincount(status)) if n}
     kinds = ", ".join(f"{n:,} {x}" for x, n in counts.items())
     lines = [f"Cascades: {len(status):,} ({kinds})." if kinds else "There is nothing to forecast."]
     lines += [
@@ -215,24 +308,6 @@ def _ages_and_spans(
     elif question.curve:
         ages = np.union1d(ages, horizons.curve(scope, model, ages[-1]))
     return ages, spans
-
-
-def _horizons(
-    trained: Any, ages: np.ndarray, spans: np.ndarray, age: np.ndarray, inclusive: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The horizons [cascades, steps] of cascades of some `age` [cascades].
-
-    They come twice: the second are a hair later where their own events count.
-    """
-    if (rows := len(age) * (len(spans) or len(ages))) > MAX_ROWS:
-        raise too_many_rows(rows)
-    if len(spans) == 0:
-        horizon = np.tile(ages, (len(age), 1))
-        return horizon, horizon
-    limit = min(trained.scope.horizon, trained.model.oldest_age)
-    horizon = np.minimum(age[:, None] + spans, limit)
-    until = np.where(inclusive[:, None], np.nextafter(horizon, np.inf), horizon)
-    return horizon, np.fmin(until, limit)
 
 
 def _ages(

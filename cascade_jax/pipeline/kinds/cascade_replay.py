@@ -9,7 +9,7 @@ import numpy as np
 
 from cascade_jax.data import selection
 from cascade_jax.data.dataset import Dataset
-from cascade_jax.data.events import Events, counting, growth_between, moments, observe
+from cascade_jax.data.events import Events, counting, growth_between, moments
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 from cascade_jax.pipeline.kinds import horizons
@@ -19,21 +19,23 @@ from cascade_jax.pipeline.kinds.interface import Replay, regular_checks
 from cascade_jax.pipeline.question import Question
 
 _USUAL_CHECKS = 150  # By default a cascade gets at most so many, at the shortest of these steps.
+_USUAL_IN_ALL = 8_000_000  # And all together so many.
 _ROUND_STEPS = ("1s", "10s", "1min", "5min", "10min", "30min", "1h", "3h", "6h", "1d", "7d", "30d")
 
 
 def test_period(dataset: Dataset) -> tuple[Events, np.ndarray]:
     """The test cascades whatever their size, and all that began after the first of them."""
-    events = dataset.events
-    is_new = events.start >= events.start[dataset.test_rows].min()
-    is_new[dataset.unfiltered(dataset.test_rows)] = True
-    is_new[dataset.unfiltered(np.append(dataset.train_rows, dataset.validation_rows))] = False
+    events, rows = dataset.sampled or (dataset.events, np.arange(len(dataset.events)))
+    is_new = events.start >= dataset.events.start[dataset.test_rows].min()
+    learnt = np.append(dataset.train_rows, dataset.validation_rows)
+    is_new[rows[dataset.unfiltered(dataset.test_rows)]] = True
+    is_new[rows[dataset.unfiltered(learnt)]] = False
     return dataclasses.replace(events, context=None), np.where(is_new, 0, np.inf)
 
 
 def learnt_until(scope: CascadeScope, events: Events) -> np.ndarray:
-    own = moments.in_unit(events, scope.unit_seconds)
-    return np.where(scope.learnt.among(observe(own, scope.window, scope.horizon)), np.inf, 0)
+    own, rows = moments.in_unit(events, scope.unit_seconds), np.arange(len(events))
+    return np.where(scope.learnt.among(own, rows, scope.window, scope.horizon), np.inf, 0)
 
 
 def mature(scope: CascadeScope, events: Events) -> np.ndarray:
@@ -50,16 +52,17 @@ def replay(
     own_horizon = _horizon(trained, events, question)
     horizon, window = float(in_given_unit(own_horizon)), float(in_given_unit(scope.window))
     step = units.parse_duration(every, unit, "time between checks (--every)") if every else None
-    step = step or _usual_step(events, horizon)
-    if step >= horizon:
+    if step and step >= horizon:
         raise UserError(
             f"--every ({every}) must be shorter than the horizon ({scope.duration(own_horizon)})."
         )
 
     assert question.goal is not None
-    reached = _age_on_reaching(events, question.goal.value, horizon)
+    reaching = functools.partial(_age_on_reaching, question.goal.value, horizon)
+    reached = events.each(reaching, np.arange(len(events)))
     is_new = (barred == 0) & (events.sizes > 0)
     rows = np.flatnonzero(is_new & (~np.isnan(reached) | selection.is_complete(events, horizon)))
+    step = step or _usual_step(events, horizon, len(rows))
     timed = not np.isnan(events.start).all()
     start, stop = np.nan_to_num(events.start[rows]), np.fmin(reached[rows], horizon)
 
@@ -90,7 +93,7 @@ def replay(
         size=size,
         rate=np.maximum(size - before, 0),
         growth=np.where(is_scored, growth, np.nan),
-        asked=ask_at(trained, events, cascade, age, inclusive, question, end),
+        asking=ask_at(trained, events, cascade, age, inclusive, question, end),
         unknown=int(is_new.sum()) - len(rows),
         every=step,
         recent=recent,
@@ -122,18 +125,21 @@ def _horizon(trained: Any, events: Events, question: Question) -> float:
     return horizon
 
 
-def _usual_step(events: Events, horizon: float) -> float:
-    least, unit = max(horizon / _USUAL_CHECKS, events.tick), events.unit_seconds
+def _usual_step(events: Events, horizon: float, cascades: int) -> float:
+    checks = np.clip(_USUAL_IN_ALL / max(cascades, 1), 2, _USUAL_CHECKS)
+    least, unit = max(horizon / checks, events.tick), events.unit_seconds
     steps = [units.parse_duration(x, unit) for x in _ROUND_STEPS] if unit else []
     return next((x for x in steps if least <= x < horizon), float(f"{least:.2g}"))
 
 
-def _age_on_reaching(events: Events, threshold: float, horizon: float) -> np.ndarray:
-    """[cascades] the age of the event or reading that brings each to a size in time, else NaN.
+def _age_on_reaching(
+    threshold: float, horizon: float, events: Events, rows: np.ndarray
+) -> np.ndarray:
+    """[all rows] the age of the event or reading that brings each to a size in time, else NaN.
 
     A total that reaches it on the way to a reading after the horizon does so at the horizon.
     """
-    rows, row = np.arange(len(events)), events.row
+    row = events.row
     size = events.position + 1 if events.total is None else events.total
     enough = (size >= threshold) & (events.position < events.count_before(horizon)[row])
     age = np.where(events.size_at(horizon, rows) >= threshold, horizon, np.nan)

@@ -84,7 +84,7 @@ def _unfiltered(trained: Any, sample: Sample) -> np.ndarray:
     scope, rows = trained.scope, sample.any_size
     if scope.learnt is None:
         return rows
-    return rows[~scope.learnt.among(observe(sample.data, scope.window, scope.horizon, rows))]
+    return rows[~scope.learnt.among(sample.data, rows, scope.window, scope.horizon)]
 
 
 def _distribution(trained: Any, cascades: Cascades) -> Distribution:

@@ -15,7 +15,6 @@ from cascade_jax.data import context, names
 from cascade_jax.data.context import Memory
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import (
-    Cascades,
     Events,
     attributes,
     event_table,
@@ -56,18 +55,23 @@ class Learnt:
         sizes = growth_between(events, dataset.window, dataset.horizon, both)
         return cls(_as_numbers(events.ids.take(both)), events.start[both], _signature(*sizes))
 
-    def among(self, cascades: Cascades) -> np.ndarray:
-        """[cascades] An id may be used anew, so the start must match too, or else the sizes."""
+    def among(self, events: Events, rows: np.ndarray, window: float, horizon: float) -> np.ndarray:
+        """[rows] An id may be used anew, so the start must match too, or else the sizes."""
+        found = np.zeros(len(rows), bool)
         if len(self.start) == 0:
-            return np.zeros(len(cascades), bool)
-        match = names.find(_as_numbers(cascades.events.ids), self.ids)
-        apart = cascades.events.start - self.start[match]
-        shifts = apart[(match >= 0) & ~np.isnan(apart)]
-        close = np.max(cascades.window) / 30
+            return found
+        ids = self.ids
+        match = events.each(
+            lambda own, rows: names.find(_as_numbers(own.ids.take(rows)), ids), rows
+        )
+        rows, match = rows[listed := match >= 0], match[listed]
+        apart, close = events.start[rows] - self.start[match], window / 30
+        shifts = apart[~np.isnan(apart)]
         if len(shifts) >= 3 and np.median(abs(shifts - np.median(shifts))) < close:
-            return match >= 0  # The same cascades, though the clock is rounded or in another zone.
-        alike = _signature(cascades.observed, cascades.growth) == self.signature[match]
-        return np.where(np.isnan(apart), alike, abs(apart) < close) & (match >= 0)
+            return listed  # The same cascades, though the clock is rounded or in another zone.
+        alike = _signature(*growth_between(events, window, horizon, rows)) == self.signature[match]
+        found[listed] = np.where(np.isnan(apart), alike, abs(apart) < close)
+        return found
 
 
 def _as_numbers(ids: pa.Array) -> pa.Array:
@@ -199,12 +203,17 @@ class CascadeScope(Scope):
                 "the model learnt from finer ones. Give exact times, or train on times like these."
             )
 
-    def in_context(self, events: Events, **trust: Any) -> Events:
-        """In the model's unit; see `context.attach`."""
-        if self.memory and len(events):
-            attributes.check_found(self.memory.request, events.attributes)
+    def in_context(self, events: Events) -> Events:
+        """In the model's unit, and with their context."""
+        self.check_attributes(events)
         events = moments.in_unit(events, self.unit_seconds)
-        return context.attach(events, self.memory, **trust) if self.memory else events
+        return context.attach(events, self.memory) if self.memory else events
+
+    def check_attributes(self, events: Events) -> None:
+        """Warns of any that the model reads and the events lack."""
+        if self.memory and self.memory.encodings and len(events):
+            found = events.take(np.arange(1), np.zeros(1, int)).attributes
+            attributes.check_found(self.memory.request, found)
 
     def complete(self, data: Events) -> Sample:
         events, span = self.in_context(data), (self.window, self.horizon)
@@ -225,7 +234,7 @@ class CascadeScope(Scope):
         )
 
     def has_seen(self, sample: Sample) -> np.ndarray:
-        return self.learnt.among(sample.examples)
+        return self.learnt.among(sample.data, sample.rows, self.window, self.horizon)
 
 
 def test_set(dataset: Dataset) -> Sample:

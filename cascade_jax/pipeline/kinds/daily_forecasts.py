@@ -26,6 +26,7 @@ from cascade_jax.pipeline.kinds.interface import (
     MAX_ROWS,
     Answer,
     Asked,
+    Asking,
     Trails,
     in_parts,
     too_many_rows,
@@ -228,7 +229,7 @@ def _days_seen(
     return (day + 1 - series.first_date).astype(np.int64)
 
 
-def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) -> Asked:
+def ask(trained: Any, source: inputs.Source, question: Question, **fields: Any) -> Asking:
     """The columns are `views,views_low,views_high`, any others, and the days if they were moved."""
     if question.goal is not None and question.goal.relative:
         raise UserError("For daily series the threshold is a number of views, as in 10000.")
@@ -252,7 +253,7 @@ def ask_at(
     seen: np.ndarray,
     question: Question,
     plan: plans.Plan,
-) -> Asked:
+) -> Asking:
     """Asks about each `item` [asked], as in `usable_days`, after its first `seen` [asked] days."""
     scope, any_age = trained.scope, serves_any_age(trained.model)
     spans = _spans(scope, question, seen, any_age=any_age)
@@ -310,7 +311,7 @@ def ask_at(
         if moved
         else f"days {seen.max(initial=0) + 1} to {seen.max(initial=0) + longest}"
     )
-    return Asked(
+    asked = Asked(
         ids=series.items.ids,
         source=item[each],
         answers=(*answers(part) for part in parts),
@@ -318,9 +319,13 @@ def ask_at(
         is_open=~blank & (spans.ravel() > 0),
         blank=blank,
         arrange=arrange,
+        trails=trails,
+        steps=steps,
+    )
+    return Asking(
+        count=len(item),
+        each=lambda work, *columns: iter([(slice(None), work(asked, *columns))]),
         overview=f"Forecast {np.count_nonzero(days >= 0):,} of {counted(len(series), 'item')}.",
         period=f"in {period}",
         targets=[f"ahead {x[0]}" if len(np.unique(x)) == 1 else "" for x in spans.T],
-        trails=trails,
-        steps=steps,
     )

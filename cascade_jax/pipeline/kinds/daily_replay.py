@@ -106,7 +106,7 @@ def replay(
         size=np.rint(total[now] - total[now - seen]),
         rate=np.rint(total[now] - total[now - np.minimum(seen, WEEK)]),
         growth=growth,
-        asked=ask_at(trained, series, item, seen, question, plans.Plan()),
+        asking=ask_at(trained, series, item, seen, question, plans.Plan()),
         unknown=int(np.isfinite(barred).sum()) - len(rows),
         every=step,
         recent=WEEK,

@@ -2,14 +2,16 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 
 from cascade_jax.config import Config
+from cascade_jax.data.daily import reading as daily_reading
 from cascade_jax.data.ragged import ranges
+from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.tabular import inputs
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import Distribution
@@ -116,25 +118,19 @@ class Trails(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Asked:
-    """New data, cut at the moment of the forecast. Each cascade or item has `steps` rows in a run,
-    one for each horizon, in ascending order.
+    """New data or a partition of it, cut at the moment of the forecast. Each cascade or item has a
+    run of rows, one for each horizon, in ascending order.
 
     Attributes:
-        ids: Of all the cascades or items that were read.
+        ids: Of all its cascades or items.
         source: [rows] indices into those.
         observed: [rows] what counts towards a threshold already.
         is_open: [rows] True where there is growth to forecast.
         blank: [rows] True where nothing can be said. Rows that are neither have stopped growing.
         arrange: Given the forecast's columns [rows], adds this kind's own, and orders them.
-        overview: Says what became of the rows.
-        period: Says what is forecast, as in "by age 24 h".
-        targets: [steps] says exactly what each row of a run is for, so that a cut-off is applied
-            only to the question that it was chosen for.
         trails: `points -> Trails`, with one for each run of rows.
-        unit_seconds: The length of the unit of ages, or None when unknown.
-        moment: When the forecast is for, if that is the same for all.
+        steps: The length of a run.
         is_current: [rows] False for open ones whose horizon has passed unread. They are not listed.
-        warning: Says that another model has answered, if it has.
     """
 
     ids: pa.Array
@@ -144,15 +140,38 @@ class Asked:
     is_open: np.ndarray
     blank: np.ndarray
     arrange: Callable[[dict[str, Any]], dict[str, Any]]
+    trails: Callable[[int], Trails]
+    steps: int = 1
+    is_current: np.ndarray | bool = True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Asking:
+    """A question about all of an input, whose answers are still to be worked out.
+
+    Attributes:
+        count: How many runs of rows they will have.
+        each: `(work, *columns)` calls `work(asked, *columns)` on each partition's `Asked`, with its
+            share of the columns [count]. It yields the positions of that share, and the result.
+        overview: Says what became of the rows.
+        period: Says what is forecast, as in "by age 24 h".
+        targets: [steps] says exactly what each row of a run is for, so that a cut-off is applied
+            only to the question that it was chosen for.
+        unit_seconds: The length of the unit of ages, or None when unknown.
+        moment: When the forecast is for, if that is the same for all.
+        warning: Says that another model has answered, if it has.
+        engine: That of a partitioned input.
+    """
+
+    count: int
+    each: Callable[..., Iterator[tuple[Any, Any]]]
     overview: str
     period: str
     targets: Sequence[str]
-    trails: Callable[[int], Trails]
     unit_seconds: float | None = None
-    steps: int = 1
     moment: str = ""
-    is_current: np.ndarray | bool = True
     warning: str = ""
+    engine: Engine | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -172,7 +191,7 @@ class Replay:
         size: [checks] the size so far.
         rate: [checks] the growth within the `recent` span.
         growth: [checks] what the forecast should have been; NaN where its error is not wanted.
-        asked: With a row for each check.
+        asking: With a row for each check.
         unknown: How many cascades were left out, since their outcome is not known.
         every: The time between checks.
         timed: Whether there is a calendar. If not, times count from each cascade's own start.
@@ -192,7 +211,7 @@ class Replay:
     size: np.ndarray
     rate: np.ndarray
     growth: np.ndarray
-    asked: Asked
+    asking: Asking
     unknown: int
     every: float
     recent: float
@@ -253,7 +272,7 @@ class Kind(NamedTuple):
         load: `(config, **given) -> dataset`, with `train`, `validation`, `test` and `shifted`.
         test_set: `dataset -> Sample`.
         about: `dataset ->` what metrics.json says of it.
-        ask: `(trained, source, question, **fields) -> Asked`.
+        ask: `(trained, source, question, **fields) -> Asking`.
         score: `(trained, sample, **options) -> Scored`.
         history: How it is replayed.
     """
@@ -267,7 +286,7 @@ class Kind(NamedTuple):
     load: Callable[..., Any]
     test_set: Callable[[Any], Sample]
     about: Callable[[Any], dict[str, Any]]
-    ask: Callable[..., Asked]
+    ask: Callable[..., Asking]
     score: Callable[..., Scored]
     history: History
 
@@ -282,6 +301,14 @@ class Kind(NamedTuple):
         if not isinstance(unit := given.get("time_unit", ""), str):
             raise UserError(f"time_unit is a name, such as 'seconds', not {unit!r}.")
         return given
+
+    def at_scale(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Like `given`, but `scheduler` and `scratch` become the `engine` for a large input."""
+        own = {name: x for name, x in fields.items() if name not in ("scheduler", "scratch")}
+        engine = Engine(fields.get("scheduler"), fields.get("scratch"))
+        if self.key != "cascade":
+            daily_reading.refuse_cluster(engine)
+        return self.given(own) | ({"engine": engine} if self.key == "cascade" else {})
 
 
 def predictions(trained: Any, examples: Any, asked: Any = None) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """The counting rules, against a plain loop and under changes that must not matter."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -168,4 +166,4 @@ def test_a_deep_chain_needs_no_recursion(step):
     )
     events, repairs = counting.count_events(rows)
     np.testing.assert_array_equal(events.parent, np.arange(len(user)) - 1)
-    assert dataclasses.astuple(repairs) == (0, 0, 0)
+    assert repairs == (0, 0, 0)

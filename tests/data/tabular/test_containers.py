@@ -141,7 +141,6 @@ def test_limits_of_json(save, monkeypatch):
     with pytest.raises(UserError, match="line 1 nests deeper than the limit"):
         read_events(save(nested(10**6)))
     for module, limit in (
-        (json_records, "MAX_BYTES"),
         (streams, "MAX_BYTES"),
         (sources, "MAX_ROWS"),
     ):

@@ -1,0 +1,335 @@
+"""Records over the whole of a partitioned input.
+
+A key's entries come from cascades in every partition. So entries and queries are both divided anew,
+by a hash of their key, and each *bucket* of keys gets its ledgers. Of those, an asker is lent only
+the rows that answer its queries, and reads them as it would the whole.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cascade_jax.data import context
+from cascade_jax.data.context import books, entries
+from cascade_jax.data.context.books import MAX_KEYS, PARTICIPANTS, Book, Books, Memory, Record
+from cascade_jax.data.context.ledger import Ledger, Standing, pairs
+from cascade_jax.data.events import Events
+from cascade_jax.data.events.partitioned import Partitioned
+from cascade_jax.data.ragged import ranges
+from cascade_jax.data.scale import scratch
+from cascade_jax.data.tabular import arrow
+
+_BUCKET = 1_000_000  # The events or cascades whose entries make one.
+_IN_SPAN = 16  # The most rows of a ledger that are lent for one span of time.
+_WIDTH = 4  # Columns of the widest sums.
+# Stands in for a table of entries, queries or rows that no partition has any of.
+_NOTHING = pa.table(
+    dict.fromkeys(["kind", "place", "key", "asker", "moment", "since", "until"], np.zeros(0, int))
+    | dict.fromkeys(map(str, range(_WIDTH)), np.zeros(0, np.float32))
+    | {"hash": np.zeros(0, np.uint64)}
+)
+
+
+class _Queries(NamedTuple):
+    """Some keys are read at moments from `since` to `until`; all are [queries].
+
+    `key` is an index into the asker's own.
+    """
+
+    key: np.ndarray
+    since: np.ndarray
+    until: np.ndarray
+
+
+class _Borrowed(Books):
+    """Books whose ledgers hold what `lent(group)` gives: files of rows from `_settle`."""
+
+    def __init__(self, own: Books, lent: Callable[[str], Sequence[str]]) -> None:
+        super().__init__(own.events, own.memory, own.train)
+        self._lent = lent
+
+    def _work_out(self, group: str) -> Book:
+        keys, key = self.keys(group)
+        files, ledgers = self._lent(group), {}
+        table = scratch.gather(files) if files else _NOTHING
+        kind, owner, moment = (np.asarray(table[x]) for x in ("kind", "key", "moment"))
+        for index, (name, width) in enumerate(entries.widths(group == PARTICIPANTS).items()):
+            rows = np.flatnonzero(kind == index)
+            rows = rows[np.argsort(owner[rows], kind="stable")]
+            sums = np.pad(_matrix(table, rows, 1 + width), ((1, 0), (0, 0)))
+            ledgers[name] = Ledger(np.append(-1, pairs(owner[rows], moment[rows])), sums)
+        return Book(keys, key, ledgers)
+
+
+def attach(
+    events: Events,
+    memory: Memory | None,
+    groups: Iterable[str],
+    rows: np.ndarray,
+    ages: np.ndarray,
+    **trust: Any,
+) -> Events:
+    """Like `context.attach`. Partitions can then give `groups` for cascades at `ages` [rows]."""
+    if memory is None:
+        return events
+    if not isinstance(events, Partitioned):
+        return context.attach(events, memory, **trust)
+    trust["whole"] = context.whole_from(events, **trust)
+    own: Any = functools.partial(context.attach, memory=memory, **trust)
+    bits = min((256 * len(rows)).bit_length(), 28)  # Of a filter for the keys that are asked about.
+    lent: list[dict[str, list[str]]] = [{} for _ in events.files]
+    for group in filter(memory.has_record, groups if memory.timed and len(rows) else ()):
+        folder, count = scratch.new_path(events.engine.folder), _num_buckets(events, group)
+        ask = functools.partial(_ask_at, own, group, count, bits, folder)
+        found = events.map_rows(
+            ask, rows, ages, events.partition[rows], label=f"Looking up {group}"
+        )
+        wanted, queries = np.zeros(2**bits, bool), []
+        for _, (files, slots) in found:
+            queries.append(files)
+            wanted[slots] = True
+        filtered = scratch.save({"bits": np.packbits(wanted)}, folder)
+        del wanted
+        answers = _join(
+            events, lambda x: own(x).context.books, memory, group, queries, folder, filtered
+        )
+        for index, paths in scratch.by_bucket(x for x, _ in answers).items():
+            lent[index][group] = paths
+    return dataclasses.replace(
+        events, context=[functools.partial(_borrowing, own, x) for x in lent]
+    )
+
+
+def _borrowing(
+    own: Callable[[Events], Events], lent: dict[str, list[str]], events: Events
+) -> Events:
+    events = own(events)
+    if not events.context.books.memory.timed:  # No cascade then adds to another's records.
+        return events
+    return context.attached(events, _Borrowed(events.context.books, lambda x: lent.get(x, [])))
+
+
+def for_sample(sample: Events, whole: Partitioned) -> Events:
+    """Gives cascades to train on, which have a context of their own, the records of the `whole`."""
+    own = sample.context.books
+    return context.attached(sample, _OfSample(own, whole)) if own.memory.timed else sample
+
+
+class _OfSample(_Borrowed):
+    """Training asks at any age, so it borrows for spans. At the window its records are exact."""
+
+    def __init__(self, own: Books, whole: Partitioned) -> None:
+        super().__init__(own, self._borrow)
+        self._whole = whole
+        self._most_active: dict[str, pa.Table] = {}
+
+    @property
+    def events_per_user(self) -> float:
+        named = sum(self._whole.map(lambda x: int(np.count_nonzero(x.user >= 0))))
+        return named / max(self._whole.num_users, 1)
+
+    def _borrow(self, group: str) -> list[str]:
+        for name in entries.widths(each_event := group == PARTICIPANTS):
+            self.usual_of(name, each_event)
+        whole, memory = self._whole, dataclasses.replace(self.memory, usual=dict(self.usual))
+        folder, count = scratch.new_path(whole.engine.folder), _num_buckets(whole, group)
+        queries = _send(self, group, self._spans(group), 0, count, folder)[0]
+        found = _join(whole, lambda x: Books(x, memory), memory, group, [queries], folder)
+        active = scratch.gather(x for _, x in found if x)
+        order = [("activity", "descending"), ("hash", "ascending")]
+        self._most_active[group] = active.sort_by(order)[:MAX_KEYS]
+        return [*files.values() for files, _ in found]
+
+    def _spans(self, group: str) -> _Queries:
+        events, (window, outcome), (_, key) = self.events, self.memory.spans, self.keys(group)
+        rows = np.flatnonzero(events.sizes > 0)
+        asked, moment = context.Context(self, rows).queries(group, key, np.full(len(rows), window))
+        since, until = events.start, events.start + outcome
+        if group == PARTICIPANTS:  # Each is read until enough others have come after.
+            row, later = events.row, np.arange(len(key)) + context.LATEST + 1
+            stays = (later >= events.offsets[1:][row]) | (events.parent < 0)
+            last = np.where(stays, outcome, events.age.take(later, mode="clip").clip(max=outcome))
+            since, until = events.start[row] + events.age, events.start[row] + last
+        kept = since <= until
+        spans = key[kept], since[kept], until[kept]
+        return _Queries(*map(np.append, (asked, moment, moment), spans, strict=True))
+
+    def record(self, group: str) -> Record:
+        self.ledgers(group)
+        table, memory = self._most_active[group], self.memory
+        wanted = table["hash"].combine_chunks()
+
+        def named(events: Events) -> pa.Array:
+            keys = Books(events, memory).keys(group)[0]
+            return keys.filter(pc.is_in(arrow.hashes(keys), wanted))
+
+        keys = pa.array([], pa.string())
+        for more in self._whole.map(named):
+            keys = pc.unique(pa.concat_arrays([keys, more]))
+        rows, standings = np.arange(len(table)), {}
+        for name, width in entries.widths(group == PARTICIPANTS).items():
+            own = table[name].combine_chunks()
+            standings[name] = Standing(
+                np.asarray(own.field("moment")), _matrix(pa.table(own), rows, 1 + width)
+            )
+        return Record(keys.take(pc.index_in(wanted, pa.array(arrow.hashes(keys)))), standings)
+
+
+def _num_buckets(events: Events, group: str) -> int:
+    return math.ceil((events.offsets[-1] if group == PARTICIPANTS else len(events)) / _BUCKET) or 1
+
+
+def _columns(values: np.ndarray, width: int = _WIDTH) -> dict[str, np.ndarray]:
+    """The columns of a matrix [rows, at most width], and zeros after them."""
+    padded = np.zeros((width, len(values)), np.float32)
+    padded[: values.shape[1]] = values.T
+    return {str(index): x for index, x in enumerate(padded)}
+
+
+def _matrix(table: pa.Table, rows: np.ndarray, width: int) -> np.ndarray:
+    """Reverses `_columns` for some rows [rows]."""
+    return np.column_stack([np.asarray(table[str(x)])[rows] for x in range(width)])
+
+
+def _as_rows(
+    kind: int, asker: np.ndarray, key: np.ndarray, moment: np.ndarray, sums: np.ndarray
+) -> pa.Table:
+    own = {"kind": np.full(len(key), kind, np.int8), "asker": asker, "key": key, "moment": moment}
+    return pa.table(own | _columns(sums))
+
+
+def _ask_at(
+    own: Callable[[Events], Events],
+    group: str,
+    count: int,
+    bits: int,
+    folder: str,
+    events: Events,
+    rows: np.ndarray,
+    age: np.ndarray,
+    asker: np.ndarray,
+) -> tuple[scratch.Files, np.ndarray]:
+    known = own(events).context
+    seen = np.nan_to_num(events.known_to(age, rows), posinf=np.inf)
+    key, moment = known.take(rows).queries(group, known.books.keys(group)[1], seen)
+    queries = _Queries(key, moment, moment)
+    files, hashes = _send(known.books, group, queries, asker.max(initial=0), count, folder)
+    return files, (hashes >> 64 - bits).astype(np.int32)
+
+
+def _send(
+    own: Books, group: str, queries: _Queries, asker: int, count: int, folder: str
+) -> tuple[scratch.Files, np.ndarray]:
+    """Writes queries by bucket. Also returns the hashes of their keys."""
+    key, since, until = (x[queries.key >= 0] for x in queries)
+    used, which = np.unique(key, return_inverse=True)
+    keys = own.keys(group)[0].take(used)
+    hashes, place = arrow.hashes(keys), own.memory.places(group, keys)
+    table = pa.table(
+        {"hash": hashes[which], "place": place[which], "key": key.astype(np.int32)}
+        | {"since": since, "until": until, "asker": np.full(len(key), asker, np.uint16)}
+    )
+    return scratch.scatter(table, hashes[which] % count, folder), hashes
+
+
+def _join(
+    whole: Partitioned,
+    books_of: Callable[[Events], Books],
+    memory: Memory,
+    group: str,
+    queries: list[scratch.Files],
+    folder: str,
+    filtered: str = "",
+) -> list[tuple[scratch.Files, str]]:
+    """What `_settle` gives for each bucket. Keys outside a file of `filtered` slots are skipped."""
+    count, kept = _num_buckets(whole, group), whole.engine.folder
+    enter = functools.partial(_enter, books_of, group, count, folder, filtered)
+    entered = scratch.by_bucket(whole.map(enter, f"Entering {group}"))
+    asked = scratch.by_bucket(queries)
+    tasks = [(entered.get(x, []), asked.get(x, [])) for x in sorted(entered | asked)]
+    # Keys are spread evenly, so no bucket has more of the most active than this.
+    most = 0 if filtered else 2 * MAX_KEYS // count + 1000
+    own = dataclasses.replace(
+        memory, records={k: x for k, x in memory.records.items() if k == group}
+    )
+    settle = functools.partial(_settle, own, group, most, kept)
+    found = list(whole.engine.map(f"Summing {group}", settle, tasks))
+    scratch.remove(folder)
+    return found
+
+
+def _enter(
+    books_of: Callable[[Events], Books],
+    group: str,
+    count: int,
+    folder: str,
+    filtered: str,
+    events: Events,
+) -> scratch.Files:
+    own = books_of(events)
+    keys, key = own.keys(group)
+    hashes, tables = arrow.hashes(keys), []
+    if filtered:
+        bits = scratch.load(filtered)["bits"]
+        slots = hashes >> 62 - len(bits).bit_length()
+        is_wanted = bits[slots >> 3] >> (~slots & 7) & 1
+        key = np.where(np.append(is_wanted > 0, False)[key], key, -1)
+    for kind, (_, owner, moment, values) in enumerate(own.entered(group, key)):
+        columns = {"kind": np.full(len(owner), kind, np.int8), "hash": hashes[owner]}
+        tables.append(pa.table(columns | {"moment": moment} | _columns(values, _WIDTH - 1)))
+    table = pa.concat_tables(tables)
+    return scratch.scatter(table, np.asarray(table["hash"]) % count, folder)
+
+
+def _settle(
+    memory: Memory, group: str, most: int, folder: str, files: tuple[list[str], list[str]]
+) -> tuple[scratch.Files, str]:
+    """From a bucket's entries and queries: rows by asker, and its `most` active keys' standings."""
+    entered, asked = (scratch.gather(x) if x else _NOTHING for x in files)
+    encoded = pa.chunked_array([*entered["hash"].chunks, *asked["hash"].chunks], pa.uint64())
+    encoded = encoded.combine_chunks().dictionary_encode()
+    owner, key = np.split(np.asarray(encoded.indices), [len(entered)])
+    place = np.full(len(encoded.dictionary), -1)
+    place[key] = asked["place"]
+    kind, moment = np.asarray(entered["kind"]), np.asarray(entered["moment"])
+    since, until, asker, own = (np.asarray(asked[x]) for x in ("since", "until", "asker", "key"))
+    lent, final = [], {}
+    for index, (name, width) in enumerate(entries.widths(group == PARTICIPANTS).items()):
+        rows = np.flatnonzero(kind == index)
+        found = owner[rows], moment[rows], _matrix(entered, rows, width)
+        ledger = books.ledger(memory, group, place, name, *found)
+        query, row = _rows_between(ledger, key, since, until)
+        distinct = np.unique(row << 16 | asker[query], return_index=True)[1]
+        query, row = query[distinct], row[distinct]
+        places, sums = ledger.places[row].imag, ledger.sums[row]
+        lent.append(_as_rows(index, asker[query], own[query], places, sums))
+        if most:
+            final[name] = memory.standing(ledger, len(place))
+    table = pa.concat_tables(lent)
+    rows = scratch.scatter(table.drop_columns("asker"), np.asarray(table["asker"]), folder)
+    if not most:
+        return rows, ""
+    standings = {k: pa.table({"moment": x.moment} | _columns(x.sums)) for k, x in final.items()}
+    active = pa.table(
+        {"hash": encoded.dictionary, "activity": books.activity(final.values())}
+        | {name: x.to_struct_array() for name, x in standings.items()}
+    ).sort_by([("activity", "descending"), ("hash", "ascending")])[:most]
+    return rows, scratch.scatter(active, np.zeros(len(active)), folder).get(0, "")
+
+
+def _rows_between(
+    ledger: Ledger, key: np.ndarray, since: np.ndarray, until: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Queries, and rows in force in their spans [queries]: all of those, or an even spread."""
+    first, last = (np.searchsorted(ledger.places, pairs(key, x)) - 1 for x in (since, until))
+    counts = np.minimum(last - first + 1, _IN_SPAN)
+    query, turn = np.repeat(np.arange(len(key)), counts), ranges(0 * counts, counts)
+    row = first[query] + turn * (last - first)[query] // np.maximum(counts - 1, 1)[query]
+    is_own = ledger.places[row].real == key[query]
+    return query[is_own], row[is_own]
