@@ -9,6 +9,8 @@ A few more operations in either loop here can lose that, so time any change to t
 """
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -54,6 +56,16 @@ def one_lane() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def _chunk() -> int:
+    """Steps in one turn of a loop.
+
+    After each turn of a loop of unknown length, a GPU waits for the host to read the condition.
+    It does not in a loop of fixed length, so a turn is one of those. Ten steps waste none on the
+    later positions of `SampledLstm`, which are multiples of ten.
+    """
+    return 1 if one_lane() else 10
+
+
 def pack_lanes(
     values: np.ndarray,
     starts: np.ndarray,
@@ -77,7 +89,8 @@ def pack_lanes(
     """
     by_lane = lengths[..., None, :] if one_lane() else lengths[..., None]
     (num_lanes, per_lane), slots = by_lane.shape[-2:], lengths.shape[-1]
-    packing = Packing.of(by_lane, min(max_total, per_lane * max_length))
+    max_steps = min(max_total, per_lane * max_length)
+    packing = Packing.of(by_lane, max_steps + -max_steps % _chunk())
     event = packing.gather_index(starts)
 
     def placed(column: np.ndarray, fill: float, dtype: type) -> np.ndarray:
@@ -108,6 +121,23 @@ def _reset(states: Any, continues: jax.Array) -> Any:
     return jax.tree.map(lambda state: jnp.where(continues[..., None], state, 0.0), states)
 
 
+def _walk[Loop](
+    lanes: Lanes, body: Callable[[jax.Array, Loop], Loop], start: Loop, *, reverse: bool = False
+) -> Loop:
+    """Calls `body(step, loop)` on every step of the chunks that hold anything."""
+    chunk = math.gcd(_chunk(), len(lanes.continues))
+    turns = (lanes.num_steps + chunk - 1) // chunk
+
+    def turn(index: jax.Array, loop: Loop) -> Loop:
+        def one(offset: jax.Array, loop: Loop) -> Loop:
+            done = index * chunk + offset
+            return body(turns * chunk - 1 - done if reverse else done, loop)
+
+        return jax.lax.fori_loop(0, chunk, one, loop)
+
+    return jax.lax.fori_loop(0, turns, turn, start)
+
+
 def _forward(params: Any, lanes: Lanes) -> tuple[Carry, Any]:
     width = len(params["hi"]["bias"])
     cell = nn.OptimizedLSTMCell(width, parent=None)
@@ -118,7 +148,7 @@ def _forward(params: Any, lanes: Lanes) -> tuple[Carry, Any]:
         return carry, _write(loop[1], jnp.concatenate(carry, axis=-1), step)
 
     both = jnp.zeros((*lanes.continues.shape, 2 * width))
-    both = jax.lax.fori_loop(0, lanes.num_steps, advance, ((both[0, :, :width],) * 2, both))[1]
+    both = _walk(lanes, advance, ((both[0, :, :width],) * 2, both))[1]
     states = both[..., :width], both[..., width:]
     return states, (params, lanes, states)
 
@@ -147,8 +177,7 @@ def _backward(saved: Any, d_states: Carry) -> tuple[Any, Lanes]:
     gates = jnp.tanh(rows @ kernel * scale) * scale + (1 - scale)
     known, recurrent = (gates, jnp.tanh(cells), lanes.continues, d_states), kernel[features:-1].T
 
-    def retreat(done: jax.Array, loop: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
-        step = lanes.num_steps - 1 - done
+    def retreat(step: jax.Array, loop: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
         gate, squashed, continues, direct = _read(known, step)
         cell = _reset(_read(cells, jnp.maximum(step - 1, 0)), continues)
         i, f, g, o = jnp.split(gate, 4, axis=-1)
@@ -161,7 +190,7 @@ def _backward(saved: Any, d_states: Carry) -> tuple[Any, Lanes]:
         return d_carry, _write(loop[1], d_logits, step)
 
     start = (jnp.zeros_like(hidden[0]),) * 2, jnp.zeros_like(gates)
-    d_logits = jax.lax.fori_loop(0, lanes.num_steps, retreat, start)[1]
+    d_logits = _walk(lanes, retreat, start, reverse=True)[1]
     d_kernels = jnp.split(jnp.einsum("tlf,tlg->fg", rows, d_logits), 4, axis=1)
     d_params = {}
     for gate, d_kernel in zip(GATES, d_kernels, strict=True):

@@ -95,9 +95,10 @@ def test_lanes_equal_flaxs_rnn_in_values_and_all_gradients(one_lane, lengths):
         packed, event = pack_lanes(
             inputs.reshape(-1, 2), 23 * np.arange(3), lengths, max_total=69, max_length=23, fill=7
         )
+        found = outputs_and_gradients(packed)
     outputs, for_weights, for_inputs = jax.device_get(outputs_and_gradients(inputs, lengths))
     for_steps = np.where(event[..., None] >= 0, for_inputs.reshape(-1, 2)[event], 0)
-    assert_close(outputs_and_gradients(packed), (outputs, for_weights, for_steps))
+    assert_close(found, (outputs, for_weights, for_steps))
     assert (packed.slot == np.where(event >= 0, event // 23, 3)).all()
 
 

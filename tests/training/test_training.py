@@ -102,6 +102,8 @@ def test_steps_lower_for_accelerators(name, monkeypatch):
         text = exported.mlir_module()
         assert "stablehlo.while" in text
         assert "callback" not in text
+        if name == "sage_lstm":  # Its LSTM takes ten steps to each turn of unknown number.
+            assert "length=10\n" in str(jax.make_jaxpr(program)(first, *batches))
         products = re.findall(r"stablehlo\.dot_general.*", text)
         assert products and all("precision = [HIGHEST, HIGHEST]" in x for x in products)
         # Attributes such as a collective's replica groups are 64-bit, and are not computed on.
