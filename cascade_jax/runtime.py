@@ -1,6 +1,6 @@
-"""The cache of compiled programs, which is JAX's own, with checksums and a bound.
+"""XLA's flags for a CPU, and JAX's cache of compiled programs, with checksums and a bound.
 
-It holds for a whole process, so the commands turn it on and the library never does.
+They hold for a whole process, so the commands turn them on and the library never does.
 """
 
 import atexit
@@ -17,6 +17,11 @@ import platformdirs
 from cascade_jax import _files
 from cascade_jax.errors import UserError
 
+# LLVM unrolls a loop over a row of 32 before it would vectorise it, and then moves one number at a
+# time. The option that stops this cannot be given to a single program. Accelerators ignore both.
+_XLA_FLAGS = (
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling --xla_cpu_prefer_vector_width=512"
+)
 _WORTH_CACHING = 0.05  # Seconds of compiling.
 _MAX_BYTES = 2**28
 _ZSTD = b"\x28\xb5\x2f\xfd"
@@ -24,10 +29,12 @@ _HAS_CHECKSUM = 0b100  # In the byte after those.
 
 
 def configure() -> None:
-    """Keeps every program that this process compiles, so that later ones start sooner.
+    """Tunes the compiler, and keeps what it compiles so that later processes start sooner.
 
-    Settings that the user has chosen stay. It does not import JAX, which some models never need.
+    Call it before JAX computes anything. Settings that the user has chosen stay, and so does any
+    XLA_FLAGS. It does not import JAX, which some models never need.
     """
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS") or _XLA_FLAGS
     own = str(platformdirs.user_cache_path("cascade_jax") / "compiled")
     folder = _set_default("jax_compilation_cache_dir", own, None)
     _set_default("jax_persistent_cache_min_compile_time_secs", _WORTH_CACHING, 1.0)

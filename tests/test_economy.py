@@ -37,12 +37,12 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 7.0)
 before = dict(jax.config.values)
 cascade_jax.load("{STORED}/vtemporal").predict("{STORED}/today.csv")
 cascade_jax.fit("{STORED}/events.csv.gz", "1h", "24h", model="constant")
-assert jax.config.values == before
+assert jax.config.values == before and "XLA_FLAGS" not in os.environ
 runtime.configure()
 assert jax.config.jax_persistent_cache_min_compile_time_secs == 7
 assert jax.config.jax_compilation_cache_dir.startswith("{tmp_path}")
 assert jax.config.jax_compilation_cache_max_size > 0
-assert "XLA_FLAGS" not in os.environ
+assert "XLA_FLAGS" in os.environ
 """
     environment = {
         name: x for name, x in os.environ.items() if not name.startswith(("JAX_", "XLA_"))
