@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.speed import our_epoch
 from benchmarks.timing import call
-from cascade_jax.layers import graphsage, lanes, pooling, temporal
+from cascade_jax.layers import lanes, pooling, temporal
 from cascade_jax.reporting.tables import format_table
 from cascade_jax.training import loop, steps
 
@@ -43,9 +43,6 @@ def sorted_top_k(scores, graph, last):
 SCAN, LANE_EACH = (temporal, "run_lanes", scanned), (lanes, "one_lane", lambda: False)
 PLAIN_FORMS = {
     "Nothing": [],
-    "The derivative of segment_max": [
-        (module, "segment_max", graphsage.segment_max.fun) for module in (graphsage, pooling)
-    ],
     "Top-K by integer sorts": [(pooling, "_top_k_mask", sorted_top_k)],
     "One lane for all sequences": [LANE_EACH],
     "The LSTM's backward pass": [SCAN],

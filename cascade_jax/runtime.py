@@ -18,7 +18,7 @@ from cascade_jax import _files
 from cascade_jax.errors import UserError
 
 # LLVM unrolls a loop over a row of 32 before it would vectorise it, and then moves one number at a
-# time. The option that stops this cannot be given to a single program. Accelerators ignore both.
+# time. The option that stops this cannot be given to a single program. Both are for CPUs alone.
 _XLA_FLAGS = (
     "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling --xla_cpu_prefer_vector_width=512"
 )

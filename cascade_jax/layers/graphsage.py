@@ -1,10 +1,8 @@
 """GraphSAGE with max aggregation (Hamilton et al., 2017), and cascades as jraph graphs."""
 
 import functools
-from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
@@ -13,27 +11,6 @@ from cascade_jax.data.events import NO_PARENT
 from cascade_jax.training.batching import Packing
 
 FAN_IN_NORMAL = nn.initializers.variance_scaling(1.0, "fan_in", "normal")  # N(0, 1 / fan in).
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def segment_max(values: jax.Array, segments: jax.Array, count: int) -> jax.Array:
-    """[items, width] to [count, width], with zeros for an empty segment.
-
-    Items whose segment is `count` or more are dropped.
-    """
-    largest = jraph.segment_max(values, segments, count)
-    return jnp.where(largest == -jnp.inf, 0.0, largest)
-
-
-@segment_max.defjvp
-def _segment_max_jvp(count: int, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """Tied maxima share the derivative equally, as in JAX's own rule, which is slower."""
-    values, segments = primals
-    largest = segment_max(values, segments, count)
-    won = values == largest.at[segments].get(mode="clip", wrap_negative_indices=False)
-    num_won = jraph.segment_sum(won.astype(values.dtype), segments, count)
-    total = jraph.segment_sum(jnp.where(won, tangents[0], 0.0), segments, count)
-    return largest, total / jnp.maximum(num_won, 1)
 
 
 class GraphSage(nn.Module):
@@ -48,11 +25,12 @@ class GraphSage(nn.Module):
     def __call__(self, graphs: jraph.GraphsTuple) -> jraph.GraphsTuple:
         """Maps `nodes` [nodes, features] to [nodes, width], and leaves the other fields alone."""
         dense = functools.partial(nn.Dense, self.width, kernel_init=FAN_IN_NORMAL)
-        messages = nn.sigmoid(dense(name="message")(graphs.nodes))
+        sent = dense(name="message")(graphs.nodes)
         if graphs.senders is None:
-            received = jnp.zeros_like(messages)
-        else:
-            received = segment_max(messages[graphs.senders], graphs.receivers, len(messages))
+            received = jnp.zeros_like(sent)
+        else:  # The sigmoid rises, so it can come last: once for each node, not for each edge.
+            largest = jraph.segment_max(sent[graphs.senders], graphs.receivers, len(sent))
+            received = nn.sigmoid(largest)  # Without edges that is sigmoid(-inf), or zero.
         own = dense(use_bias=False, name="own")(graphs.nodes)
         neighbours = dense(use_bias=False, name="neighbours")(received)
         return graphs._replace(nodes=nn.sigmoid(own + neighbours))
@@ -72,14 +50,17 @@ def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
         Graphs without features: `senders` and `receivers` [..., 2 * max_nodes], `n_node` and
         `n_edge` [..., slots + 1].
     """
-    edges = Packing.of(2 * np.maximum(packing.sizes - 1, 0), 2 * packing.capacity)
-    linked = parent != NO_PARENT
-    parents = (packing.repeat(packing.first) + parent)[linked]
-    children = packing.target[linked] % packing.capacity
+    links = Packing.of(np.maximum(packing.sizes - 1, 0), packing.capacity)
+    position = links.gather_index(np.ones_like(links.sizes))
+    first = links.repeat(packing.first)
     first_padding = packing.sizes.sum(axis=-1, keepdims=True)
+    parents, children = (
+        links.place(first + end, first_padding, np.int32)
+        for end in (parent[parent != NO_PARENT], position)
+    )
 
     def alternating(even: np.ndarray, odd: np.ndarray) -> np.ndarray:
-        return edges.place(np.stack([even, odd], axis=1).ravel(), first_padding, np.int32)
+        return np.stack([even, odd], axis=-1).reshape(*even.shape[:-1], -1)
 
     def counts(items: Packing) -> np.ndarray:
         padding = items.capacity - items.sizes.sum(axis=-1, keepdims=True)
@@ -92,5 +73,5 @@ def pack_graphs(packing: Packing, parent: np.ndarray) -> jraph.GraphsTuple:
         senders=alternating(parents, children),
         receivers=alternating(children, parents),
         n_node=counts(packing),
-        n_edge=counts(edges),
+        n_edge=2 * counts(links),
     )

@@ -11,8 +11,6 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 
-from cascade_jax.layers.graphsage import segment_max
-
 
 def _node_graph(graphs: jraph.GraphsTuple) -> jax.Array:
     """[nodes] the graph that each node belongs to."""
@@ -84,8 +82,9 @@ class TopKPool(nn.Module):
         num_kept = jnp.ceil(jnp.float32(ratio) * jnp.float32(n_node)).astype(jnp.int32)
         last = jnp.maximum(jnp.cumsum(n_node) - n_node + num_kept - 1, 0)
         kept = _top_k_mask(jax.lax.stop_gradient(scores), graph, last)
-        segments = jnp.where(kept, graph, len(n_node))
-        return segment_max(jnp.tanh(scores)[:, None] * nodes, segments, len(n_node))
+        segments = jnp.where(kept, graph, len(n_node))  # Out of range, so dropped.
+        largest = jraph.segment_max(jnp.tanh(scores)[:, None] * nodes, segments, len(n_node))
+        return jnp.where(largest == -jnp.inf, 0.0, largest)
 
 
 def mean_pool(graphs: jraph.GraphsTuple) -> jax.Array:

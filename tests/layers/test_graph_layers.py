@@ -1,4 +1,4 @@
-"""The graph layers on graphs of any kind, against NumPy loops and JAX's own derivatives."""
+"""The graph layers on graphs of any kind, against NumPy loops and finite differences."""
 
 import math
 
@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from cascade_jax.layers import GraphSage, TopKPool, mean_pool
-from cascade_jax.layers.graphsage import segment_max
 from cascade_jax.layers.pooling import _top_k_mask
 
 
@@ -104,20 +103,13 @@ def test_derivatives_of_both_modes_and_orders_match_finite_differences():
         check_grads(jax.jit(of), jax.tree.map(np.float64, (VARIABLES, CYCLE.nodes)), 2, eps=1e-6)
 
 
-@jax.jit
-def maxima_and_gradients(values, segments):
-    def plain(values):
-        return jraph.segment_max_or_constant(values, segments, 4)
+def test_tied_maxima_share_the_gradient_and_dropped_nodes_get_none():
+    def of(nodes):
+        return TopKPool(0.5).apply({"params": {"direction": np.float32([1, 0])}}, nodes)[0, 1]
 
-    results = [jax.vjp(f, values) for f in (lambda x: segment_max(x, segments, 4), plain)]
-    return [jnp.append(largest, pull(jnp.arange(1.0, 5.0))[0]) for largest, pull in results]
-
-
-@given(st.lists(st.tuples(st.integers(-1, 1), st.integers(0, 4)), min_size=8, max_size=8))
-def test_segment_max_equals_jraphs_even_with_ties(items):
-    values, segments = np.array(items).T
-    ours, jraphs = maxima_and_gradients(np.float32(values), segments)
-    np.testing.assert_allclose(ours, jraphs, rtol=1e-6)
+    tied = graph([(1, 2), (1, 2), (1, 2), (1, 5)])
+    found = jax.jit(jax.grad(lambda nodes: of(tied._replace(nodes=nodes))))(tied.nodes)
+    np.testing.assert_allclose(found[:, 1], np.tanh(1) * np.array([0.5, 0.5, 0, 0]), rtol=1e-6)
 
 
 @pytest.mark.parametrize(("size", "ratio", "kept"), [(25, 0.6, 16), (4, 0.5, 2), (4, 1.0, 4)])
