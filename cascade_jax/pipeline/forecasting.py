@@ -1,6 +1,7 @@
 """From a trained model and new data to a table, with a row for each cascade or item and horizon."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -65,22 +66,12 @@ def forecast(
     asking = kind.ask(trained, source, question, **kind.at_scale(fields))
     if for_page:
         watchlist_page.check_size(asking.count)
-    cutoff, key, point = cutoffs.find(trained, question, asking.targets), kind.key, kind.point
-    folder = asking.engine and asking.engine.folder
-
-    def answer(asked: Asked, position: np.ndarray) -> tuple[Any, ...]:
-        table, is_listed = _table(asked, question, cutoff, key, point)
-        shown = np.flatnonzero(is_listed | for_page)
-        watched = table.take((shown + 1) * asked.steps - 1)
-        if question.explain and not wants_reasons:
-            table = table.drop_columns("reasons")
-        if folder:
-            table = Spilled.write(
-                table, ranges(position * asked.steps, np.full(len(position), asked.steps)), folder
-            )
-        trails = asked.trails(watchlist_page.POINTS) if for_page else ()
-        return table, watched, position[shown], is_listed[shown], *trails
-
+    cutoff, folder = (
+        cutoffs.find(trained, question, asking.targets),
+        asking.engine.folder if asking.engine else None,
+    )
+    own = question, cutoff, kind.key, kind.point
+    answer = functools.partial(_answer, own, folder, for_page, wants_reasons)
     found = (x for _, x in asking.each(answer, np.arange(asking.count)))
     tables, watched, *columns = zip(*found, strict=True)
     position, is_listed, *trails = map(np.concatenate, columns)
@@ -93,7 +84,7 @@ def forecast(
     watchlist = Watchlist(
         table=listed,
         is_listed=is_listed,
-        point=point,
+        point=kind.point,
         model=trained.config.model.name,
         overview=asking.overview,
         period=asking.period,
@@ -106,6 +97,34 @@ def forecast(
     )
     table = Spilled.of(tables, asking.engine) if asking.engine else tables[0]
     return Forecast(table, watchlist, Trails(*trails) if trails else None)
+
+
+def _answer(
+    own: tuple[Any, ...],
+    folder: str | None,
+    for_page: bool,
+    with_reasons: bool,
+    asked: Asked,
+    position: np.ndarray,
+) -> tuple[Any, ...]:
+    """One partition's share of a forecast, whose runs of rows have a `position` [runs] in it.
+
+    Args:
+        own: The arguments of `_table`.
+        folder: Where the rows go, if not into memory.
+
+    Returns:
+        The rows, and for those on the watch-list a table, positions, `is_listed` and any `Trails`.
+    """
+    (table, is_listed), steps = _table(asked, *own), asked.steps
+    shown = np.flatnonzero(is_listed | for_page)
+    watched = table.take((shown + 1) * steps - 1)
+    if "reasons" in table.column_names and not with_reasons:
+        table = table.drop_columns("reasons")
+    if folder:
+        table = Spilled.write(table, ranges(position * steps, 0 * position + steps), folder)
+    trails = asked.trails(watchlist_page.POINTS) if for_page else ()
+    return table, watched, position[shown], is_listed[shown], *trails
 
 
 def _table(

@@ -134,6 +134,7 @@ def along(
         count, width = (
             x[rows, after - 1] * (1 - part) + x[rows, after] * part for x in (growth, spread)
         )
-        return Estimate(np.log2(1 + count), width)
+        # Counts are rounded, which must not show where the model was asked that very question.
+        return Estimate(np.where(wanted == places[:, -1], last.mean, np.log2(1 + count)), width)
 
     return [at(x) for x in wanted.T]
