@@ -2,7 +2,9 @@
 
 Run: python -m benchmarks.describe [--events=10000000] [--megabytes=2000] [--cases=usual,reddit]
 
-Beside each dump of JSON runs polars, which only reads the same fields and counts nothing.
+Beside the usual table runs a DuckDB query that removes repeated users and counts, also from a cold
+process (pip install duckdb). Beside each dump of JSON runs polars, which only reads the same
+fields and counts nothing.
 """
 
 import os
@@ -20,7 +22,7 @@ from cascade_jax.data.simulation import simulator
 
 _EVENTS = flags.DEFINE_integer("events", 10_000_000, "Rows of the `usual` and `posts` cases.")
 _MEGABYTES = flags.DEFINE_integer("megabytes", 2000, "The unpacked size of each dump.")
-_TABLES = ["usual", "posts", "chain", "star", "small"]
+_TABLES = ["usual", "posts", "chain", "star", "singles", "small"]
 _CASES = flags.DEFINE_list("cases", [*_TABLES, *dumps.KINDS], "Which inputs to time.")
 
 
@@ -29,13 +31,16 @@ def write_input(case, num_events, path):
 
     usual: simulated reposts with followers. posts: the same, linked by 19-digit post ids and with
     ISO date-times. chain: a million reposts of one another, all at once. star: a million of one
-    post. small: a thousand simulated reposts.
+    post. singles: a million cascades of one event. small: a thousand simulated reposts.
     """
     if case in ("chain", "star"):
         user = np.arange(1_000_000)
         parent = pa.array(user - 1 if case == "chain" else 0 * user, mask=user == 0)
         moment = 0 * user if case == "chain" else user
         table = pa.table({"cascade": 0 * user, "user": user, "parent": parent, "time": moment})
+    elif case == "singles":
+        each = np.arange(1_000_000)
+        table = pa.table({"cascade": each, "user": each, "time": 1_704_067_200 + each})
     else:
         num_events = 1000 if case == "small" else num_events
         events = simulator.simulate(cascades=num_events // 80 + 50, users=num_events // 2, reach=28)
@@ -64,6 +69,11 @@ def main(_):
             reading = [f"--input={path}", "--window=1h", "--horizon=24h", "--time_unit=s"]
             run = timing.run_module("cascade_jax.describe", *reading, f"--output={path}.csv")
             print(f", {run.seconds:.2f} s, {run.gigabytes:.2f} GB", end="")
+            if case == "usual":
+                peer = timing.run_module("benchmarks.peers", "duckdb", path, f"{path}.duckdb.csv")
+                print(
+                    f"; DuckDB {peer.seconds:.2f} s, {run.seconds / peer.seconds:.1f} times", end=""
+                )
             if case in dumps.KINDS:
                 print(f", {_MEGABYTES.value / run.seconds:.0f} MB/s", end="")
             if case.endswith(".jsonl"):

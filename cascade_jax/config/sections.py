@@ -58,7 +58,7 @@ class DataConfig:
     min_observed: int = 1  # Root included.
     max_observed: int = 0  # 0: no limit.
     max_cascades: int = 0  # Keeps only so many, evenly spaced in time. 0: all.
-    sample: int = 5_000_000  # Of more events, it learns from a sample of so many. 0: from all.
+    sample: int = 3_000_000  # Of more events, it learns from a sample of so many. 0: from all.
     counting: Literal["users", "paths"] = "users"  # "paths": a user who acts twice counts twice.
     hours: str = ""  # Keeps cascades that start then, as in "08:00-24:00". Empty: all.
     skip_dates: str = ""  # Drops those that start then, as in "1997-01-01.." or "04-11..04-30".

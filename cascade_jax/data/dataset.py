@@ -31,7 +31,7 @@ from cascade_jax.data.tabular import arrow, shards, units
 from cascade_jax.errors import UserError
 
 _ENOUGH = 20  # Cascades that must have reached an age for a model to be trusted there.
-_SAMPLED_SIZE = 25  # A sample has at most one cascade for so many of `data.sample` events.
+_SAMPLED_SIZE = 30  # A sample has at most one cascade for so many of `data.sample` events.
 _FEW_COMPLETE = 200  # With fewer, and more unfinished ones, those are held out and scored too.
 
 

@@ -15,7 +15,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cascade_jax.config import DataConfig
 from cascade_jax.data.ragged import Named
@@ -111,7 +110,7 @@ def check_split(data: DataConfig) -> None:
 
 def by_start(ids: pa.Array, start: np.ndarray) -> np.ndarray:
     """[rows] positions in order of `start` and then of id, so that the file's order is lost."""
-    order = np.asarray(pc.sort_indices(ids), np.int64)
+    order = arrow.sort_order(ids)
     return order[np.argsort(start[order], kind="stable")]
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cascade_jax.data import names
 from cascade_jax.data.context import entries
@@ -181,7 +180,7 @@ class Books:
         """Where the most active keys stand at the end."""
         keys, _, ledgers = self.ledgers(group)
         every = {name: self.memory.standing(x, len(keys)) for name, x in ledgers.items()}
-        kept = np.asarray(pc.sort_indices(keys), np.int64)
+        kept = arrow.sort_order(keys)
         kept = kept[np.argsort(-activity(every.values())[kept], kind="stable")[:MAX_KEYS]]
         standings = {k: Standing(x.moment[kept], x.sums[kept]) for k, x in every.items()}
         return Record(keys.take(kept), standings)

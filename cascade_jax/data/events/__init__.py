@@ -145,13 +145,13 @@ class Events(Ragged):
         age = age if self.total is None else np.nextafter(age, np.inf)
         rows = np.arange(len(self)) if rows is None else rows
         first = self.offsets[rows]
-        low, high = first, self.offsets[rows + 1]
-        while (searching := low < high).any():  # A bisection of all cascades at once.
-            middle = (low + high) // 2
-            earlier = self.age.take(middle, mode="clip") < age
-            low = np.where(searching & earlier, middle + 1, low)
-            high = np.where(searching & ~earlier, middle, high)
-        return low - first
+        low, left = first.copy(), self.offsets[rows + 1] - first
+        if (longest := int(left.max(initial=0))) == 0:
+            return left
+        for _ in range((longest - 1).bit_length()):  # A bisection of all cascades at once.
+            left -= (half := left >> 1)
+            low += half * (self.age.take(low + half, mode="clip") < age)
+        return low - first + left * (self.age.take(low, mode="clip") < age)
 
     def size_before(self, age: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[rows] the size as it was known at an age: participants, or the last total or else 0."""

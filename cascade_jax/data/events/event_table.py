@@ -125,7 +125,7 @@ def read_event_table(
             "No parents are given, so each cascade's earliest event is its root and the rest "
             "hang from it."
         )
-    pa.default_memory_pool().release_unused()
+    arrow.release(len(cascade))
     clock = time, start, unit, renamed.get(ROOTS, ""), whole
     found = (
         starts.to_recording(rows, *clock)

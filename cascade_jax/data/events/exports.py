@@ -118,7 +118,7 @@ def _from_posts(
         start = _in_seconds(starts.from_items(items, settings, rows.ids, every=False))
         rows = starts.with_roots(rows, start, marked=True)
     rows = _without_cut_roots(rows, time[~copied].min(initial=np.inf), whole)
-    pa.default_memory_pool().release_unused()
+    arrow.release(len(cascade))
     return Recording(
         rows=dataclasses.replace(rows, attributes=_attributes(export, root_row, whole)),
         origin=np.zeros(len(rows.ids)),

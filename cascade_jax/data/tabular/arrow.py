@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 type Values = pa.Array | pa.ChunkedArray
 
+_MANY = 4096
+_MASKS = np.array([256**x - 1 for x in range(9)], np.uint64)  # For so many bytes of a word.
 _MIX = np.uint64(0xD6E8FEB86659FD93)
 
 
@@ -81,12 +83,12 @@ def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndar
     text = chained(columns, pa.string())
     if len(text) == 0:
         return text.combine_chunks(), [np.zeros(0, np.int32) for _ in ends]
-    pa.default_memory_pool().release_unused()  # Reading needs most memory here.
+    release(ends[-1])  # Reading needs most memory here.
     encoded = text.dictionary_encode().chunks
     del columns, text
-    pa.default_memory_pool().release_unused()
+    release(ends[-1])
     texts = encoded[-1].dictionary
-    kept = np.asarray(pc.sort_indices(texts)) if sort else np.arange(len(texts))
+    kept = sort_order(texts) if sort else np.arange(len(texts))
     kept = kept[is_filled(texts)[kept]]
     index = np.full(len(texts) + 1, -1, np.int32)
     index[kept] = np.arange(len(kept))
@@ -106,26 +108,56 @@ def text_buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return offsets, np.frombuffer(joined(text), np.uint8)
 
 
-def hashes(text: Values) -> np.ndarray:
-    """[text] uint64, the same on every machine. Arrow has no hash of its own to call."""
+def _words(text: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The uint64 that begins at each byte of the text, and its entries' starts and sizes [text]."""
     offsets, data = text_buffers(pa.chunked_array(text).combine_chunks())
     data = np.append(data, np.zeros(8, np.uint8))
-    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # One begins at every byte.
-    at, left = offsets[:-1], np.diff(offsets)
-    found, rows = left.astype(np.uint64) * _MIX, np.arange(len(at))
-    while len(rows):
-        mixed = found[rows] ^ words[at] << (64 - 8 * left.clip(1, 8)).astype(np.uint64)
-        mixed *= left > 0
+    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,)), offsets[:-1], np.diff(offsets)
+
+
+def sort_order(text: pa.Array) -> np.ndarray:
+    """[text] the positions of distinct texts in ascending order."""
+    if len(text) < _MANY:
+        return np.asarray(pc.sort_indices(text), np.int64)
+    words, at, size = _words(text)  # Integers sort several times faster, and settle most.
+    head = (words[at] & _MASKS[size.clip(0, 8)]).byteswap()
+    head = head[order := np.argsort(head)]
+    tied = np.append(head[1:] == head[:-1], False)
+    tied = np.flatnonzero(tied | np.roll(tied, 1))
+    order[tied] = order[tied][pc.sort_indices(text.take(order[tied]))]
+    return order
+
+
+def hashes(text: Values) -> np.ndarray:
+    """[text] uint64, the same on every machine. Arrow has no hash of its own to call."""
+    words, at, left = _words(text)
+    found = left.astype(np.uint64) * _MIX
+    rows: Any = slice(None)
+    while len(at):
+        mixed = found[rows] ^ words[at] & _MASKS[left.clip(0, 8)]
         for _ in range(2):
             mixed = (mixed ^ mixed >> 32) * _MIX
         found[rows] = mixed ^ mixed >> 32
         more = np.flatnonzero(left > 8)
-        rows, at, left = rows[more], at[more] + 8, left[more] - 8
+        rows, at, left = (
+            more if isinstance(rows, slice) else rows[more],
+            at[more] + 8,
+            left[more] - 8,
+        )
     return found
+
+
+def release(count: int) -> None:
+    """Gives back the memory that Arrow has freed, which is worth its time only with many rows."""
+    if count > 2_000_000:
+        pa.default_memory_pool().release_unused()
 
 
 def joined(text: pa.Array) -> bytes:
     """All entries end to end."""
     entries = text.drop_null().cast(pa.large_binary())
-    as_list = pa.LargeListArray.from_arrays([0, len(entries)], entries)
-    return pc.binary_join(as_list, pa.scalar(b"", entries.type))[0].as_py()
+    _, offsets, data = entries.buffers()
+    if len(entries) == 0 or data is None:
+        return b""
+    first, end = np.frombuffer(offsets, np.int64)[[entries.offset, entries.offset + len(entries)]]
+    return data[first:end].to_pybytes()

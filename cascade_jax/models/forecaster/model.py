@@ -10,6 +10,7 @@ them it is most of the forecast, and with thousands it has only the share that v
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -191,6 +192,10 @@ class Forecaster(Model):
     def reads(self) -> list[str]:
         return extras.of_context(self.summaries.extras)
 
+    @functools.cached_property
+    def _on_device(self) -> Weights:
+        return dispatch.placed(Weights(self.params, None))
+
     def _summary(self, cascades: Cascades) -> tuple[Summary, np.ndarray, Any]:
         """Also the horizon [cascades] that it is for, and the factor on the growth to there."""
         totals, rows = self.summaries.totals(cascades.events), np.arange(len(cascades))
@@ -208,7 +213,7 @@ class Forecaster(Model):
         summary, _, factor = self._summary(cascades)
         network = Frontier(self.config.model.members, self.config.model.encoders)
         examples = FrontierExamples.of(summary, summary.base)
-        outputs = dispatch.predict(network, Weights(self.params, None), examples)
+        outputs = dispatch.predict(network, self._on_device, examples)
         boosted = _boosted(self.booster, self.floor, summary.matrix, summary.base)
         found = blender(summary, outputs, boosted)(self.blend)
         if factor is not None:
