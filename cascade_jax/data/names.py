@@ -5,12 +5,12 @@ was loaded holds those instead. `find` takes either.
 """
 
 import dataclasses
+import functools
 import hashlib
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cascade_jax.data.tabular import arrow
 
@@ -43,6 +43,20 @@ class Hashed:
     def __len__(self) -> int:
         return len(self.digests)
 
+    @functools.cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The digests ascending, and their positions."""
+        return self.digests[order := np.argsort(self.digests, kind="stable")], order
+
+    def find(self, names: pa.Array) -> np.ndarray:
+        """[names] the position of each, or -1."""
+        if len(self) == 0:
+            return np.full(len(names), -1)
+        asked = Hashed.of(names, self.salt).digests
+        digests, position = self._sorted
+        found = digests[:-1].searchsorted(asked)
+        return np.where(digests[found] == asked, position[found], -1)
+
 
 type Names = pa.Array | Hashed
 
@@ -52,5 +66,4 @@ def find(texts: pa.Array, names: Names) -> np.ndarray:
     if not isinstance(names, Hashed):
         return arrow.find(texts, names)
     distinct = pa.chunked_array(texts).fill_null("").dictionary_encode().combine_chunks()
-    asked, known = Hashed.of(distinct.dictionary, names.salt).digests, pa.array(names.digests)
-    return np.asarray(pc.index_in(asked, known).fill_null(-1))[np.asarray(distinct.indices)]
+    return names.find(distinct.dictionary)[np.asarray(distinct.indices)]

@@ -18,6 +18,8 @@ import pyarrow as pa
 
 type Named = Mapping[str, np.ndarray | pa.Array]
 
+_MANY, _SHORT = 4096, 16
+
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
     """Turns run lengths [runs] into int64 boundaries [runs + 1]."""
@@ -28,6 +30,22 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Concatenates `arange(start, start + size)` for each run; [runs] to [sum(sizes)]."""
     offsets = offsets_of(sizes)
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+def count_below(values: np.ndarray, first: np.ndarray, sizes: np.ndarray, limit: Any) -> np.ndarray:
+    """[runs] how many are below a `limit` (a scalar or [runs]) in ascending runs of `values`."""
+    if (longest := int(sizes.max(initial=0))) == 0:
+        return sizes.copy()
+    if len(sizes) > _MANY and longest > _SHORT**2 and (is_short := sizes <= _SHORT).mean() > 0.3:
+        found, limit = np.empty_like(sizes), np.broadcast_to(limit, sizes.shape)
+        for some in map(np.flatnonzero, (is_short, ~is_short)):  # Short runs need few steps.
+            found[some] = count_below(values, first[some], sizes[some], limit[some])
+        return found
+    low, left = first.copy(), sizes.copy()
+    for _ in range((longest - 1).bit_length()):  # A bisection of all runs at once.
+        left -= (half := left >> 1)
+        low += half * (values.take(low + half, mode="clip") < limit)
+    return low - first + left * (values.take(low, mode="clip") < limit)
 
 
 def stably_by(key: np.ndarray, order: np.ndarray) -> np.ndarray:

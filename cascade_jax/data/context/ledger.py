@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cascade_jax.data.ragged import stably_by
+from cascade_jax.data.ragged import count_below, offsets_of, stably_by
 
 _FORGOTTEN = 1e-7  # The weight below which an earlier entry no longer counts.
 
@@ -32,11 +32,13 @@ class Ledger:
     """Each key's sums after each of its moments. Later entries make earlier ones count for less.
 
     Attributes:
-        places: [entries] ascending `pairs` of key and moment. The first belongs to no key.
+        offsets: [keys + 2] where each key's entries begin, after one that belongs to none.
+        moments: [entries] ascending for each key.
         sums: [entries, 1 + values] float32; the first column counts the entries.
     """
 
-    places: np.ndarray
+    offsets: np.ndarray
+    moments: np.ndarray
     sums: np.ndarray
 
     @classmethod
@@ -71,35 +73,50 @@ class Ledger:
         at = np.searchsorted(places, added, side="right")
         places, sums = np.insert(places, at, added), np.insert(sums, at, standing, axis=0)
         kept = np.insert(kept, at, 0) * (np.diff(places.real, prepend=-1) == 0)
-        return cls(places, _accumulated(sums, kept).astype(np.float32))
+        return cls.of_rows(
+            places.real[1:].astype(np.int64), places.imag[1:], _accumulated(sums, kept)[1:]
+        )
+
+    @classmethod
+    def of_rows(cls, key: np.ndarray, moment: np.ndarray, sums: np.ndarray) -> Self:
+        """From entries that are summed already, in order of `key` and `moment` [entries]."""
+        sums = np.concatenate([np.zeros((1, sums.shape[1])), sums], dtype=np.float32)
+        return cls(1 + offsets_of(np.append(np.bincount(key), 0)), np.append(0.0, moment), sums)
 
     def at(self, key: np.ndarray, moment: np.ndarray) -> np.ndarray:
         """[queries, 1 + values] from the entries before each `moment`; zeros for the key -1."""
-        return self.sums[self._last(key, moment)]
+        return self.sums.take(self.last(key, moment), axis=0)
 
     def idle(self, key: np.ndarray, moment: np.ndarray) -> np.ndarray:
         """[queries] the time since the last entry before each `moment`; inf without one."""
-        last = self._last(key, moment)
-        return np.where(last > 0, moment - self.places[last].imag, np.inf)
+        last = self.last(key, moment)
+        return np.where(last > 0, moment - self.moments[last], np.inf)
 
     def standing(self, key: np.ndarray, margin: float) -> Standing:
         """After all the entries of some keys [keys], and so many units of time later."""
-        last = self._last(key, np.full(len(key), np.inf))
-        return Standing(
-            np.where(last > 0, self.places[last].imag + margin, np.nan), self.sums[last]
-        )
+        last = self.last(key, np.full(len(key), np.inf))
+        return Standing(np.where(last > 0, self.moments[last] + margin, np.nan), self.sums[last])
 
-    def _last(self, key: np.ndarray, moment: np.ndarray) -> np.ndarray:
-        last = np.searchsorted(self.places, pairs(key, moment)) - 1
-        return np.where((self.places[last].real == key) & (key >= 0), last, 0)
+    def last(self, key: np.ndarray, moment: np.ndarray) -> np.ndarray:
+        """[queries] the last entry before each `moment`, or 0."""
+        first, sizes = self.runs(key)
+        count = count_below(self.moments, first, sizes, moment)
+        return (first + count - 1) * (count > 0)
+
+    def runs(self, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first entry of some keys, and how many they have; [keys]."""
+        key = np.where(key < 0, len(self.offsets) - 2, np.minimum(key, len(self.offsets) - 2))
+        return (first := self.offsets[key]), self.offsets[key + 1] - first
 
 
 def _accumulated(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Solves `sums[i] = values[i] + kept[i] * sums[i - 1]` in place, by doubling the reach."""
-    active, reach = np.flatnonzero(kept), 1
+    """Solves `sums[i] = values[i] + kept[i] * sums[i - 1]` by doubling the reach."""
+    active, reach, values = np.flatnonzero(kept), 1, np.asfortranarray(values)
     while len(active):
-        values[active] += kept[active, None] * values[active - reach]
-        kept[active] *= kept[active - reach]
-        kept[active[kept[active] < _FORGOTTEN]] = 0
-        active, reach = active[kept[active] > 0], 2 * reach
+        share, earlier = kept[active], active - reach
+        for column in values.T:
+            column[active] += share * column[earlier]
+        share *= kept[earlier]
+        kept[active] = share = share * (share >= _FORGOTTEN)
+        active, reach = active[share > 0], 2 * reach
     return values

@@ -18,14 +18,14 @@ import pyarrow.compute as pc
 from cascade_jax.data import context
 from cascade_jax.data.context import books, entries
 from cascade_jax.data.context.books import MAX_KEYS, PARTICIPANTS, Book, Books, Memory, Record
-from cascade_jax.data.context.ledger import Ledger, Standing, pairs
+from cascade_jax.data.context.ledger import Ledger, Standing
 from cascade_jax.data.events import Events
 from cascade_jax.data.events.partitioned import Partitioned
-from cascade_jax.data.ragged import ranges
+from cascade_jax.data.ragged import count_below, ranges, stably_by
 from cascade_jax.data.scale import scratch
 from cascade_jax.data.tabular import arrow
 
-_BUCKET = 1_000_000  # The events or cascades whose entries make one.
+_BUCKET = 800_000  # The events or cascades whose entries make one.
 _IN_SPAN = 16  # The most rows of a ledger that are lent for one span of time.
 _WIDTH = 4  # Columns of the widest sums.
 # Stands in for a table of entries, queries or rows that no partition has any of.
@@ -60,10 +60,10 @@ class _Borrowed(Books):
         table = scratch.gather(files) if files else _NOTHING
         kind, owner, moment = (np.asarray(table[x]) for x in ("kind", "key", "moment"))
         for index, (name, width) in enumerate(entries.widths(group == PARTICIPANTS).items()):
-            rows = np.flatnonzero(kind == index)
-            rows = rows[np.argsort(owner[rows], kind="stable")]
-            sums = np.pad(_matrix(table, rows, 1 + width), ((1, 0), (0, 0)))
-            ledgers[name] = Ledger(np.append(-1, pairs(owner[rows], moment[rows])), sums)
+            rows = stably_by(owner, np.flatnonzero(kind == index))
+            ledgers[name] = Ledger.of_rows(
+                owner[rows], moment[rows], _matrix(table, rows, 1 + width)
+            )
         return Book(keys, key, ledgers)
 
 
@@ -169,9 +169,7 @@ class _OfSample(_Borrowed):
             keys = Books(events, memory).keys(group)[0]
             return keys.filter(pc.is_in(arrow.hashes(keys), wanted))
 
-        keys = pa.array([], pa.string())
-        for more in self._whole.map(named):
-            keys = pc.unique(pa.concat_arrays([keys, more]))
+        keys = pc.unique(pa.chunked_array([*self._whole.map(named)], pa.string()))
         rows, standings = np.arange(len(table)), {}
         for name, width in entries.widths(group == PARTICIPANTS).items():
             own = table[name].combine_chunks()
@@ -307,7 +305,7 @@ def _settle(
         query, row = _rows_between(ledger, key, since, until)
         distinct = np.unique(row << 16 | asker[query], return_index=True)[1]
         query, row = query[distinct], row[distinct]
-        places, sums = ledger.places[row].imag, ledger.sums[row]
+        places, sums = ledger.moments[row], ledger.sums[row]
         lent.append(_as_rows(index, asker[query], own[query], places, sums))
         if most:
             final[name] = memory.standing(ledger, len(place))
@@ -327,9 +325,10 @@ def _rows_between(
     ledger: Ledger, key: np.ndarray, since: np.ndarray, until: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Queries, and rows in force in their spans [queries]: all of those, or an even spread."""
-    first, last = (np.searchsorted(ledger.places, pairs(key, x)) - 1 for x in (since, until))
+    start, sizes = ledger.runs(key)
+    first, last = (count_below(ledger.moments, start, sizes, x) - 1 for x in (since, until))
+    first = first.clip(0)
     counts = np.minimum(last - first + 1, _IN_SPAN)
     query, turn = np.repeat(np.arange(len(key)), counts), ranges(0 * counts, counts)
-    row = first[query] + turn * (last - first)[query] // np.maximum(counts - 1, 1)[query]
-    is_own = ledger.places[row].real == key[query]
-    return query[is_own], row[is_own]
+    within = turn * (last - first)[query] // np.maximum(counts - 1, 1)[query]
+    return query, (start + first)[query] + within

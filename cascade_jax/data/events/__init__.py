@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.ragged import Batch, Ragged
+from cascade_jax.data.ragged import Batch, Ragged, count_below
 
 ANONYMOUS = -1
 NO_PARENT = -1
@@ -145,13 +145,7 @@ class Events(Ragged):
         age = age if self.total is None else np.nextafter(age, np.inf)
         rows = np.arange(len(self)) if rows is None else rows
         first = self.offsets[rows]
-        low, left = first.copy(), self.offsets[rows + 1] - first
-        if (longest := int(left.max(initial=0))) == 0:
-            return left
-        for _ in range((longest - 1).bit_length()):  # A bisection of all cascades at once.
-            left -= (half := left >> 1)
-            low += half * (self.age.take(low + half, mode="clip") < age)
-        return low - first + left * (self.age.take(low, mode="clip") < age)
+        return count_below(self.age, first, self.offsets[rows + 1] - first, age)
 
     def size_before(self, age: float | np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[rows] the size as it was known at an age: participants, or the last total or else 0."""

@@ -24,6 +24,7 @@ _GRID = [
     {"num_leaves": leaves, "min_data_in_leaf": least, "extra_trees": extra}
     for (leaves, least), extra in itertools.product([(4, 20), (12, 40), (31, 20)], [False, True])
 ]
+_MANY = 25_000  # Cascades, with which only the largest trees are tried.
 _REACH = "reach"  # The age that an example is labelled to, which differs if it is unfinished.
 
 
@@ -72,7 +73,8 @@ class Trees(Model):
             return Rows(features, cascades.log2_growth - polled * features[:, 0])
 
         parts = [rows(dataset.train), rows(dataset.validation)]
-        trial, retrain = boost(parts[0], parts[1], _GRID, config.seed)
+        grid = _GRID if len(dataset.train_rows) < _MANY else _GRID[-1:]
+        trial, retrain = boost(parts[0], parts[1], grid, config.seed)
         usual = reasons.usual_weights(_terms(dataset.train), parts[0].features)
         return Fit.of(
             cls(
