@@ -105,7 +105,7 @@ def test_the_declared_dependencies_are_those_imported():
     source = "".join(read(x) for x in ROOT.glob("cascade_jax/**/*.py"))
     statement = r"^ *(?:lazy )?(?:import (\w+)|from (\w+)[\w.]* import )"
     modules = {"".join(x) for x in re.findall(statement, source, re.MULTILINE)}
-    modules -= {"cascade_jax", "torch", "torch_geometric"}  # The last two are an extra.
+    modules -= {"cascade_jax", "distributed", "torch", "torch_geometric"}  # The rest are extras.
     providers = importlib.metadata.packages_distributions()
     imported = {plain(x) for module in modules for x in providers.get(module, [])}
     project = tomllib.loads(read(ROOT / "pyproject.toml"))["project"]

@@ -1,6 +1,6 @@
 """Workdirs written by earlier releases, from simulated data. They are never written anew.
 
-A new model adds `format_5/NAME`, as small as it can be, and its forecast as `format_5/NAME.csv`.
+A new model adds `format_6/NAME`, as small as it can be, and its forecast as `format_6/NAME.csv`.
 All were trained on the tables in `format_1`.
 """
 
