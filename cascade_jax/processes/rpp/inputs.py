@@ -69,7 +69,7 @@ def _remember_all(memory: jax.Array, events: Any, rates: jax.Array) -> tuple[jax
     def step(memory: jax.Array, event: Any) -> tuple[jax.Array, jax.Array]:
         gap, weight, continues = event
         memory = remember(jnp.where(continues, memory, 0.0), gap[None], weight[None], rates)
-        return memory, memory[0]
+        return memory, memory[:, 0]
 
     return jax.lax.scan(step, memory, events)
 
@@ -80,7 +80,7 @@ def memories(streams: Streams, scales: Scales) -> np.ndarray:
     columns = (scales.duration(streams.gap), scales.weight(streams.followers), streams.position > 0)
     padded = [np.pad(x, (0, -count % _SCAN_EVENTS)).reshape(-1, _SCAN_EVENTS) for x in columns]
     result = np.empty((len(padded[0]), _SCAN_EVENTS, MEMORY), np.float32)
-    memory = np.zeros((1, MEMORY), np.float32)
+    memory = np.zeros((MEMORY, 1), np.float32)
     for index, events in enumerate(zip(*padded, strict=True)):
         last, result[index] = _remember_all(memory, events, scales.rates)
         memory = np.asarray(last)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from cascade_jax.layers.lanes import Lanes, run_lanes
 
@@ -26,21 +27,22 @@ PIECE = 128
 COUNT, AGE, FIRST_WEIGHT, GAP, WEIGHT = range(2 * CLOCKS, 2 * CLOCKS + 5)
 MEMORY = WEIGHT + 1
 _INPUT_SCALE = 1 / 3
+_OUTPUTS = ("gain", "marked", "pace")
 
 
 def remember(memory: jax.Array, gap: jax.Array, weight: jax.Array, rates: jax.Array) -> jax.Array:
     """Adds an event to each memory. All entries are then positive.
 
     Args:
-        memory: [runs, MEMORY], zeros before the first event.
+        memory: [MEMORY, runs], zeros before the first event.
         gap: [runs] time since the event before.
         weight: [runs] the event's mark, as a positive weight.
         rates: [CLOCKS].
     """
-    decay, (count, age, first_weight) = jnp.exp(-gap[:, None] * rates[None]), memory.T[COUNT:GAP]
-    decayed = memory[:, :CLOCKS] * decay + 1, memory[:, CLOCKS:COUNT] * decay + weight[:, None]
+    decay, (count, age, first_weight) = jnp.exp(-gap[None] * rates[:, None]), memory[COUNT:GAP]
+    decayed = memory[:CLOCKS] * decay + 1, memory[CLOCKS:COUNT] * decay + weight[None]
     age, first_weight = age + (gap + (count == 0)), first_weight + weight * (count == 0)
-    return jnp.column_stack([*decayed, count + 1, age, first_weight, gap + 1, weight])
+    return jnp.vstack([*decayed, count + 1, age, first_weight, gap + 1, weight])
 
 
 def lstm_inputs(memory: jax.Array) -> jax.Array:
@@ -74,6 +76,15 @@ class Clocks(NamedTuple):
         return each.sum(axis=-1)
 
 
+def _set_clocks(outputs: list[jax.Array], decayed: list[jax.Array], rates: jax.Array) -> Clocks:
+    """From the head's `_OUTPUTS` and the inputs' decayed counts and weights, all of one shape."""
+    (gain, marked, pace), (counts, weights) = outputs, (x / _INPUT_SCALE for x in decayed)
+    excitation = counts + nn.sigmoid(marked) * (weights - counts)
+    # Tied times would reward a clock of unlimited speed, so each stays near its own rate.
+    slope = -rates * jnp.exp(nn.tanh(pace))
+    return Clocks(jnp.log(rates / (2 * CLOCKS)) + excitation + gain, slope)
+
+
 class Head(nn.Module):
     """Sets the clocks. With outputs of zero, they are those of a subcritical Hawkes process."""
 
@@ -84,12 +95,8 @@ class Head(nn.Module):
         """Takes the LSTM's state [events, width], its inputs [events, MEMORY] and the rates."""
         mixed = nn.Dense(self.width, name="state")(hidden)
         mixed = nn.tanh(mixed + nn.Dense(self.width, use_bias=False, name="memory")(inputs))
-        gain, marked, pace = (nn.Dense(CLOCKS, name=x)(mixed) for x in ("gain", "marked", "pace"))
-        counts, weights = (inputs[:, at : at + CLOCKS] / _INPUT_SCALE for at in (0, CLOCKS))
-        excitation = counts + nn.sigmoid(marked) * (weights - counts)
-        # Tied times would reward a clock of unlimited speed, so each stays near its own rate.
-        slope = -rates[None] * jnp.exp(nn.tanh(pace))
-        return Clocks(jnp.log(rates / (2 * CLOCKS))[None] + excitation + gain, slope)
+        outputs = [nn.Dense(CLOCKS, name=x)(mixed) for x in _OUTPUTS]
+        return _set_clocks(outputs, jnp.split(inputs[:, :COUNT], 2, axis=1), rates[None])
 
 
 class Layers(nn.Module):
@@ -105,15 +112,38 @@ class Layers(nn.Module):
         return Head(self.width, name="head")(hidden, inputs, jnp.ones(CLOCKS))
 
 
-def width_of(params: Any) -> int:
-    """The size of the LSTM's state."""
-    return len(params["cell"]["hi"]["bias"])
+class Transposed(NamedTuple):
+    """`Layers` for arrays [features, runs]. A field is a kernel [out, in] and a bias [out, 1]."""
 
+    gates: tuple[Any, Any]
+    mixing: tuple[Any, Any]
+    outputs: tuple[Any, Any]
 
-def clocks_of(params: Any, hidden: jax.Array, inputs: jax.Array, rates: jax.Array) -> Clocks:
-    """Applies the head."""
-    head = Head(width_of(params), parent=None)
-    return head.apply({"params": params["head"]}, hidden, inputs, rates)  # type: ignore[return-value]
+    @classmethod
+    def of(cls, params: Any) -> Transposed:
+        """From the parameters of `Layers`."""
+        cell, head = params["cell"], params["head"]
+
+        def joined(*rows: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+            kernel = np.block([[layer["kernel"] for layer in row] for row in rows])
+            return kernel.T, np.concatenate([layer["bias"] for layer in rows[-1]])[:, None]
+
+        gates = joined(*([cell[source + gate] for gate in "ifgo"] for source in "ih"))
+        mixing = joined([head["memory"]], [head["state"]])
+        return cls(gates, mixing, joined([head[x] for x in _OUTPUTS]))
+
+    def lstm(self, cell: jax.Array, hidden: jax.Array, inputs: jax.Array) -> list[jax.Array]:
+        """The next `cell` and `hidden`."""
+        gates = self.gates[0] @ jnp.vstack([inputs, hidden]) + self.gates[1]
+        enter, forget, candidate, leave = jnp.split(gates, 4)
+        cell = nn.sigmoid(forget) * cell + nn.sigmoid(enter) * nn.tanh(candidate)
+        return [cell, nn.sigmoid(leave) * nn.tanh(cell)]
+
+    def clocks(self, hidden: jax.Array, inputs: jax.Array, rates: jax.Array) -> Clocks:
+        """Applies the head. Both fields are [CLOCKS, runs]."""
+        mixed = nn.tanh(self.mixing[0] @ jnp.vstack([inputs, hidden]) + self.mixing[1])
+        outputs = jnp.split(self.outputs[0] @ mixed + self.outputs[1], len(_OUTPUTS))
+        return _set_clocks(outputs, jnp.split(inputs[:COUNT], 2), rates[:, None])
 
 
 class EventBatch(NamedTuple):
@@ -152,7 +182,9 @@ def read(params: Any, batch: EventBatch) -> Reading:
     inputs = lstm_inputs(batch.lanes.values)
     states = run_lanes(params["cell"], batch.lanes._replace(values=inputs))
     cell, hidden, inputs = (x.reshape(len(batch.wait), -1) for x in (*states, inputs))
-    return Reading(cell, hidden, inputs, clocks_of(params, hidden, inputs, batch.rates))
+    head = Head(hidden.shape[1], parent=None)
+    clocks: Any = head.apply({"params": params["head"]}, hidden, inputs, batch.rates)
+    return Reading(cell, hidden, inputs, clocks)
 
 
 @dataclasses.dataclass(frozen=True)

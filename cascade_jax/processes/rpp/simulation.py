@@ -3,28 +3,29 @@
 All runs advance together, a block of steps at a time, and those that are over drop out between
 blocks. Random numbers depend on the seed, the sample and the step alone. So a stream's result does
 not depend on the others, and streams can be compared under common random numbers.
+
+Where only counts are wanted, a long run may pass over many events after each block; see `leaps`.
 """
 
 import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from cascade_jax import _threads
 from cascade_jax.errors import UserError
-from cascade_jax.processes.rpp import network
+from cascade_jax.processes.rpp import leaps, network
 from cascade_jax.processes.rpp.inputs import Scales
-from cascade_jax.processes.rpp.network import CLOCKS, COUNT, PIECE, Clocks
+from cascade_jax.processes.rpp.network import CLOCKS, COUNT, PIECE, Transposed
 from cascade_jax.training.precision import in_float32
 
 MAX_SAMPLES = 2**15  # Of one stream.
-_LANES = 128
+_LANES = 256
 _BLOCK = 64
-_RUNS_AT_ONCE = 2**15
+_RUNS_AT_ONCE = 2**16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ class Plan:
         draws: [streams] if given, each stream gets only one run, with this set.
         method: "exact" or "thinning".
         boost: Added to the clocks' log levels; a scalar or [streams, CLOCKS].
+        leap: Whether long runs leap. That needs the exact method, and leaves no events to keep.
     """
 
     horizon: float | np.ndarray
@@ -47,6 +49,7 @@ class Plan:
     seed: int = 0
     method: str = "exact"
     boost: float | np.ndarray = 0.0
+    leap: bool = False
 
     def __post_init__(self) -> None:
         if self.method not in _METHODS:
@@ -76,19 +79,20 @@ class State(NamedTuple):
     boost: Any
 
 
-def _exact(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Inverts each clock's compensator and takes the earliest. The wait is inf if none fires."""
-    fraction = clocks.slope * exponentials * jnp.exp(-clocks.log_level)
-    wait = (jnp.log1p(jnp.maximum(fraction, -1)) / clocks.slope).min(axis=1)
+def _exact(level: jax.Array, slope: jax.Array, draws: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Inverts each clock's compensator and takes the earliest. The wait is inf if none fires.
+
+    The clocks and the Exp(1) draws are [CLOCKS, lanes].
+    """
+    wait = (jnp.log1p(jnp.maximum(slope * draws * jnp.exp(-level), -1)) / slope).min(axis=0)
     return wait, wait < jnp.inf
 
 
-def _thinning(clocks: Clocks, exponentials: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _thinning(level: jax.Array, slope: jax.Array, draws: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Ogata's method. The intensity only falls, so its present value bounds it."""
-    bound = jnp.exp(clocks.log_level).sum(axis=1)
-    wait = exponentials[:, 0] / bound
-    intensity = jnp.exp(clocks.later(wait).log_level).sum(axis=1)
-    return wait, jnp.exp(-exponentials[:, 1]) * bound < intensity
+    bound = jnp.exp(level).sum(axis=0)
+    wait = draws[0] / bound
+    return wait, jnp.exp(-draws[1]) * bound < jnp.exp(level + slope * wait[None]).sum(axis=0)
 
 
 _METHODS = {"exact": _exact, "thinning": _thinning}
@@ -97,32 +101,41 @@ _METHODS = {"exact": _exact, "thinning": _thinning}
 @jax.jit(static_argnames="method")
 @in_float32
 def _advance(
-    params: Any, rates: jax.Array, state: State, noise: Any, steps: jax.Array, method: str
-) -> tuple[State, jax.Array]:
-    """Takes `steps` steps. Returns their waits [_BLOCK, lanes], negated where no event followed."""
-    cell = nn.OptimizedLSTMCell(network.width_of(params), parent=None)
+    layers: Transposed, rates: jax.Array, state: State, noise: Any, steps: jax.Array, method: str
+) -> tuple[tuple[State, leaps.Block], jax.Array]:
+    """Takes `steps` steps, with lanes on the last axis, where a CPU is about twice as fast.
+
+    Returns:
+        The new state and the sums; and the waits [_BLOCK, lanes], negated where no event followed.
+    """
     sample, exponentials, weights = noise
 
     def step(index: jax.Array, loop: Any) -> Any:
-        state, inputs, waits = loop
-        level, slope = network.clocks_of(params, state.hidden, inputs, rates)
-        clocks = Clocks(level + state.boost, slope).later(state.waited)
-        wait, happened = _METHODS[method](clocks, exponentials[index][sample])
-        gap, keep = state.waited + wait, happened[:, None]
+        state, inputs, waits, sums = loop
+        level, slope = layers.clocks(state.hidden, inputs, rates)
+        level = level + state.boost + slope * state.waited[None]
+        wait, happened = _METHODS[method](level, slope, exponentials[index][sample].T)
+        sums = leaps.Block(
+            sums.expected + jnp.exp(level) * jnp.expm1(slope * wait[None]) / slope,
+            sums.counts + state.memory[:CLOCKS] * wait[None],
+        )
+        gap, keep = state.waited + wait, happened[None]
         memory = network.remember(state.memory, gap, weights[index][sample], rates)
         memory = jnp.where(keep, memory, state.memory)
         inputs = network.lstm_inputs(memory)
-        continues = state.memory[:, COUNT, None].astype(jnp.int32) % PIECE > 0
+        continues = state.memory[None, COUNT].astype(jnp.int32) % PIECE > 0
         old = (state.cell, state.hidden)
-        carry = tuple(jnp.where(continues, x, 0.0) for x in old)
-        new = cell.apply({"params": params["cell"]}, carry, inputs)[0]
-        carry = tuple(jnp.where(keep, x, y) for x, y in zip(new, old, strict=True))
-        state = State(memory, carry[0], carry[1], jnp.where(happened, 0.0, gap), state.boost)
-        return state, inputs, waits.at[index].set(jnp.where(happened, wait, -wait))
+        cell, hidden = (jnp.where(continues, x, 0.0) for x in old)
+        new = layers.lstm(cell, hidden, inputs)
+        cell, hidden = (jnp.where(keep, x, y) for x, y in zip(new, old, strict=True))
+        state = State(memory, cell, hidden, jnp.where(happened, 0.0, gap), state.boost)
+        return state, inputs, waits.at[index].set(jnp.where(happened, wait, -wait)), sums
 
-    start = (state, network.lstm_inputs(state.memory), jnp.zeros((_BLOCK, len(sample))))
-    state, _, waits = jax.lax.fori_loop(0, steps, step, start)
-    return state, waits
+    state = jax.tree.map(jnp.transpose, state)
+    waits, sums = jnp.zeros((_BLOCK, len(sample))), leaps.Block(*jnp.zeros((2, *state.boost.shape)))
+    start = (state, network.lstm_inputs(state.memory), waits, sums)
+    state, _, waits, sums = jax.lax.fori_loop(0, steps, step, start)
+    return jax.tree.map(jnp.transpose, (state, sums)), waits
 
 
 def _draw(scales: Scales, samples: int, steps: int, seed: list[int]) -> tuple[np.ndarray, ...]:
@@ -148,7 +161,8 @@ def simulate(
         Each run's number of new events [runs], and whether the cap ended it [runs]. Then, if they
         are kept, the events in parts of (run, time, followers), in order of time within a run.
     """
-    params, total = jax.device_put(params), len(end) * plan.runs_each
+    layers, rates = jax.device_put((Transposed.of(params), scales.rates))
+    total = len(end) * plan.runs_each
     stream, sample = np.divmod(np.arange(total), plan.runs_each)
     sample = (sample if plan.draws is None else plan.draws).astype(np.int32)
     duration, cap = (plan.horizon - end)[stream], np.full(len(end), plan.max_events)[stream]
@@ -159,9 +173,9 @@ def simulate(
         count, results = len(sample), []
         for tile in (np.arange(count + -count % _LANES) % count).reshape(-1, _LANES):
             own = State(*(x[tile] for x in state)), (sample[tile], *noise)
-            results.append(_advance(params, scales.rates, *own, np.int32(steps), plan.method))
-        state = jax.tree.map(lambda *x: np.concatenate(x)[:count], *(x[0] for x in results))
-        return state, np.hstack([np.asarray(x[1])[:steps] for x in results])[:, :count]
+            results.append(_advance(layers, rates, *own, np.int32(steps), plan.method))
+        rows = jax.tree.map(lambda *x: np.concatenate(x)[:count], *(x[0] for x in results))
+        return rows, np.hstack([np.asarray(x[1])[:steps] for x in results])[:, :count]
 
     def finish(runs: np.ndarray) -> None:
         state, now = State(*(x[stream[runs]] for x in start)), np.zeros(len(runs))
@@ -169,7 +183,7 @@ def simulate(
             steps = min(2**block, _BLOCK)  # Most runs are short.
             exponentials, followers = _draw(scales, plan.samples, steps, [plan.seed, block])
             noise = jax.device_put((exponentials, scales.weight(followers)))
-            state, waits = advance(state, sample[runs], noise, steps)
+            (state, sums), waits = advance(state, sample[runs], noise, steps)
             time = now + np.cumsum(np.abs(waits), axis=0, dtype=np.float64) * scales.unit
             happened = (time < duration[runs]) & ~np.signbit(waits)
             count = counts[runs] + np.cumsum(happened, axis=0)
@@ -181,7 +195,14 @@ def simulate(
                 events.append((run, moment, followers[step, sample[run]]))
             if not (live := (time[-1] < duration[runs]) & ~capped[runs]).any():
                 break
+            took = (time[-1] - now)[live]
             runs, now, state = runs[live], time[-1, live], State(*(x[live] for x in state))
+            if plan.leap and steps == _BLOCK:
+                past = leaps.Progress(counts[runs], now, duration[runs] - now, steps, took)
+                sums = leaps.Block(*(x[live] for x in sums))
+                skipped, span, memory = leaps.leap(state.memory, sums, past, scales)
+                counts[runs], now = past.events + skipped, now + span
+                state = state._replace(memory=memory)
 
     every = np.arange(total)
     _threads.each(finish, [every[x : x + _RUNS_AT_ONCE] for x in every[::_RUNS_AT_ONCE]])
