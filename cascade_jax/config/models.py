@@ -129,7 +129,7 @@ class HawkesNConfig(HawkesConfig):
 @dataclass(frozen=True)
 class RppConfig(ModelConfig):
     lstm_width: Count = 16
-    continuations: Annotated[int, Range.between(2, 4096)] = 64  # Simulations behind a forecast.
+    continuations: Annotated[int, Range.between(2, 4096)] = 32  # Simulations behind a forecast.
     train = TrainConfig(
         batch_size=32,
         learning_rate=1e-2,

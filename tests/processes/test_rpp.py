@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import strategies as st
-from scipy import integrate, stats
+from scipy import integrate, linalg, stats
 
 from cascade_jax import settings
 from cascade_jax.data import dataset
@@ -136,6 +136,36 @@ def test_a_seeds_magnitude_gives_the_true_mean_size():
     for followers in (30, 3000):
         size = len(trained().simulate(followers, cascades=2000)) / 2000
         assert size == pytest.approx(1 + fertility(followers) / (1 - later), rel=0.2)
+
+
+def test_leaps_keep_the_growth_of_a_linear_hawkes_process(monkeypatch):
+    """With zero weights the network is one, and its mean solves a linear differential equation."""
+    scales, given = dataclasses.replace(trained().process.scales, unit=1.0), streams_of([80_000])
+    scales = dataclasses.replace(scales, marks=np.zeros(0))
+    process = Rpp(scales, jax.tree.map(np.zeros_like, trained().process.params))
+    rates, counted = scales.rates.astype(float), np.append(np.ones(CLOCKS), 1)
+    system = np.outer(counted, [*rates / (2 * CLOCKS), 0]) - np.diag([*rates, 0])
+    start = np.exp(-np.outer(rates, 60 - given.time)).sum(axis=1)
+    expected = (linalg.expm(system * 500) @ [*start, 0])[-1]
+
+    blocks, usual = [], simulation._draw
+    monkeypatch.setattr(simulation, "_draw", lambda *x: blocks.append(x[2]) or usual(*x))
+    plan = Plan(horizon=560.0, max_events=10**6, samples=64, leap=True)
+    growth = process.growth(given, plan)[0]
+    assert growth.mean() == pytest.approx(expected, rel=0.01)
+    assert sum(blocks) < expected / 2
+
+
+def test_the_layer_corrects_a_process_that_strays():
+    model, data = trained(), dataset.make_dataset(hawkes(400, 2), trained().config)
+    params = jax.tree.map(np.array, model.process.params)
+    params["head"]["gain"]["bias"] -= 1
+    raw = dataclasses.replace(model, process=Rpp(model.process.scales, params), layer=None)
+    fitted = raw.fit_layer(model.config, data, views=300).model
+    before, after = (
+        (x.predict(data.test).mean - data.test.log2_growth).mean() for x in (raw, fitted)
+    )
+    assert before < -0.5 and abs(after) < 0.25
 
 
 def test_a_coarse_clocks_ties_are_spread_as_in_training():

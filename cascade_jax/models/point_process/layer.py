@@ -86,9 +86,15 @@ class LayerModel(Model):
         """The same with what it remembers of users, if anything, taken from all the cascades."""
         return self
 
-    def fit_layer(self, config: Config, dataset: Dataset, *, correct: bool = True) -> Fit:
-        """Chooses the leaves' size on validation, then learns from both parts."""
-        each = min(_AGES_EACH, config.model.views / len(dataset.train_rows))
+    def fit_layer(
+        self, config: Config, dataset: Dataset, *, views: int | None = None, correct: bool = True
+    ) -> Fit:
+        """Chooses the leaves' size on validation, then learns from both parts.
+
+        Args:
+            views: The most random examples to learn from; by default `model.views`.
+        """
+        each = min(_AGES_EACH, (views or config.model.views) / len(dataset.train_rows))
 
         def draw(rows: np.ndarray, stream: int) -> questions.Sample:
             random, count = np.random.default_rng([config.seed, stream]), np.ceil(each * len(rows))

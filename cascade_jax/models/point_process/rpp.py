@@ -1,7 +1,8 @@
 """The recurrent point process as a forecaster.
 
 The process learns the timing of the training cascades' events. A forecast simulates continuations
-of each cascade, and takes the mean and the spread of their log2(growth + 1).
+of each cascade, and the prediction layer corrects the mean of their log2(growth + 1). That is needed
+because training judges each gap after the true past. A simulation has only its own, and can stray.
 """
 
 import dataclasses
@@ -18,7 +19,9 @@ from cascade_jax.data.events import Cascades, Events, observe
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.features import questions
+from cascade_jax.models.features.prefixes import as_matrix
 from cascade_jax.models.interface import Fit, Model
+from cascade_jax.models.point_process.layer import Inputs, LayerModel
 from cascade_jax.processes import clock
 from cascade_jax.processes.hawkes.given import check_number, check_whole, read_seed
 from cascade_jax.processes.rates import Rates
@@ -32,7 +35,7 @@ _LEAST_CAP = 1000
 _LEAST_SPREAD = 0.5  # The simulations know nothing of the model's own error.
 _COARSE = 0.01  # A tick from this fraction of the window on is too long for forecasts to ignore.
 _FINISHING_FRACTION = 0.2  # Of the best epochs, to go on for with all the data.
-_OTHER_AGES = (100, 500)  # The least and the most examples to calibrate on.
+_VIEWS = 10_000  # The most random examples for the layer, each of which is simulated.
 
 logger = logging.getLogger("cascade_jax")
 
@@ -45,21 +48,22 @@ def _streams(cascades: Cascades, tick: float = 0.0, seed: int | None = None) -> 
     return Streams.of(events, end)
 
 
-@dataclasses.dataclass(frozen=True)
-class RppModel(Model):
-    """`rpp`.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RppModel(LayerModel):
+    """`rpp`. Without a `layer`, as earlier releases stored it, it gives the simulations' own mean.
 
     Attributes:
         largest: The most events in any training cascade.
         tick: The step of the training data's clock, if it is coarse; else 0.
+        leaps: Whether a forecast's long simulations leap. Those of earlier releases do not.
     """
 
     section = RppConfig
     config: Config
     process: Rpp
     largest: int
-    oldest_age: float
     tick: float
+    leaps: bool = False
 
     @classmethod
     def fit(cls, config: Config, dataset: Dataset, run: loop.Run) -> Fit:
@@ -76,48 +80,69 @@ class RppModel(Model):
         process, history = process.fit(learnt, held_out, config, run)
         largest = int((dataset.train.observed + dataset.train.growth).max())
         coarse = tick if tick >= _COARSE * dataset.window else 0.0
-        model = cls(config, process, largest, dataset.horizon, coarse)
+        model = cls(
+            config=config,
+            process=process,
+            largest=largest,
+            oldest_age=dataset.horizon,
+            tick=coarse,
+            leaps=True,
+        )
 
-        random = np.random.default_rng([config.seed, 1, 2])
-        count = int(np.clip(len(validation), *_OTHER_AGES))
-        sample = questions.draw(dataset, dataset.validation_rows, count, random, recency=1)
-        sample = sample.after_configured(dataset, dataset.validation_rows)
-        cut = observe(dataset.events, sample.window, sample.horizon, sample.rows)
-        estimate = model.predict(cut)
-
-        def refit(run: loop.Run) -> RppModel:
+        def refit(run: loop.Run) -> Model:
             epochs = math.ceil(_FINISHING_FRACTION * history.best["epoch"])
             longer = resolve(config, {"train.max_epochs": epochs})
             streams = _streams(whole(dataset.rows), tick, config.seed)
             stage = run.stage(f"finish_{history.best['step']}")
-            return dataclasses.replace(model, process=process.fit(streams, None, longer, stage)[0])
-
-        return Fit.of(model, dataset, estimate, sample, history=history, refit=refit)
-
-    def predict(self, cascades: Cascades) -> Estimate:
-        return self._forecast(cascades)[0]
-
-    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
-        """Adds `capped`: whether the cap on events cut any of a cascade's simulations short."""
-        estimate, capped = self._forecast(cascades)
-        if capped.any():
-            logger.warning(
-                "Warning: cascades for which a simulation reached its cap on events: "
-                f"{capped.sum():,}. Their forecasts are on the low side; see the column `capped`."
+            finished = dataclasses.replace(
+                model, process=process.fit(streams, None, longer, stage)[0]
             )
-        return estimate, {"capped": capped}
+            again = finished.fit_layer(config, dataset, views=_VIEWS)  # It has errors of its own.
+            assert again.refit is not None
+            return again.refit(run)
 
-    def _forecast(self, cascades: Cascades) -> tuple[Estimate, np.ndarray]:
+        fit = model.fit_layer(config, dataset, views=_VIEWS)
+        return dataclasses.replace(fit, history=history, refit=refit)
+
+    def read(self, cascades: Cascades) -> tuple[Inputs, dict[str, np.ndarray]]:
+        """Adds `capped`: whether the cap on events cut any of a cascade's simulations short."""
         plan = Plan(
             horizon=cascades.horizon,
             samples=self.config.model.continuations,
             max_events=np.maximum(self.usual_cap, 2 * cascades.observed),
             seed=self.config.seed,
+            leap=self.leaps,
         )
         growth, capped = self.process.growth(_streams(cascades, self.tick), plan)
-        log2_growth = np.log2(growth + 1.0)
-        spread = np.hypot(log2_growth.std(axis=1), _LEAST_SPREAD)
-        return Estimate(log2_growth.mean(axis=1), spread), capped.sum(axis=1) > 0
+        log2_growth, size = np.log2(growth + 1.0), np.log2(cascades.observed)
+        base, unit = log2_growth.mean(axis=1), self.process.scales.unit
+        window = np.maximum(cascades.window, unit * questions.YOUNGEST)
+        inputs = {
+            "spread": log2_growth.std(axis=1),
+            "base": base,
+            "size": size,
+            "base for each event": base - size,
+            "age": np.log(window / unit),
+            "ahead": np.log(np.clip(cascades.horizon / window, 1.0, questions.LONGEST)),
+        }
+        return Inputs(as_matrix(inputs), base), {"capped": capped.any(axis=1)}
+
+    def predict(self, cascades: Cascades) -> Estimate:
+        return self._estimate(self.read(cascades)[0])
+
+    def explain(self, cascades: Cascades) -> tuple[Estimate, dict[str, np.ndarray]]:
+        inputs, columns = self.read(cascades)
+        if count := columns["capped"].sum():
+            logger.warning(
+                "Warning: cascades for which a simulation reached its cap on events: "
+                f"{count:,}. Their forecasts are on the low side; see the column `capped`."
+            )
+        return self._estimate(inputs), columns
+
+    def _estimate(self, inputs: Inputs) -> Estimate:
+        if self.layer is None:
+            return Estimate(inputs.base, np.hypot(inputs.matrix[:, 0], _LEAST_SPREAD, dtype=float))
+        return self.layer.predict(*inputs)
 
     @property
     def usual_cap(self) -> int:
