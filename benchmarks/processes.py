@@ -6,6 +6,7 @@ Each finished run leaves a file in the folder, and is not repeated.
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import pathlib
@@ -19,6 +20,7 @@ from cascade_jax._files import write_json
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.evaluation import metrics
 from cascade_jax.evaluation.threshold import Threshold
+from cascade_jax.models.baselines.trees import Trees
 from cascade_jax.models.point_process.feature_table import fit_features
 from cascade_jax.pipeline import experiment
 from cascade_jax.reporting.tables import format_table
@@ -29,6 +31,8 @@ DATA = {
     "auspol": {"path": "auspol/events.csv.gz", "end": "7d"},
     "weibo_ced": {"path": "weibo_ced/events.csv.gz", "items": "weibo_ced/cascades.csv"}
     | {"columns": "start=published", "min_observed": 10, "max_observed": 1000},
+    "twitter15_16": {"path": "twitter15_16/events.csv.gz", "time_unit": "min", "end": "24h"}
+    | {"window": "20min", "horizon": "6h", "min_observed": 10, "max_observed": 1000},
 }
 RAW = {"model.layer": False}
 MODELS: dict[str, dict[str, Any]] = {
@@ -50,7 +54,7 @@ DOUBLERS = ("hawkes", "features", "hybrid")
 def run(name: str, label: str) -> dict[str, Any]:
     """Trains one model, and gives its metrics with each test cascade's errors."""
     root = pathlib.Path(os.environ["CASCADE_JAX_DATA"])
-    data = DATA[name] | {"window": "1h", "horizon": "24h", "time_unit": "s", "test_share": 0.2}
+    data = {"window": "1h", "horizon": "24h", "time_unit": "s", "test_share": 0.2} | DATA[name]
     fields = {f"data.{x}": root / y if x in ("path", "items") else y for x, y in data.items()}
     config = settings.read("events", fields | MODELS[label] | {"train.refit": False})
     dataset, began = load_dataset(config), time.process_time()
@@ -61,6 +65,12 @@ def run(name: str, label: str) -> dict[str, Any]:
         "MSLE": np.square(estimate.mean - test.log2_growth).tolist(),
         "ARE": (np.abs(estimate.growth - test.growth) / (test.observed + test.growth)).tolist(),
     }
+    if label == "trees":
+        plain = Trees.fit(config, dataset, None, plain=True).model.predict(test)
+        scores["plain"] = metrics.msle(plain.mean, test.log2_growth)
+    if label == "rpp":
+        raw = dataclasses.replace(trained.model, layer=None).predict(test)
+        scores["raw"] = metrics.msle(raw.mean, test.log2_growth)
     if label in DOUBLERS and name == "weibo_ced":  # All of seismic doubles; little of auspol.
         for size in (25, 50, 200):
             sample, goal = trained.kind.test_set(dataset), Threshold(2.0, relative=True)
@@ -88,6 +98,11 @@ def report(name: str, runs: dict[str, dict[str, Any]]) -> None:
     header = [name, "NLL", "MSLE", "Mean ARE", "Median ARE", "Held", "Doubling", "CPU s"]
     print(f"\n{format_table(header, rows)}\n{first['test_cascades']} test cascades.")
     print(f"The commoner answer to doubling scores {first['doubling']['majority_accuracy']:.0%}.")
+    if "rpp" in runs:
+        print(f"MSLE of rpp without its layer: {runs['rpp']['raw']:.3f}")
+    if plain := runs.get("trees", {}).get("plain"):
+        ratios = ", ".join(f"{x} {runs[x]['test_msle'] / plain:.2f}" for x in runs if "," not in x)
+        print(f"MSLE as a multiple of that of trees on timing and shape, {plain:.3f}: {ratios}")
     for ours, theirs in (pair for pair in CLAIMS if set(pair) <= set(runs)):
         for score, errors in runs[ours]["errors"].items():
             gaps = np.subtract(errors, runs[theirs]["errors"][score])

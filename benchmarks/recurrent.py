@@ -1,22 +1,24 @@
-"""The simulated evidence for rpp and rnn_mas.
+"""The evidence for rpp and rnn_mas. It is simulated, but for `drift`, which reads Twitter 15/16.
 
-python -m benchmarks.recurrent [likelihood] [tweets] [loudness]
+python -m benchmarks.recurrent [likelihood] [speed] [drift] [tweets] [loudness]
 """
 
 import dataclasses
 import functools
 import logging
 import sys
+import time
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from benchmarks import honest
 from cascade_jax import runtime, settings
 from cascade_jax.data import daily_dataset, dataset
 from cascade_jax.data.daily import Tweets
-from cascade_jax.data.events import reading
-from cascade_jax.data.simulation import daily_simulator
+from cascade_jax.data.events import observe, reading
+from cascade_jax.data.simulation import daily_simulator, simulator
 from cascade_jax.evaluation.likelihood import HeldOut
 from cascade_jax.evaluation.metrics import percentile_errors
 from cascade_jax.models.daily import effects
@@ -57,6 +59,52 @@ def likelihood():
     rows.append(["true model", f"{-true / later:.4f}", ""])
     print(f"{later:,} held-out events")
     print(format_table(["Cascades", "NLL an event", "KS distance from Exp(1)"], rows))
+
+
+def speed():
+    """rpp's simulations of many cascades and of giant ones, with every event and with leaps."""
+    fields = {"model.name": "rpp", "data.window": "1h", "data.horizon": "24h"}
+    config = settings.read("events", fields | {"train.max_epochs": 2})
+    old, new = (simulator.simulate(cascades=10**x, reach=7.0, seed=x) for x in (3, 4))
+    model = RppModel.fit(config, dataset.make_dataset(old, config), Run()).model
+    share = np.linspace(0, 1, 100_000, endpoint=False)
+    table = {"cascade": np.repeat([0, 1], len(share)), "time": 3600 * np.append(share, share**2)}
+    giants, rows = reading.read_events(pd.DataFrame(table), time_unit="s"), []
+    for name, events in {"10,000 cascades": new, "Two of 100,000 events": giants}.items():
+        for leaps in (False, True):
+            raw = dataclasses.replace(model, layer=None, leaps=leaps)
+            seen, began = observe(events, 3600.0, HORIZON), time.process_time()
+            mean = raw.predict(seen).mean.mean()
+            rows.append([name, leaps, f"{time.process_time() - began:.1f}", f"{mean:.3f}"])
+    print(format_table(["Input", "Leaps", "CPU seconds", "Mean log2(growth + 1)"], rows))
+
+
+def _redrawn(events, every=16):
+    """Keeps the time of one event in `every`, and draws those between them uniformly."""
+    index, last = np.arange(len(events.age)), events.offsets[1:][events.row] - 1
+    before = index - events.position % every
+    after = np.where(before == index, index, np.minimum(before + every, last))
+    age = np.random.default_rng(0).uniform(events.age[before], events.age[after])
+    return dataclasses.replace(events, age=age[np.lexsort([age, events.row])])
+
+
+def drift():
+    """How far rpp's simulations stray on Twitter 15/16, many of whose gaps halve the one before."""
+    fields = {"model.name": "rpp", "data.window": "20min", "data.horizon": "6h"}
+    config, rows = honest.config_for("twitter15_16", fields), []
+    recorded = dataset.load_events(config.data)
+    for name, events in {"As recorded": recorded, "Redrawn": _redrawn(recorded)}.items():
+        data = dataset.make_dataset(events, config)
+        raw = dataclasses.replace(RppModel.fit(config, data, Run()).model, layer=None)
+        gap = np.diff(events.age)
+        halved = (np.abs(gap[1:] - gap[:-1] / 2) < 0.02)[gap[:-1] > 1].mean()
+        train, held_out = (
+            raw.predict(x).mean - x.log2_growth for x in (data.train, data.validation)
+        )
+        found = halved, train.mean(), held_out.mean(), np.mean(held_out**2)
+        rows.append([name, *(f"{x:.3f}" for x in found)])
+    header = ["Times", "Gaps over a minute then halved", "Bias", "On validation", "Its MSLE"]
+    print(format_table(header, rows))
 
 
 def _binned(series):
@@ -121,6 +169,6 @@ def loudness():
 if __name__ == "__main__":
     runtime.configure()
     logging.getLogger("cascade_jax").setLevel(logging.ERROR)
-    parts = {x.__name__: x for x in (likelihood, tweets, loudness)}
+    parts = {x.__name__: x for x in (likelihood, speed, drift, tweets, loudness)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,8 +1,8 @@
 """The recurrent point process as a forecaster.
 
 The process learns the timing of the training cascades' events. A forecast simulates continuations
-of each cascade, and the prediction layer corrects the mean of their log2(growth + 1). That is needed
-because training judges each gap after the true past. A simulation has only its own, and can stray.
+of each cascade, and the prediction layer corrects the mean of their log2(growth + 1). Training
+judges each gap after the true past, but a simulation has only its own past, and can stray.
 """
 
 import dataclasses
