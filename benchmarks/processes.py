@@ -75,7 +75,7 @@ def run(name: str, label: str) -> dict[str, Any]:
         for size in (25, 50, 200):
             sample, goal = trained.kind.test_set(dataset), Threshold(2.0, relative=True)
             scores[f"doubling at {size}"] = trained.kind.score(
-                trained, sample, goal, size
+                trained, sample, threshold=goal, observed=size
             ).threshold
     return scores
 
