@@ -70,10 +70,12 @@ def speed():
     share = np.linspace(0, 1, 100_000, endpoint=False)
     table = {"cascade": np.repeat([0, 1], len(share)), "time": 3600 * np.append(share, share**2)}
     giants, rows = reading.read_events(pd.DataFrame(table), time_unit="s"), []
-    for name, events in {"10,000 cascades": new, "Two of 100,000 events": giants}.items():
+    # By 24 hours the giants would reach the cap, which would hide any difference.
+    cases = {"10,000 cascades": (new, HORIZON), "Two of 100,000 events, to 2 h": (giants, 7200.0)}
+    for name, (events, horizon) in cases.items():
         for leaps in (False, True):
             raw = dataclasses.replace(model, layer=None, leaps=leaps)
-            seen, began = observe(events, 3600.0, HORIZON), time.process_time()
+            seen, began = observe(events, 3600.0, horizon), time.process_time()
             mean = raw.predict(seen).mean.mean()
             rows.append([name, leaps, f"{time.process_time() - began:.1f}", f"{mean:.3f}"])
     print(format_table(["Input", "Leaps", "CPU seconds", "Mean log2(growth + 1)"], rows))
