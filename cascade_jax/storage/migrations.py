@@ -4,7 +4,7 @@ Format 2 replaced names by hashes, and dropped the series that a daily model kep
 only a model's own config fields, and lays out model.npz alike for every kind of data. Format 4
 adds attributes and records, and another calibration; their absence in a tree needs no migration.
 Nor does that of the packaged model, which format 5 adds to the forecaster and to the baselines.
-Format 6 adds `data.sample`.
+Format 6 adds `data.sample`, and a prediction layer to `rpp`.
 """
 
 from typing import Any

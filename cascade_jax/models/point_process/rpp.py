@@ -16,6 +16,7 @@ from cascade_jax.config import Config, resolve
 from cascade_jax.config.models import RppConfig
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Cascades, Events, observe
+from cascade_jax.data.messages import Count
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.distribution import Estimate
 from cascade_jax.models.features import questions
@@ -134,8 +135,9 @@ class RppModel(LayerModel):
         inputs, columns = self.read(cascades)
         if count := columns["capped"].sum():
             logger.warning(
-                "Warning: cascades for which a simulation reached its cap on events: "
-                f"{count:,}. Their forecasts are on the low side; see the column `capped`."
+                "Warning: cascades for which a simulation reached its cap on events: %s. Their "
+                "forecasts are on the low side; see the column `capped`.",
+                Count(count),
             )
         return self._estimate(inputs), columns
 
