@@ -1,4 +1,4 @@
-"""The Python interface. See docs/python.md."""
+"""The Python interface. See docs/reference/python.md."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -52,7 +52,7 @@ def fit(
         events: Events or a daily table: a path, a pandas, polars or Arrow table, or a list.
         window: The age at which cascades are usually forecast, as in "1h". Daily series need none.
         horizon: The age that growth runs to, as in "24h". None: no limit, or for those 120 days.
-        model: One of those in docs/models.md. By default `forecaster`, or
+        model: One of those in docs/reference/models.md. By default `forecaster`, or
             for a daily table `rnn_mas`.
         seed: Decides the initial weights and the order of the data.
         columns: Other column names, as in `{"cascade": "tweet_id", "time": "created_at"}`.

@@ -94,7 +94,7 @@ def test_the_files_that_pages_and_code_name_exist():
 
 
 def test_one_table_has_every_model():
-    rows = re.findall(r"^\| \[?`(\w+)`", read(ROOT / "docs/models.md"), re.MULTILINE)
+    rows = re.findall(r"^\| \[?`(\w+)`", read(ROOT / "docs/reference/models.md"), re.MULTILINE)
     assert sorted(rows) == sorted(MODELS | DAILY_MODELS)
 
 

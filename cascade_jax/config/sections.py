@@ -1,4 +1,4 @@
-"""The fields that every run has, with their defaults. docs/formats.md explains those of `data`."""
+"""The fields that every run has, with their defaults. For `data`, see docs/reference/formats.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -179,8 +179,8 @@ def _find_active() -> epath.Path:
         return found
     raise UserError(
         f"The ACTIVE data set is not in {folders[0]}, and it cannot be downloaded for you. Put "
-        "views.csv.gz, shares.csv.gz and videos.csv.gz there, as docs/formats.md describes. To "
-        "try the project on simulated data instead, use --config=videos."
+        "views.csv.gz, shares.csv.gz and videos.csv.gz there, as docs/reference/formats.md "
+        "describes. To try the project on simulated data instead, use --config=videos."
     )
 
 

@@ -1,4 +1,4 @@
-"""What `fit` and `load` return. See docs/python.md."""
+"""What `fit` and `load` return. See docs/reference/python.md."""
 
 import dataclasses
 import logging

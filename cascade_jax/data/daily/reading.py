@@ -64,7 +64,7 @@ def read_series(
     ahead: int = 0,
     request: attributes.Request | None = None,
 ) -> Series:
-    """Reads daily series as docs/formats.md describes, and logs what is missing from them.
+    """Reads daily series as docs/reference/formats.md describes, and logs what they lack.
 
     Args:
         source: One or more tables, or a folder that holds one and those that go with it.

@@ -1,7 +1,7 @@
 """The line formats of DeepHawkes, CasCN and CasFlow: a cascade a line, fields between tabs.
 
 Raw files list every event as a path from the root, such as `70/71/72:95`. Prepared files list only
-the observed events, and give the growth as a label. docs/formats.md has a line of each.
+the observed events, and give the growth as a label. docs/reference/formats.md has a line of each.
 """
 
 import dataclasses

@@ -1,7 +1,8 @@
 """Who took each row of an event table from whom: its users, its posts and the links between them.
 
 A post counts once, a placeholder is nobody, links between posts are enough to find the cascade, and
-links that match nothing are a mistake. `counting` applies the other rules of docs/formats.md.
+links that match nothing are a mistake. `counting` applies the other rules of
+docs/reference/formats.md.
 """
 
 import numpy as np

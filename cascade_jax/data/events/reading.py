@@ -67,7 +67,7 @@ def read_events(
     request: attributes.Request | None = None,
     engine: Engine | None = None,
 ) -> Events:
-    """Reads events in any of the formats of docs/formats.md, and logs what it repaired.
+    """Reads events in any of the formats of docs/reference/formats.md, and logs what it repaired.
 
     Args:
         source: A file, a folder, a pattern or a table, or a list of those.

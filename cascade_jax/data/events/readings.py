@@ -1,7 +1,7 @@
 """Event tables whose rows are readings of a running total: points, likes, views or downloads.
 
-docs/formats.md has the rules. An item becomes a cascade whose events are its readings, after a root
-at its start. `Events` says how sizes are then read.
+docs/reference/formats.md has the rules. An item becomes a cascade whose events are its readings,
+after a root at its start. `Events` says how sizes are then read.
 """
 
 import numpy as np

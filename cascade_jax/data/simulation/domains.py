@@ -2,8 +2,8 @@
 
 A *domain* stands for one platform or field. It has an ageing curve, from minutes to decades, and
 its own sizes, variety, bursts, branching, daily cycle and clock. Each of its cascades then departs
-from the domain's curve at random. Times are in seconds. docs/pretrained.md says which real data
-informed the ranges.
+from the domain's curve at random. Times are in seconds. docs/reference/pretrained.md says which
+real data informed the ranges.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""One process with given parameters, for use from Python. See docs/python.md."""
+"""One process with given parameters, for use from Python. See docs/reference/python.md."""
 
 import dataclasses
 import functools

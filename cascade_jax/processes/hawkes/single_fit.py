@@ -1,4 +1,4 @@
-"""Fitting one cascade, with no training set. See docs/python.md."""
+"""Fitting one cascade, with no training set. See docs/reference/python.md."""
 
 import dataclasses
 import math
