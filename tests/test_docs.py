@@ -70,7 +70,8 @@ def test_flags_exist(page, flags):
             assert f'"--{flag}"' in source or f'"{flag}"' in source, f"{name} --{flag}"
     scripts = "".join(map(read, [ROOT / "launch/tpu.py", *ROOT.glob("benchmarks/*.py")]))
     known = set(re.findall(r'"--([\w-]+)"', scripts)).union(*flags.values())
-    elsewhere = re.sub(r"(sbatch |pip |tensorboard |pytest |python -m benchmarks)[^`\n]*", "", text)
+    others = "sbatch |pip |dask |tensorboard |pytest |python -m benchmarks"
+    elsewhere = re.sub(rf"({others})[^`\n]*", "", text)
     assert set(FLAG.findall(elsewhere)) <= known
 
 
