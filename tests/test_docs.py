@@ -70,7 +70,8 @@ def test_flags_exist(page, flags):
             assert f'"--{flag}"' in source or f'"{flag}"' in source, f"{name} --{flag}"
     scripts = "".join(map(read, [ROOT / "launch/tpu.py", *ROOT.glob("benchmarks/*.py")]))
     known = set(re.findall(r'"--([\w-]+)"', scripts)).union(*flags.values())
-    elsewhere = re.sub(r"(sbatch |pip |tensorboard |pytest |python -m benchmarks)[^`\n]*", "", text)
+    others = "sbatch |pip |dask |tensorboard |pytest |python -m benchmarks"
+    elsewhere = re.sub(rf"({others})[^`\n]*", "", text)
     assert set(FLAG.findall(elsewhere)) <= known
 
 
@@ -94,7 +95,7 @@ def test_the_files_that_pages_and_code_name_exist():
 
 
 def test_one_table_has_every_model():
-    rows = re.findall(r"^\| \[?`(\w+)`", read(ROOT / "docs/models.md"), re.MULTILINE)
+    rows = re.findall(r"^\| \[?`(\w+)`", read(ROOT / "docs/reference/models.md"), re.MULTILINE)
     assert sorted(rows) == sorted(MODELS | DAILY_MODELS)
 
 
