@@ -83,7 +83,10 @@ def main():
     where = f"--scratch={folder}", f"--scheduler={options.scheduler}"
     for step in filter(None, options.steps.split(",")):
         run = timing.run_module(f"cascade_jax.{steps[step][0]}", *steps[step][1:], *where)
-        print(f"{step}: {run.seconds:.0f} s, {run.cpu_seconds:.0f} s of CPU, {run.gigabytes:.2f} GB", flush=True)
+        print(
+            f"{step}: {run.seconds:.0f} s, {run.cpu_seconds:.0f} s of CPU, {run.gigabytes:.2f} GB",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from cascade_jax import _terminal
 COMMANDS = {
     "describe": "Summarise a file of events, and see how it is read.",
     "train": "Train a model and score it, or resume its training.",
-    "predict": "Forecast new cascades, or daily views, with a trained model.",
+    "predict": "Forecast cascades or daily views, with a trained model or with none.",
     "evaluate": "Score a trained model beside its baselines, and write a report.",
     "backtest": "Replay a history: which alerts would have been raised, and how early?",
     "whatif": "Ask a model of daily views what promotion would bring.",

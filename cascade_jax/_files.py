@@ -74,14 +74,18 @@ def _beside(target: epath.Path) -> epath.Path:
 def writing_folder(target: epath.Path) -> Iterator[epath.Path]:
     """Like `writing`, for a local folder. One that is there goes once the new one is complete."""
     try:
-        with removing(temporary := _beside(target)), removing(earlier := _beside(target)):
+        with removing(temporary := _beside(target)):
             temporary.mkdir()
             if exists := target.exists():
                 shutil.copymode(target, temporary)
             yield temporary
             if exists:
-                os.rename(target, earlier)
-            os.rename(temporary, target)
+                os.rename(target, earlier := _beside(target))
+            try:
+                os.rename(temporary, target)
+            finally:
+                if exists:
+                    _remove(earlier) if target.exists() else os.rename(earlier, target)
     except OSError as error:
         raise cannot_write(target, error.strerror or error) from None
 
@@ -99,7 +103,11 @@ def removing(path: Any) -> Iterator[None]:
 
 def _remove(path: Any) -> None:
     with contextlib.suppress(OSError):
-        shutil.rmtree(path, ignore_errors=True) if os.path.isdir(path) else path.unlink()
+        if not os.path.isdir(path):
+            return path.unlink()
+        # Under another name, so that tasks which are still running can add nothing to it.
+        os.rename(path, moved := path.with_name(f"{path.stem}~{path.suffix}"))
+        shutil.rmtree(moved, ignore_errors=True)
 
 
 @contextlib.contextmanager

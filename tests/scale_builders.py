@@ -7,7 +7,7 @@ import pytest
 
 from cascade_jax.data.context import lending
 from cascade_jax.data.scale import spilled
-from cascade_jax.data.tabular import separated, shards
+from cascade_jax.data.tabular import shards
 
 
 @contextlib.contextmanager
@@ -15,8 +15,6 @@ def partitions(count):
     """Within it, every input is divided into so many."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shards, "num_partitions", lambda *_: count)
-        patch.setattr(shards, "LARGE", 0)
-        patch.setattr(separated, "CHUNK_BYTES", 1)
         patch.setattr(spilled, "PIECE_ROWS", 20)
         patch.setattr(lending, "_BUCKET", 2500 // count)
         yield

@@ -22,12 +22,12 @@ from cascade_jax.data.events import (
     reading,
 )
 from cascade_jax.data.events.global_graph import GlobalGraph
-from cascade_jax.data.events.partitioned import Partitioned
+from cascade_jax.data.events.partitioned import Partitioned, Stored
 from cascade_jax.data.messages import logger
 from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.selection import reach, usable
 from cascade_jax.data.simulation import simulator
-from cascade_jax.data.tabular import arrow, shards, units
+from cascade_jax.data.tabular import arrow, units
 from cascade_jax.errors import UserError
 
 _ENOUGH = 20  # Cascades that must have reached an age for a model to be trusted there.
@@ -100,7 +100,18 @@ class Dataset(parts.Parts[Cascades]):
 def load_dataset(config: Config, engine: Engine | None = None, **given: Any) -> Dataset:
     """Reads, filters and splits the data that `config.data` names; see `load_events`."""
     check_settings(config.data)
-    return make_dataset(load_events(config.data, engine or Engine(), **given), config)
+    data, engine = config.data, engine or Engine()
+    events = load_events(data, engine, **given)
+    if _is_sampled(events, data) and not isinstance(events, Partitioned):  # It was read at once.
+        one = Partitioned.of([Stored.of(events, engine.folder)], np.arange(len(events)), engine)
+        events = dataclasses.replace(one, followed=events.followed)
+    return make_dataset(events, config)
+
+
+def _is_sampled(events: Events, data: DataConfig) -> bool:
+    """The published protocols take all of their data."""
+    is_protocol = data.name or data.split in parts.AUTHORS_SPLITS or events.final_size is not None
+    return not is_protocol and 0 < data.sample < events.offsets[-1]
 
 
 def load_events(data: DataConfig, engine: Engine | None = None, **given: Any) -> Events:
@@ -226,11 +237,9 @@ def _within_memory(
     if not isinstance(events, Partitioned):
         return events, None
     sizes, most = events.sizes, config.data.sample
-    if not 0 < most < sizes.sum():
+    if not _is_sampled(events, config.data):
         return events.take(np.arange(len(events))), None
-    salt = np.random.default_rng(config.seed).integers(2**63, dtype=np.uint64) * np.uint64(
-        2
-    ) + np.uint64(1)
+    salt = np.random.default_rng(config.seed).integers(2**64, dtype=np.uint64) | 1
     order = np.argsort(
         events.each(lambda own, rows: arrow.hashes(own.ids) * salt, np.arange(len(events)))
     )
@@ -275,11 +284,8 @@ def check_settings(data: DataConfig) -> None:
     attributes.Request.parse(data.attributes)
     if data.max_cascades < 0:
         raise UserError(f"data.max_cascades must be 0 for all, or more, not {data.max_cascades}.")
-    if 0 != data.sample < shards.LARGE:
-        raise UserError(
-            f"data.sample must be 0 for all, or at least {shards.LARGE:,}, not {data.sample}. "
-            "For fewer, set data.max_cascades."
-        )
+    if data.sample < 0:
+        raise UserError(f"data.sample must be 0 for all, or a number of events, not {data.sample}.")
     if data.max_observed and data.max_observed < data.min_observed:
         raise UserError(
             f"data.max_observed ({data.max_observed}) is below data.min_observed "

@@ -61,11 +61,11 @@ def _as_text(column: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(text, r"(.*) (.*?)(?:\.0+|(\.\d*?)0*)$", r"\1T\2\3Z")
     if not pa.types.is_floating(column.type):
         return column.cast(pa.string())
-    values = np.asarray(column)
+    values = np.asarray(column) + 0  # Not -0.
     text = pa.array(values, from_pandas=True).cast(pa.string())
-    is_long = (np.abs(values) >= 1e9) & (np.abs(values) < 2.0**63) & (values == np.rint(values))
-    whole = pa.array(values[is_long].astype(np.int64)).cast(pa.string())
-    return pc.replace_with_mask(text, is_long, whole) if len(whole) else text
+    is_long = (np.abs(values) >= 1e10) & (np.abs(values) < 1e16)  # Arrow would use an exponent.
+    long = pa.array([str(x).removesuffix(".0") for x in values[is_long].tolist()], pa.string())
+    return pc.replace_with_mask(text, is_long, long) if len(long) else text
 
 
 def _replaced(text: pa.Array, pattern: str, replace: Callable[[pa.Array], pa.Array]) -> pa.Array:

@@ -60,6 +60,8 @@ def check_outputs(inputs: Sequence[Any], *, table: Any = None, page: Any = None)
     for path, suffixes in ((table, SUFFIXES), (page, PAGE_SUFFIXES)):
         if path is not None and str(path):
             check_output(path, inputs, suffixes=suffixes)
+    if table and page and destination(table).resolve() in destination(page).resolve().parents:
+        raise UserError(f"The folder {table} is for Parquet parts alone. Put {page} elsewhere.")
 
 
 def _files_read(path: epath.Path) -> Iterable[epath.Path]:

@@ -48,7 +48,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_forecasts(cluster, tmp_pat
         victim = next(iter(client.run(os.getpid).values()))
 
     def kill_amid_the_work():
-        while not any(scratch.glob("*/*/*/*/*.arrow")):
+        while not any(scratch.glob("*/*/*/*.arrow")):
             time.sleep(0.005)
         os.kill(victim, signal.SIGKILL)
 

@@ -134,6 +134,12 @@ def test_a_bad_value_is_named_with_its_file_and_line(tmp_path):
         divided(folder)
 
 
+def test_a_counter_is_not_taken_for_events():
+    table = pd.DataFrame({"cascade": "c", "parent": "", "time": [1, 2, 3], "likes": [5, 20, 90]})
+    with pytest.raises(UserError, match="readings of a counter"):
+        divided(table)
+
+
 def test_rows_that_do_not_name_their_cascade_are_read_at_once():
     table = pd.DataFrame({"post": [1, 2, 3], "parent_post": [None, 1, 2], "time": [5, 6, 7]})
     with partitions(2):
@@ -141,15 +147,15 @@ def test_rows_that_do_not_name_their_cascade_are_read_at_once():
 
 
 @settings(max_examples=20)
-@given(st.lists(st.text('a",\n', max_size=6), min_size=1, max_size=30))
+@given(st.lists(st.text('a"\n', max_size=6), min_size=1, max_size=30))
 def test_chunks_of_a_file_end_between_rows(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("chunks") / "events.csv"
     table = pd.DataFrame({"cascade": "c", "text": texts, "time": range(1, len(texts) + 1)})
-    table.to_csv(path, index=False)
+    path.write_text(table.to_csv(index=False).replace("\n", '\nc,5" disk,0\n', 1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams, "HEAD_BYTES", 40)
         patch.setattr(separated, "CHUNK_BYTES", 1)
-        assert read_events(path).age.tolist() == list(range(len(texts)))
+        assert read_events(path).age.tolist() == list(range(len(texts) + 1))
 
 
 def test_hashes_tell_texts_apart_and_spread_evenly():

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from cascade_jax import settings
 from cascade_jax.data import context
 from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.events.reading import read_events
+from cascade_jax.reporting import outputs
 
 SPAN = {"data.window": "1h", "data.horizon": "24h"}
 
@@ -108,6 +110,31 @@ def test_a_sample_is_seeded_and_has_the_records_of_the_whole():
         order = pd.Index(record.keys.to_pylist()).get_indexer(expected.keys.to_pylist())
         for name, standing in expected.standings.items():
             np.testing.assert_allclose(record.standings[name].sums[order], standing.sums, atol=1e-6)
+
+
+def test_a_sample_is_the_same_if_the_input_was_read_at_once_and_needs_no_named_author():
+    table = export(0).assign(user=lambda x: x.user.where(x.parent.notna()))
+    config = settings.read("events", SPAN | {"data.sample": 2000})
+    at_once = load_dataset(config, path=table)
+    with partitions(2):
+        assert load_dataset(config, path=table).fingerprint == at_once.fingerprint
+    assert len(at_once.events.context.remembered(["author"]).records["author"].keys) == 0
+
+
+def test_an_earlier_folder_survives_a_failure_to_replace_it(tmp_path, monkeypatch):
+    outputs.write_table(pd.DataFrame({"a": [1]}), folder := f"{tmp_path}/out/")
+    rename = os.rename
+
+    def failing(source, target):
+        if pd.read_parquet(source).a[0] == 2 and str(target).endswith("/out"):
+            raise OSError(28, "No space left on device")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", failing)
+    with pytest.raises(cascade_jax.UserError, match="No space"):
+        outputs.write_table(pd.DataFrame({"a": [2]}), folder)
+    assert pd.read_parquet(folder).a.tolist() == [1]
+    assert os.listdir(tmp_path) == ["out"]
 
 
 def test_a_model_of_a_sample_is_backtested_on_all_of_its_test_period(tmp_path):

@@ -85,7 +85,7 @@ def attach(
     bits = min((256 * len(rows)).bit_length(), 28)  # Of a filter for the keys that are asked about.
     lent: list[dict[str, list[str]]] = [{} for _ in events.files]
     for group in filter(memory.has_record, groups if memory.timed and len(rows) else ()):
-        folder, count = scratch.new_path(events.engine.folder), _num_buckets(events, group)
+        folder, count = scratch.new_folder(events.engine.folder), _num_buckets(events, group)
         ask = functools.partial(_ask_at, own, group, count, bits, folder)
         found = events.map_rows(
             ask, rows, ages, events.partition[rows], label=f"Looking up {group}"
@@ -129,8 +129,8 @@ class _OfSample(_Borrowed):
         self._whole = whole
         self._most_active: dict[str, pa.Table] = {}
 
-    @property
-    def events_per_user(self) -> float:
+    @functools.cached_property
+    def events_per_user(self) -> float:  # type: ignore[override]
         named = sum(self._whole.map(lambda x: int(np.count_nonzero(x.user >= 0))))
         return named / max(self._whole.num_users, 1)
 
@@ -138,10 +138,10 @@ class _OfSample(_Borrowed):
         for name in entries.widths(each_event := group == PARTICIPANTS):
             self.usual_of(name, each_event)
         whole, memory = self._whole, dataclasses.replace(self.memory, usual=dict(self.usual))
-        folder, count = scratch.new_path(whole.engine.folder), _num_buckets(whole, group)
+        folder, count = scratch.new_folder(whole.engine.folder), _num_buckets(whole, group)
         queries = _send(self, group, self._spans(group), 0, count, folder)[0]
         found = _join(whole, lambda x: Books(x, memory), memory, group, [queries], folder)
-        active = scratch.gather(x for _, x in found if x)
+        active = pa.concat_tables(x for _, x in found)
         order = [("activity", "descending"), ("hash", "ascending")]
         self._most_active[group] = active.sort_by(order)[:MAX_KEYS]
         return [*files.values() for files, _ in found]
@@ -244,13 +244,13 @@ def _join(
     queries: list[scratch.Files],
     folder: str,
     filtered: str = "",
-) -> list[tuple[scratch.Files, str]]:
+) -> list[tuple[scratch.Files, pa.Table | None]]:
     """What `_settle` gives for each bucket. Keys outside a file of `filtered` slots are skipped."""
     count, kept = _num_buckets(whole, group), whole.engine.folder
     enter = functools.partial(_enter, books_of, group, count, folder, filtered)
     entered = scratch.by_bucket(whole.map(enter, f"Entering {group}"))
     asked = scratch.by_bucket(queries)
-    tasks = [(entered.get(x, []), asked.get(x, [])) for x in sorted(entered | asked)]
+    tasks = [(entered.get(x, []), asked.get(x, [])) for x in range(count)]
     # Keys are spread evenly, so no bucket has more of the most active than this.
     most = 0 if filtered else 2 * MAX_KEYS // count + 1000
     own = dataclasses.replace(
@@ -287,7 +287,7 @@ def _enter(
 
 def _settle(
     memory: Memory, group: str, most: int, folder: str, files: tuple[list[str], list[str]]
-) -> tuple[scratch.Files, str]:
+) -> tuple[scratch.Files, pa.Table | None]:
     """From a bucket's entries and queries: rows by asker, and its `most` active keys' standings."""
     entered, asked = (scratch.gather(x) if x else _NOTHING for x in files)
     encoded = pa.chunked_array([*entered["hash"].chunks, *asked["hash"].chunks], pa.uint64())
@@ -312,13 +312,13 @@ def _settle(
     table = pa.concat_tables(lent)
     rows = scratch.scatter(table.drop_columns("asker"), np.asarray(table["asker"]), folder)
     if not most:
-        return rows, ""
+        return rows, None
     standings = {k: pa.table({"moment": x.moment} | _columns(x.sums)) for k, x in final.items()}
     active = pa.table(
         {"hash": encoded.dictionary, "activity": books.activity(final.values())}
         | {name: x.to_struct_array() for name, x in standings.items()}
     ).sort_by([("activity", "descending"), ("hash", "ascending")])[:most]
-    return rows, scratch.scatter(active, np.zeros(len(active)), folder).get(0, "")
+    return rows, active.take(np.arange(len(active)))  # A copy, so that the rest is freed.
 
 
 def _rows_between(

@@ -152,10 +152,15 @@ def all_wanted(
 ) -> tables.Wanted:
     """Every column that `read_event_table` may look at, in a table that names its cascades."""
     wanted = attributes.beside(_wanted(renamed, has_items, ["cascade"]), request, parts)[0]
-    header = [*x.header for x in tables.choose(tables.sheets(parts[0], wanted), wanted)]
-    if wanted.find(header).keys() & {"post", "parent", "total"}:
+
+    def header(part: inputs.Part) -> list[str]:
+        return [*x.header for x in tables.choose(tables.sheets(part, wanted), wanted)]
+
+    found = wanted.find(header(parts[0])).keys()
+    if found & {"post", "total"} or found >= {"user", "parent"}:
         return wanted
-    counts = {f"other {x}": [x] for x in wanted.unused(header) if _COUNTER.search(x)}
+    unused = (*wanted.unused(header(x)) for x in parts)
+    counts = {f"other {x}": [x] for x in unused if _COUNTER.search(x)}
     both = {"names": {**wanted.names, **counts}, "prose": [*wanted.prose, *counts]}
     return dataclasses.replace(wanted, **both)  # type: ignore[arg-type]
 

@@ -99,11 +99,11 @@ def read_events(
         return recording.placed(*how.count(read_folder(how.unit), side, ALONE), end)
     parts = inputs.parts(main)
     platform = how.platform(parts)
-    if engine and (count := shards.num_partitions(main, parts, engine)):
+    if engine and (count := shards.num_partitions(main, parts, platform and platform.read, engine)):
         with contextlib.suppress(shards.Indivisible):
             return recording.placed(*_in_partitions(how, platform, parts, side, count, engine), end)
         if engine.scheduler:
-            logger.info("These rows do not all name their cascade, so this machine reads them.")
+            logger.info("This input cannot be divided by cascade, so this machine reads it.")
     return recording.placed(*how.count(_at_once(how, platform, parts, side), side, ALONE), end)
 
 
@@ -229,7 +229,7 @@ def _in_partitions(
     engine: Engine,
 ) -> tuple[Events, Tally]:
     """Divides the rows and the items alike, and counts each partition as if it were an input."""
-    folder = scratch.new_path(engine.folder)
+    folder = scratch.new_folder(engine.folder)
     divide = functools.partial(shards.divide, count=count, engine=engine, folder=folder)
 
     def of_export(platform: Platform) -> shards.Divided:

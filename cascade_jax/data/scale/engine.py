@@ -117,6 +117,9 @@ class Engine:
             raise UserError(
                 f"The scheduler at {self.scheduler} was lost. Nothing was written."
             ) from None
+        finally:
+            for future in futures:
+                future.release()
 
     @contextlib.contextmanager
     def _on_scratch(self) -> Iterator[None]:

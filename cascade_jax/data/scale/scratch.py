@@ -6,7 +6,6 @@ short or run twice leaves nothing that is read.
 
 import collections
 import os
-import pathlib
 import shutil
 import uuid
 from collections.abc import Iterable, Mapping
@@ -19,8 +18,14 @@ lazy from pyarrow import dataset
 type Files = dict[int, str]  # By bucket.
 
 
-def new_path(folder: str) -> str:
-    return os.path.join(folder, uuid.uuid4().hex)
+def _new_path(parent: str) -> str:
+    return os.path.join(parent, uuid.uuid4().hex)
+
+
+def new_folder(parent: str) -> str:
+    """Nothing makes a `parent` again, so tasks that outlive the scratch folder write no more."""
+    os.mkdir(path := _new_path(parent))
+    return path
 
 
 def remove(folder: str) -> None:
@@ -33,13 +38,14 @@ def scatter(table: pa.Table, bucket: np.ndarray, folder: str) -> Files:
     order = np.argsort(bucket, kind="stable")  # Arrow then writes a few long batches.
 
     def note(file: Any) -> None:
-        files[int(pathlib.PurePath(file.path).parent.name)] = file.path
+        files[int(os.path.basename(file.path).partition("_")[0])] = file.path
 
     dataset.write_dataset(
         table.append_column("bucket", pa.array(bucket)).combine_chunks().take(order),
-        new_path(folder),
+        new_folder(folder),
         format="ipc",
-        partitioning=["bucket"],
+        partitioning=dataset.partitioning(pa.schema({"bucket": pa.uint16()}), flavor="filename"),
+        create_dir=False,
         max_partitions=2**16,
         max_open_files=128,
         preserve_order=True,
@@ -72,8 +78,7 @@ def save(arrays: Mapping[str, np.ndarray | pa.Array], folder: str) -> str:
     """Writes arrays of any lengths, and returns the file."""
     lists = {k: pa.LargeListArray.from_arrays([0, len(x)], x) for k, x in arrays.items()}
     table = pa.table(lists)
-    os.makedirs(folder, exist_ok=True)
-    with pa.ipc.new_file(path := new_path(folder), table.schema) as file:
+    with pa.ipc.new_file(path := _new_path(folder), table.schema) as file:
         file.write(table)
     return path
 

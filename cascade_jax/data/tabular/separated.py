@@ -125,7 +125,7 @@ def _chunks(path: File, layout: Layout) -> Iterator[_Chunk]:
         held.append(block)
         streams.check_bytes(size := size + len(block), f"A line of {path}")
         if size >= CHUNK_BYTES and b"\n" in block:
-            end = _last_row_end(text := b"".join(held))
+            end = _last_row_end(text := b"".join(held), layout.separator)
             held, size, count = [text[end:]], len(text) - end, _count(text := text[:end], "\n")
             yield _Chunk(path, number, above, count, text)
             number, above = number + 1, above + count
@@ -138,16 +138,14 @@ def _count(text: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
-def _last_row_end(text: bytes) -> int:
+def _last_row_end(text: bytes, separator: str) -> int:
     """After the last line that ends outside quotes. If none is near, quotes enclose nothing."""
-    end = last = text.rfind(b"\n")
-    is_quoted = b'"' in text and (_count(text, '"') - text.count(b'"', last)) % 2
-    while is_quoted and (quote := text.rfind(b'"', max(last - _MAX_ROW_BYTES, 0), end)) >= 0:
-        before = text.rfind(b"\n", 0, quote)
-        is_quoted, end = 1 - text.count(b'"', before + 1, end) % 2, before
-        if end < 0:
-            return 0
-    return (last if is_quoted else end) + 1
+    if b'"' in text:  # One opens a value only at its beginning.
+        inner = rf"[^{re.escape(separator)}\n]"
+        rows = rf'(?:(?:[^"\n]++|(?<!{inner})"(?:[^"]++|"")*+"|(?<={inner})")*+\n)*+'
+        if (found := re.match(rows.encode(), text)) and found.end() > len(text) - _MAX_ROW_BYTES:
+            return found.end()
+    return text.rfind(b"\n") + 1
 
 
 def _columns(

@@ -12,11 +12,13 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
 
+from cascade_jax.data.messages import logger
 from cascade_jax.data.scale import scratch
 from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.tabular import arrow, ids, inputs, sources, streams, tables
@@ -28,6 +30,8 @@ MAX_ROWS = 2_000_000_000
 LARGE = 3_000_000  # Rows, above which an input is divided.
 PARTITION_ROWS = 400_000  # Those of so many stay within a processor's cache.
 _MANY = 64  # Partitions, beyond which they grow up to four times as large, so that files are fewer.
+_SMALL = 2**16  # Bytes of files that are not worth a look.
+_FEW_LINES = 200  # In the head of a file whose lines may be whole pages of records.
 _ZIPPED = 5  # The usual ratio of compression in an archive.
 _PLACE = "place"  # The column with each row's file and number. Those of data begin with a dot.
 _ROW_BITS = 40
@@ -39,9 +43,14 @@ class Indivisible(Exception):
     """Some rows do not name their cascade, so that all must be in memory to find it."""
 
 
-def num_partitions(source: inputs.Source, parts: Sequence[Part], engine: Engine) -> int:
-    """How many the input is to be divided into; 0 if it is better read at once."""
-    rows = _estimated_rows(source, parts)
+def num_partitions(
+    source: inputs.Source, parts: Sequence[Part], reader: Any, engine: Engine
+) -> int:
+    """How many the input is to be divided into; 0 if it is better read at once.
+
+    `reader` is that of its platform, if it has one.
+    """
+    rows = _estimated_rows(source, parts, reader)
     if rows <= LARGE and not engine.scheduler:
         return 0
     if rows > 2 * MAX_ROWS:
@@ -54,13 +63,13 @@ def _too_many(count: str) -> UserError:
     return UserError(f"The input has {count} rows; the limit is {MAX_ROWS:,}. Give a shorter span.")
 
 
-def _estimated_rows(source: inputs.Source, parts: Sequence[Part]) -> float:
+def _estimated_rows(source: inputs.Source, parts: Sequence[Part], reader: Any) -> float:
     """From the size of all files, and the rows in the beginning of the largest."""
     named = source if isinstance(source, list) else [source]
     files = [*inputs.files_of(x) for x in named if isinstance(x, epath.Path)]
     sizes = {x: streams.size(x) for x in files}
     rows = sum(x.shape[0] for x in parts if hasattr(x, "shape"))
-    if sum(sizes.values()) < LARGE:
+    if sum(sizes.values()) < _SMALL:
         return rows
     largest = max(sizes, key=sizes.__getitem__)
     part = inputs.parts(largest)[0]
@@ -69,7 +78,9 @@ def _estimated_rows(source: inputs.Source, parts: Sequence[Part]) -> float:
     if (head := next(streams.blocks(part, streams.ANY_SIZE), b"")).startswith(b"PAR1"):
         density = tables.sheets(part, tables.Wanted({}, ()))[0].num_rows / sizes[largest]
     else:
-        density = head.count(b"\n") / max(len(head), 1)
+        if 0 < (count := head.count(b"\n")) < _FEW_LINES and hasattr(reader, "chunks"):
+            count = sources.num_rows(next(reader.chunks(part), Chunk({})).columns)
+        density = count / max(len(head), 1)
         density *= _ZIPPED if isinstance(part, streams.Inner) else streams.packing(largest)
     return rows + density * sum(sizes.values())
 
@@ -132,11 +143,14 @@ def _as_text(column: Column) -> arrow.Values:
 
 @dataclasses.dataclass
 class _Written:
-    """What some files held, and where their rows are now. `filled` counts values by column."""
+    """What some files held, and where their rows are now. `filled` counts values by column,
+    and `layouts` names the first table that has each set of columns.
+    """
 
     files: list[scratch.Files] = dataclasses.field(default_factory=list)
     empty: list[dict[str, pa.Array]] = dataclasses.field(default_factory=list)
     unused: dict[str, None] = dataclasses.field(default_factory=dict)
+    layouts: dict[frozenset[str], str] = dataclasses.field(default_factory=dict)
     comma_locale: bool = False
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     filled: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -200,6 +214,7 @@ def divide(
         found.files += own.files
         found.empty += own.empty
         found.unused |= own.unused
+        found.layouts = own.layouts | found.layouts
         found.comma_locale |= own.comma_locale
         found.skipped += own.skipped
         found.filled += own.filled
@@ -207,6 +222,9 @@ def divide(
         if found.num_rows > MAX_ROWS:
             raise _too_many(f"over {found.num_rows:,}")
     names, label = {**x for x in found.empty}, tables.label_of(parts, label)
+    for present, lacking in found.layouts.items():
+        for name in sorted(names.keys() - present):
+            logger.info(f"{lacking} has no {name}, as others have, so it is empty there.")
     types = {k: arrow.stacked([x[k] for x in found.empty if k in x]).type for k in names}
     files = scratch.by_bucket(found.files)
     shared = types, list(found.unused), found.comma_locale
@@ -236,13 +254,14 @@ def _write(
 
     enough, waiting = min(count * PARTITION_ROWS // 32, 4 * PARTITION_ROWS), 0
     for index, part in parts:
-        first = index << _ROW_BITS
+        first, own = index << _ROW_BITS, frozenset[str]()
         for chunk in chunks(part):
             found.unused |= dict.fromkeys(chunk.unused)
             found.comma_locale |= chunk.comma_locale
             found.skipped.update(chunk.skipped)
             if not (size := sources.num_rows(chunk.columns)):
                 continue
+            own |= chunk.columns.keys()
             found.filled.update({k: int(x.filled.sum()) for k, x in chunk.columns.items()})
             names = chunk.columns.get(key, Column(key, pa.nulls(size), str))
             if strictly and not names.filled.all():
@@ -253,6 +272,8 @@ def _write(
             if waiting >= enough:
                 waiting = 0
                 flush()
+        if own and not strictly:  # A platform's kinds of file differ by nature.
+            found.layouts.setdefault(frozenset(own), tables.label_of([part]))
     if held:
         flush()
     return found
