@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.events import ANONYMOUS, Events, counting
-from cascade_jax.data.ragged import offsets_of
+from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.scale import scratch
 from cascade_jax.data.scale.engine import Engine
 from cascade_jax.data.tabular import arrow, sources
@@ -55,6 +55,7 @@ class Partitioned(Events):
     Attributes:
         files: By partition.
         members: By partition, its cascades' rows, ascending.
+        partition: [cascades] the one that each is in, and its `place` there.
         stored_unit: That of the ages in the files.
         estimated_users: How many are named, exactly if they are few.
         context: None, or by partition what gives its events their context.
@@ -63,6 +64,8 @@ class Partitioned(Events):
     engine: Engine
     files: Sequence[str]
     members: Sequence[np.ndarray]
+    partition: np.ndarray
+    place: np.ndarray
     stored_unit: float | None
     estimated_users: int
 
@@ -70,7 +73,7 @@ class Partitioned(Events):
     def of(cls, stored: Sequence[Stored], first: np.ndarray, engine: Engine) -> Self:
         """Puts the cascades of all partitions in the order of their `first` [cascades] rows."""
         order, outlines = np.argsort(first), [x.outline for x in stored]
-        row = np.empty(len(order), np.int32)
+        row, counts = np.empty(len(order), np.int32), np.array(list(map(len, outlines)))
         row[order] = np.arange(len(order))
         ids = arrow.chained((scratch.load(x.file)["ids"] for x in stored), pa.large_string())
         start, sizes = (
@@ -90,7 +93,9 @@ class Partitioned(Events):
             **vars(outlines[0]) | own,
             engine=engine,
             files=[x.file for x in stored],
-            members=np.split(row, np.cumsum([len(x) for x in outlines])[:-1]),
+            members=np.split(row, np.cumsum(counts)[:-1]),
+            partition=np.repeat(np.arange(len(counts), dtype=np.uint16), counts)[order],
+            place=ranges(0 * counts, counts).astype(np.int32)[order],
             stored_unit=outlines[0].unit_seconds,
             estimated_users=round(users),
         )
@@ -113,8 +118,7 @@ class Partitioned(Events):
     def map_rows[Result](
         self, work: Callable[..., Result], rows: np.ndarray, *columns: Any, label: str = ""
     ) -> Iterator[tuple[Any, Result]]:
-        partition, position = self._places
-        order = np.argsort(own := partition[rows], kind="stable").astype(np.int32)
+        order = np.argsort(own := self.partition[rows], kind="stable").astype(np.int32)
         edges = offsets_of(np.bincount(own, minlength=len(self.files)))
         # With nothing to ask about, one partition still gives a result of the right form.
         shares = {int(x): order[edges[x] : edges[x + 1]] for x in np.flatnonzero(np.diff(edges))}
@@ -122,43 +126,19 @@ class Partitioned(Events):
 
         def task(index: int, some: np.ndarray) -> tuple:
             own = (x if np.ndim(x) == 0 else x[some] for x in columns)
-            return self._loader(index), position[rows[some]].astype(np.int64), *own
+            return self._loader(index), self.place[rows[some]].astype(np.int64), *own
 
         tasks = [task(*x) for x in shares.items()]
         found = self.engine.map(label, functools.partial(_run, work), tasks)
         return ((some, x) for x, some in zip(found, shares.values(), strict=True))
 
-    @property
-    def partition(self) -> np.ndarray:
-        """[cascades] the one that each is in."""
-        return self._places[0]
-
-    @functools.cached_property
-    def _places(self) -> tuple[np.ndarray, np.ndarray]:
-        """[cascades] each one's partition, and its position there."""
-        partition, position = np.empty(len(self), np.uint16), np.empty(len(self), np.int32)
-        for index, rows in enumerate(self.members):
-            partition[rows], position[rows] = index, np.arange(len(rows))
-        return partition, position
-
     def _loader(self, index: int) -> Callable[[], Events]:
-        return functools.partial(
-            _load, self.files[index], self._outlines[index], self.stored_unit, self._contexts[index]
+        rows, context = self.members[index], self.context and self.context[index]
+        offsets = offsets_of(self.offsets[rows + 1] - self.offsets[rows])
+        outline = _outline(
+            self, start=self.start[rows], followed=self.followed[rows], offsets=offsets
         )
-
-    @property
-    def _contexts(self) -> Sequence[Any]:
-        return self.context or [None] * len(self.files)
-
-    @functools.cached_property
-    def _outlines(self) -> list[Events]:
-        sizes = self.sizes
-        return [
-            _outline(
-                self, start=self.start[x], followed=self.followed[x], offsets=offsets_of(sizes[x])
-            )
-            for x in self.members
-        ]
+        return functools.partial(_load, self.files[index], outline, self.stored_unit, context)
 
     def count_before(self, age: float | np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         return self._each(Events.count_before, age, np.arange(len(self)) if rows is None else rows)

@@ -21,6 +21,7 @@ _DAY_ENDS = (3, 5, 8, 14, 21)  # And then every 30 days.
 _GOLDEN = (5**0.5 - 1) / 2
 _PERIODS = 16  # In a horizon. In each, a rung takes only `_ALIKE` cascades of about one size.
 _ALIKE = 24
+_AT_ONCE = 2_000_000  # Cascades, which bounds the memory in use.
 
 
 class Evidence(NamedTuple):
@@ -83,26 +84,38 @@ def gather(
 
     Where cascades are many, most of the small ones are left out.
     """
-    found, start, tick = [], np.nan_to_num(events.start[rows]), events.tick
-    for age, wanted in rungs:
-        age, wanted = (on_clock(x + 0 * start, tick) for x in (age, wanted))
-        some = np.flatnonzero((reach > wanted - tick / 2) | (reach == wanted))
-        moment, wanted = start[some] + wanted[some], wanted[some]
-        age, end = (events.known_to(x, rows[some]) for x in (age[some], wanted))
+    found, tick = [], events.tick
+
+    def candidates(place: np.ndarray, age: np.ndarray, wanted: float) -> tuple[np.ndarray, ...]:
+        """Of some positions among the rows: a key that like examples share, then their columns."""
+        start = np.nan_to_num(events.start[rows[place]])
+        age, until = on_clock(age[place], tick), on_clock(np.float64(wanted), tick)
+        some = (reach[place] > until - tick / 2) | (reach[place] == until)
+        place, moment = place[some], start[some] + until
+        age, end = (events.known_to(x, rows[place]) for x in (age[some], until))
         # A counter's example runs between two readings, unless polling has stopped.
-        kept = np.flatnonzero((age < end) & (wanted - end <= (0 if tick else (end - age) / 2)))
-        size = events.size_before(age[kept], rows[some[kept]])
-        period = np.floor(moment[kept] * _PERIODS / horizon)
-        period += some[kept] % _PERIODS * np.isnan(events.start[rows[some[kept]]])  # Undated ones.
-        kept = kept[_first_few(period * 32 + np.frexp(size)[1] // 2)]
-        found.append((rows[some[kept]], age[kept], end[kept], moment[kept]))
+        kept = (age < end) & (until - end <= (0 if tick else (end - age) / 2))
+        place, age, end, moment = (x[kept] for x in (place, age, end, moment))
+        period = np.floor(moment * _PERIODS / horizon)
+        period += place % _PERIODS * np.isnan(events.start[rows[place]])  # Undated ones.
+        key = period * 32 + np.frexp(events.size_before(age, rows[place]))[1] // 2
+        return _first_few(key, rows[place], age, end, moment)
+
+    for age, wanted in rungs:
+        blocks = (
+            np.arange(x, min(x + _AT_ONCE, len(rows))) for x in range(0, len(rows) + 1, _AT_ONCE)
+        )
+        shares = [candidates(x, np.broadcast_to(age, rows.shape), wanted) for x in blocks]
+        found.append(_first_few(*map(np.concatenate, zip(*shares, strict=True)))[1:])
     rows, age, end, moment = map(np.concatenate, zip(*found, strict=True))
     growth = growth_between(events, age, end, rows)[1]
     evidence = Evidence(rows, age, end, np.log2(growth + 1.0), moment)
     return evidence.take(np.argsort(moment, kind="stable"))
 
 
-def _first_few(keys: np.ndarray) -> np.ndarray:
-    """The positions of the first `_ALIKE` of each key [entries], ascending."""
-    order = np.argsort(keys, kind="stable")
-    return np.sort(order[np.arange(len(keys)) - np.searchsorted(keys[order], keys[order]) < _ALIKE])
+def _first_few(keys: np.ndarray, *columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The keys and the columns, all [entries], with only the first `_ALIKE` entries of each key."""
+    ordered = keys[order := np.argsort(keys, kind="stable")]
+    is_early = np.arange(len(keys)) - np.searchsorted(ordered, ordered) < _ALIKE
+    kept = np.sort(order[is_early])
+    return tuple(x[kept] for x in (keys, *columns))
