@@ -24,7 +24,7 @@ from cascade_jax.data.events import (
 from cascade_jax.data.events.global_graph import GlobalGraph
 from cascade_jax.data.events.partitioned import Partitioned, Stored
 from cascade_jax.data.messages import logger
-from cascade_jax.data.scale.engine import Engine
+from cascade_jax.data.scale.engine import Engine, give_back_memory
 from cascade_jax.data.selection import reach, usable
 from cascade_jax.data.simulation import simulator
 from cascade_jax.data.tabular import arrow, units
@@ -251,7 +251,9 @@ def _within_memory(
         f"Learning from a sample of {len(rows):,} of the {len(events):,} cascades, with "
         f"{sizes[rows].sum():,} events, drawn by seed {config.seed}; data.sample sets its size."
     )
-    return events.take(rows), (events, rows)
+    sample = events.take(rows)
+    give_back_memory()
+    return sample, (events, rows)
 
 
 def _refuse_totals(events: Events, horizon: float, rows: np.ndarray) -> None:

@@ -59,9 +59,11 @@ class Ledger:
         """
         order = stably_by(key, np.argsort(moment))
         places = pairs(key[order], moment[order])
-        values = np.insert(values[order].astype(np.float64), 0, 1, axis=1)
-        distinct = np.flatnonzero(np.diff(places, prepend=-1) != 0)
-        places, sums = places[distinct], np.add.reduceat(values, distinct)
+        distinct = np.flatnonzero(np.append(len(places) > 0, places[1:] != places[:-1]))
+        columns = (np.add.reduceat(x[order], distinct, dtype=np.float64) for x in values.T)
+        sums = np.column_stack([np.diff(distinct, append=len(places)), *columns])
+        places = places[distinct]
+        del order, distinct
         kept = (1 - 1 / memory) ** sums[:, 0]  # The share of the previous sums that stays.
         sums *= ((1 - kept) * memory / sums[:, 0])[:, None]  # As if they had come one by one.
 

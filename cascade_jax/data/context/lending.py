@@ -22,10 +22,10 @@ from cascade_jax.data.context.ledger import Ledger, Standing
 from cascade_jax.data.events import Events
 from cascade_jax.data.events.partitioned import Partitioned
 from cascade_jax.data.ragged import count_below, ranges, stably_by
-from cascade_jax.data.scale import scratch
+from cascade_jax.data.scale import engine, scratch
 from cascade_jax.data.tabular import arrow
 
-_BUCKET = 800_000  # The events or cascades whose entries make one.
+_BUCKET = 1_500_000  # The events or cascades whose entries make one.
 _IN_SPAN = 16  # The most rows of a ledger that are lent for one span of time.
 _WIDTH = 4  # Columns of the widest sums.
 # Stands in for a table of entries, queries or rows that no partition has any of.
@@ -82,22 +82,20 @@ def attach(
         return context.attach(events, memory, **trust)
     trust["whole"] = context.whole_from(events, **trust)
     own: Any = functools.partial(context.attach, memory=memory, **trust)
-    bits = min((256 * len(rows)).bit_length(), 28)  # Of a filter for the keys that are asked about.
+    size = _filter_size(len(rows))
     lent: list[dict[str, list[str]]] = [{} for _ in events.files]
     for group in filter(memory.has_record, groups if memory.timed and len(rows) else ()):
         folder, count = scratch.new_folder(events.engine.folder), _num_buckets(events, group)
-        ask = functools.partial(_ask_at, own, group, count, bits, folder)
+        ask = functools.partial(_ask_at, own, group, count, size, folder)
         found = events.map_rows(
             ask, rows, ages, events.partition[rows], label=f"Looking up {group}"
         )
-        wanted, queries = np.zeros(2**bits, bool), []
+        wanted, queries = np.zeros(size, bool), []
         for _, (files, slots) in found:
             queries.append(files)
             wanted[slots] = True
-        filtered = scratch.save({"bits": np.packbits(wanted)}, folder)
-        del wanted
         answers = _join(
-            events, lambda x: own(x).context.books, memory, group, queries, folder, filtered
+            events, lambda x: own(x).context.books, memory, group, queries, wanted, folder
         )
         for index, paths in scratch.by_bucket(x for x, _ in answers).items():
             lent[index][group] = paths
@@ -134,13 +132,24 @@ class _OfSample(_Borrowed):
         named = sum(self._whole.map(lambda x: int(np.count_nonzero(x.user >= 0))))
         return named / max(self._whole.num_users, 1)
 
+    def _work_out(self, group: str) -> Book:
+        found = super()._work_out(group)
+        engine.give_back_memory()
+        return found
+
     def _borrow(self, group: str) -> list[str]:
         for name in entries.widths(each_event := group == PARTICIPANTS):
             self.usual_of(name, each_event)
         whole, memory = self._whole, dataclasses.replace(self.memory, usual=dict(self.usual))
         folder, count = scratch.new_folder(whole.engine.folder), _num_buckets(whole, group)
-        queries = _send(self, group, self._spans(group), 0, count, folder)[0]
-        found = _join(whole, lambda x: Books(x, memory), memory, group, [queries], folder)
+        queries, hashes = _send(self, group, self._spans(group), 0, count, folder)
+        wanted = _busiest(whole, memory, group)
+        wanted[_slots(hashes, len(wanted))] = True
+        # Keys are spread evenly, so no bucket has more of the most active than this.
+        most = 2 * MAX_KEYS // count + 1000
+        found = _join(
+            whole, lambda x: Books(x, memory), memory, group, [queries], wanted, folder, most
+        )
         active = pa.concat_tables(x for _, x in found)
         order = [("activity", "descending"), ("hash", "ascending")]
         self._most_active[group] = active.sort_by(order)[:MAX_KEYS]
@@ -179,6 +188,30 @@ class _OfSample(_Borrowed):
         return Record(keys.take(pc.index_in(wanted, pa.array(arrow.hashes(keys)))), standings)
 
 
+def _slots(hashes: np.ndarray, size: int) -> np.ndarray:
+    """[hashes] positions in a filter, whose `size` is a power of two. Keys may share one."""
+    return (hashes >> 65 - size.bit_length()).astype(np.int32)
+
+
+def _busiest(whole: Partitioned, memory: Memory, group: str) -> np.ndarray:
+    """A filter that is True for the keys with the most events or cascades, and for some others."""
+    size = _filter_size(len(whole))
+
+    def counted(events: Events) -> tuple[np.ndarray, np.ndarray]:
+        keys, key = Books(events, memory).keys(group)
+        return _slots(arrow.hashes(keys), size), np.bincount(key[key >= 0], minlength=len(keys))
+
+    counts = np.zeros(size, np.uint32)
+    for slots, own in whole.map(counted):
+        np.add.at(counts, slots, own.astype(np.uint32))
+    used = np.sort(counts[counts > 0])
+    return counts >= used[-2 * MAX_KEYS :][:1].max(initial=1)
+
+
+def _filter_size(cascades: int) -> int:
+    return 2 ** min((256 * cascades).bit_length(), 26)
+
+
 def _num_buckets(events: Events, group: str) -> int:
     return math.ceil((events.offsets[-1] if group == PARTICIPANTS else len(events)) / _BUCKET) or 1
 
@@ -190,7 +223,7 @@ def _columns(values: np.ndarray, width: int = _WIDTH) -> dict[str, np.ndarray]:
     return {str(index): x for index, x in enumerate(padded)}
 
 
-def _matrix(table: pa.Table, rows: np.ndarray, width: int) -> np.ndarray:
+def _matrix(table: pa.Table, rows: np.ndarray | slice, width: int) -> np.ndarray:
     """Reverses `_columns` for some rows [rows]."""
     return np.column_stack([np.asarray(table[str(x)])[rows] for x in range(width)])
 
@@ -206,7 +239,7 @@ def _ask_at(
     own: Callable[[Events], Events],
     group: str,
     count: int,
-    bits: int,
+    size: int,
     folder: str,
     events: Events,
     rows: np.ndarray,
@@ -218,7 +251,7 @@ def _ask_at(
     key, moment = known.take(rows).queries(group, known.books.keys(group)[1], seen)
     queries = _Queries(key, moment, moment)
     files, hashes = _send(known.books, group, queries, asker.max(initial=0), count, folder)
-    return files, (hashes >> 64 - bits).astype(np.int32)
+    return files, _slots(hashes, size)
 
 
 def _send(
@@ -242,17 +275,17 @@ def _join(
     memory: Memory,
     group: str,
     queries: list[scratch.Files],
+    wanted: np.ndarray,
     folder: str,
-    filtered: str = "",
+    most: int = 0,
 ) -> list[tuple[scratch.Files, pa.Table | None]]:
-    """What `_settle` gives for each bucket. Keys outside a file of `filtered` slots are skipped."""
+    """What `_settle` gives for each bucket. Keys outside the filter `wanted` are skipped."""
     count, kept = _num_buckets(whole, group), whole.engine.folder
+    filtered = scratch.save({"bits": np.packbits(wanted)}, folder)
     enter = functools.partial(_enter, books_of, group, count, folder, filtered)
     entered = scratch.by_bucket(whole.map(enter, f"Entering {group}"))
     asked = scratch.by_bucket(queries)
     tasks = [(entered.get(x, []), asked.get(x, [])) for x in range(count)]
-    # Keys are spread evenly, so no bucket has more of the most active than this.
-    most = 0 if filtered else 2 * MAX_KEYS // count + 1000
     own = dataclasses.replace(
         memory, records={k: x for k, x in memory.records.items() if k == group}
     )
@@ -273,11 +306,10 @@ def _enter(
     own = books_of(events)
     keys, key = own.keys(group)
     hashes, tables = arrow.hashes(keys), []
-    if filtered:
-        bits = scratch.load(filtered)["bits"]
-        slots = hashes >> 62 - len(bits).bit_length()
-        is_wanted = bits[slots >> 3] >> (~slots & 7) & 1
-        key = np.where(np.append(is_wanted > 0, False)[key], key, -1)
+    bits = scratch.load(filtered)["bits"]
+    slots = _slots(hashes, 8 * len(bits))
+    is_wanted = bits[slots >> 3] >> (~slots & 7) & 1
+    key = np.where(np.append(is_wanted > 0, False)[key], key, -1)
     for kind, (_, owner, moment, values) in enumerate(own.entered(group, key)):
         columns = {"kind": np.full(len(owner), kind, np.int8), "hash": hashes[owner]}
         tables.append(pa.table(columns | {"moment": moment} | _columns(values, _WIDTH - 1)))
@@ -290,18 +322,21 @@ def _settle(
 ) -> tuple[scratch.Files, pa.Table | None]:
     """From a bucket's entries and queries: rows by asker, and its `most` active keys' standings."""
     entered, asked = (scratch.gather(x) if x else _NOTHING for x in files)
-    encoded = pa.chunked_array([*entered["hash"].chunks, *asked["hash"].chunks], pa.uint64())
-    encoded = encoded.combine_chunks().dictionary_encode()
-    owner, key = np.split(np.asarray(encoded.indices), [len(entered)])
-    place = np.full(len(encoded.dictionary), -1)
+    keys = pc.unique(
+        pa.chunked_array([*entered["hash"].chunks, *asked["hash"].chunks], pa.uint64())
+    )
+    key, place = np.asarray(pc.index_in(asked["hash"], keys)), np.full(len(keys), -1)
     place[key] = asked["place"]
-    kind, moment = np.asarray(entered["kind"]), np.asarray(entered["moment"])
     since, until, asker, own = (np.asarray(asked[x]) for x in ("since", "until", "asker", "key"))
+    del entered  # One key may have entries for every cascade, so they are held a kind at a time.
     lent, final = [], {}
     for index, (name, width) in enumerate(entries.widths(group == PARTICIPANTS).items()):
-        rows = np.flatnonzero(kind == index)
-        found = owner[rows], moment[rows], _matrix(entered, rows, width)
-        ledger = books.ledger(memory, group, place, name, *found)
+        pieces = map(scratch.read, files[0]) if files[0] else [_NOTHING]
+        table = pa.concat_tables(x.filter(pc.equal(x["kind"], index)) for x in pieces)
+        found = np.asarray(pc.index_in(table["hash"], keys)), np.asarray(table["moment"])
+        values = _matrix(table, slice(None), width)
+        del table
+        ledger = books.ledger(memory, group, place, name, *found, values)
         query, row = _rows_between(ledger, key, since, until)
         distinct = np.unique(row << 16 | asker[query], return_index=True)[1]
         query, row = query[distinct], row[distinct]
@@ -315,7 +350,7 @@ def _settle(
         return rows, None
     standings = {k: pa.table({"moment": x.moment} | _columns(x.sums)) for k, x in final.items()}
     active = pa.table(
-        {"hash": encoded.dictionary, "activity": books.activity(final.values())}
+        {"hash": keys, "activity": books.activity(final.values())}
         | {name: x.to_struct_array() for name, x in standings.items()}
     ).sort_by([("activity", "descending"), ("hash", "ascending")])[:most]
     return rows, active.take(np.arange(len(active)))  # A copy, so that the rest is freed.

@@ -16,6 +16,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
 lazy import distributed
 lazy import filelock
 
@@ -100,6 +101,8 @@ class Engine:
                 bar.advance()
                 yield result
         messages.repeat(said)
+        if label:
+            give_back_memory()
 
     def _remotely(self, task: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         client = self._client
@@ -133,6 +136,12 @@ class Engine:
                 f"{reason}. Name a folder with 150 bytes free for each row as --scratch. Earlier "
                 "results are intact."
             ) from None
+
+
+def give_back_memory() -> None:
+    """Allocators keep what each thread has freed, and the next stage's threads cannot use it."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # The C library's, which NumPy uses.
 
 
 def _heard(work: Callable[[Any], Any], caller: int, item: Any) -> tuple[Any, list[messages.Said]]:
