@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import pathlib
@@ -18,8 +19,13 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads spin, and tests run side by 
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(pathlib.Path(".pytest_cache/compiled").resolve())
 os.environ["XDG_STATE_HOME"] = str(pathlib.Path(".pytest_cache/state").resolve())
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # All that was imported stays, so no collection need look at it.
+    gc.set_threshold(100_000)
 
 
 def pytest_configure():

@@ -66,10 +66,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_forecasts(cluster, tmp_pat
         cascade_jax.describe_events(folder, "1h", **where)
 
 
-def test_no_scheduler_is_said_plainly(monkeypatch):
-    monkeypatch.setattr(engine, "_PATIENCE", 0.1)
+def test_a_wrong_address_is_said_plainly():
     with pytest.raises(UserError, match="Cannot use the Dask scheduler"):
-        cascade_jax.forecast(today(), "24h", scheduler="tcp://127.0.0.1:1")
+        cascade_jax.forecast(today(), "24h", scheduler="nowhere://127.0.0.1:1")
 
 
 def test_a_full_scratch_disk_leaves_the_earlier_output_and_nothing_else(tmp_path):

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+import pathlib
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from cascade_jax.data.dataset import load_dataset
 from cascade_jax.data.events.reading import read_events
 from cascade_jax.reporting import outputs
 
+STORED = pathlib.Path(__file__).parents[1] / "format_5"
 SPAN = {"data.window": "1h", "data.horizon": "24h"}
 
 
@@ -34,7 +36,8 @@ def assert_equal(ours, theirs):
     ],
 )
 def test_forecasts_read_records_of_the_whole(name, question, tmp_path):
-    model, folder = fitted(name), lake(export(1, cascades=150, last=9 * 86400), tmp_path / "lake")
+    model = fitted(name) if name == "trees" else cascade_jax.load(STORED / name)
+    folder = lake(export(1, cascades=150, last=9 * 86400), tmp_path / "lake")
     assert {"author", "participants"} <= set(model.trained.model.reads)
     expected = model.predict(folder, **question, report=tmp_path / "whole.html")
     with partitions(3):
