@@ -57,13 +57,12 @@ class _Borrowed(Books):
     def _work_out(self, group: str) -> Book:
         keys, key = self.keys(group)
         files, ledgers = self._lent(group), {}
-        table = scratch.gather(files) if files else _NOTHING
-        kind, owner, moment = (np.asarray(table[x]) for x in ("kind", "key", "moment"))
         for index, (name, width) in enumerate(entries.widths(group == PARTICIPANTS).items()):
-            rows = stably_by(owner, np.flatnonzero(kind == index))
-            ledgers[name] = Ledger.of_rows(
-                owner[rows], moment[rows], _matrix(table, rows, 1 + width)
-            )
+            table = _of_kind(files, index)
+            rows = stably_by(owner := np.asarray(table["key"]), np.arange(len(table)))
+            moment, sums = np.asarray(table["moment"])[rows], _matrix(table, rows, 1 + width)
+            del table
+            ledgers[name] = Ledger.of_rows(owner[rows], moment, sums)
         return Book(keys, key, ledgers)
 
 
@@ -228,6 +227,12 @@ def _matrix(table: pa.Table, rows: np.ndarray | slice, width: int) -> np.ndarray
     return np.column_stack([np.asarray(table[str(x)])[rows] for x in range(width)])
 
 
+def _of_kind(files: Sequence[str], kind: int) -> pa.Table:
+    """The entries or rows of one kind. Only one file is open at a time."""
+    pieces = map(scratch.read, files) if files else [_NOTHING]
+    return pa.concat_tables(x.filter(pc.equal(x["kind"], kind)) for x in pieces)
+
+
 def _as_rows(
     kind: int, asker: np.ndarray, key: np.ndarray, moment: np.ndarray, sums: np.ndarray
 ) -> pa.Table:
@@ -331,8 +336,7 @@ def _settle(
     del entered  # One key may have entries for every cascade, so they are held a kind at a time.
     lent, final = [], {}
     for index, (name, width) in enumerate(entries.widths(group == PARTICIPANTS).items()):
-        pieces = map(scratch.read, files[0]) if files[0] else [_NOTHING]
-        table = pa.concat_tables(x.filter(pc.equal(x["kind"], index)) for x in pieces)
+        table = _of_kind(files[0], index)
         found = np.asarray(pc.index_in(table["hash"], keys)), np.asarray(table["moment"])
         values = _matrix(table, slice(None), width)
         del table
