@@ -28,6 +28,10 @@ def pytest_collection_finish():
     gc.set_threshold(100_000)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Adds the longest training runs.")
+
+
 def pytest_configure():
     runtime.configure()
 
