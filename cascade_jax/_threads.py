@@ -27,8 +27,9 @@ def lazily[Item, Result](
 ) -> Iterator[Result]:
     """Like `each`, but it holds only a few items and results at a time."""
     items, threads = iter(items), min(cores(), most)
-    if len(first := list(itertools.islice(items, 2))) < 2:
-        yield from map(work, first)
+    first = list(itertools.islice(items, 2 * (threads > 1)))
+    if len(first) < 2:
+        yield from map(work, itertools.chain(first, items))
         return
     items = itertools.chain(iter(first), items)
     del first

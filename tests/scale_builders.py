@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from cascade_jax.data.context import lending
+from cascade_jax.data.context import buckets
 from cascade_jax.data.scale import spilled
 from cascade_jax.data.tabular import shards
 
@@ -16,7 +16,7 @@ def partitions(count):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shards, "num_partitions", lambda *_: count)
         patch.setattr(spilled, "PIECE_ROWS", 20)
-        patch.setattr(lending, "_BUCKET", 2500 // count)
+        patch.setattr(buckets, "_BUCKET", 2500 // count)
         yield
 
 

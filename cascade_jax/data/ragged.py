@@ -18,7 +18,8 @@ import pyarrow as pa
 
 type Named = Mapping[str, np.ndarray | pa.Array]
 
-_MANY, _SHORT = 4096, 16
+IN_CACHE = 2**14  # Entries whose temporary arrays stay within a processor's cache.
+_MANY = 1024
 
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
@@ -34,13 +35,12 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def count_below(values: np.ndarray, first: np.ndarray, sizes: np.ndarray, limit: Any) -> np.ndarray:
     """[runs] how many are below a `limit` (a scalar or [runs]) in ascending runs of `values`."""
+    if len(sizes) > IN_CACHE:
+        limit = np.broadcast_to(limit, sizes.shape)
+        found = (count_below(values, first[x], sizes[x], limit[x]) for x in blocks(len(sizes)))
+        return np.concatenate(list(found))
     if (longest := int(sizes.max(initial=0))) == 0:
         return sizes.copy()
-    if len(sizes) > _MANY and longest > _SHORT**2 and (is_short := sizes <= _SHORT).mean() > 0.3:
-        found, limit = np.empty_like(sizes), np.broadcast_to(limit, sizes.shape)
-        for some in map(np.flatnonzero, (is_short, ~is_short)):  # Short runs need few steps.
-            found[some] = count_below(values, first[some], sizes[some], limit[some])
-        return found
     low, left = first.copy(), sizes.copy()
     for _ in range((longest - 1).bit_length()):  # A bisection of all runs at once.
         left -= (half := left >> 1)
@@ -48,12 +48,40 @@ def count_below(values: np.ndarray, first: np.ndarray, sizes: np.ndarray, limit:
     return low - first + left * (values.take(low, mode="clip") < limit)
 
 
-def stably_by(key: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """An `order` [entries], sorted by a `key` [entries] of 0 to 2**31 and otherwise as it was."""
-    packed = key[order].astype(np.int64) << 32  # Several times faster than a stable argsort.
-    packed |= np.arange(len(order))
+def blocks(count: int, size: int = IN_CACHE) -> list[slice]:
+    """At least one slice, which together cover so many entries."""
+    return [slice(x, x + size) for x in range(0, count or 1, size)]
+
+
+def argsort(values: np.ndarray) -> np.ndarray:
+    """[values] the ascending order of integers, with ties as they were.
+
+    Sorting them with their positions in the low bits is several times faster than NumPy's way.
+    """
+    shift = len(values).bit_length()
+    if len(values) < _MANY or int(values.max()) - int(least := values.min()) >> 63 - shift:
+        return np.argsort(values, stable=True)
+    packed = values.astype(np.int64) - least.astype(np.int64)
+    packed <<= shift
+    packed |= np.arange(len(values))
     packed.sort()
-    return order[packed & 0xFFFFFFFF]
+    packed &= 2**shift - 1
+    return packed
+
+
+def by_time(key: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """[entries] their order by a `key` [entries] of 0 or more, and then by a finite `time`."""
+    span = np.ptp(time) + 1 if len(time) else 0
+    if 0 < span * (int(key.max(initial=0)) + 1) < 2**40 and (np.rint(time) == time).all():
+        return argsort(key * np.int64(span) + (time - time.min()).astype(np.int64))
+    order = np.argsort(time)
+    return order[argsort(key[order])]
+
+
+def whole_runs(offsets: np.ndarray, size: int) -> np.ndarray:
+    """Runs [blocks + 1] that divide those of `offsets` into blocks of about `size` entries."""
+    inner = offsets[:-1].searchsorted(np.arange(size, offsets[-1], size))
+    return np.append(0, np.union1d(inner, len(offsets) - 1))
 
 
 def select(values: Any, index: np.ndarray) -> Any:

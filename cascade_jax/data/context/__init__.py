@@ -26,7 +26,7 @@ from cascade_jax.data.context.encodings import Encoding
 from cascade_jax.data.context.ledger import Ledger
 from cascade_jax.data.events import Events, attributes
 from cascade_jax.data.messages import logger, quote
-from cascade_jax.data.ragged import Batch, ranges
+from cascade_jax.data.ragged import Batch, argsort, ranges
 
 _DOUBT = 2.0  # A record begins as if with so many entries of the usual.
 LATEST = 16  # Participants whose records are read, beside any at the same moment.
@@ -121,6 +121,11 @@ class Context(Batch):
         records += [PARTICIPANTS] * bool(books.events_per_user > _RETURNING) + [RECENT]
         return records * memory.timed + [ATTRIBUTE + name for name in memory.encodings]
 
+    def work_out(self) -> None:
+        """Keeps all records now, and not when each is first read."""
+        for group in filter(self.books.memory.has_record, self.groups):
+            self.books.ledgers(group)
+
     def attribute(self, name: str) -> attributes.Values:
         """[cascades] as it was read."""
         return self.books.values(name).take(self.rows)
@@ -134,7 +139,10 @@ class Context(Batch):
             blocks.append(self.books.encoded(name)[self.rows])
         if self.books.memory.has_record(group):
             _, key, ledgers = self.books.ledgers(group)
-            blocks.append(_means(ledgers, *self.queries(group, key, age))[:, group == RECENT :])
+            key, moment = self.queries(group, key, age)
+            means = _means(ledgers, {name: x.last(key, moment) for name, x in ledgers.items()})
+            found = np.column_stack(means[group == RECENT :])
+            blocks.append(np.where(key[:, None] >= 0, found, np.float32(np.nan)))
         return np.hstack(blocks)
 
     def queries(self, group: str, key: np.ndarray, age: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -160,7 +168,7 @@ class Context(Batch):
         start = first + np.maximum(events.count_before(since, self.rows), 1)
         latest, owner = ranges(start, end - start), np.repeat(each, end - start)
         named = np.flatnonzero(key[latest] >= 0)
-        named = named[np.argsort(key[latest[named]])]  # Searching in order stays within the cache.
+        named = named[argsort(key[latest[named]])]  # Searching in order stays within the cache.
         return np.append(first, latest[named]), np.append(each, owner[named])
 
     def _of_participants(self, age: np.ndarray) -> np.ndarray:
@@ -168,11 +176,13 @@ class Context(Batch):
         _, key, ledgers = self.books.ledgers(PARTICIPANTS)
         read, owner = self._participants(key, age)
         user, moment, size = key[read], self._moments(age)[owner], len(age)
-        idle = ledgers["followed"].idle(user, moment) / self.books.memory.spans.window
-        each = np.column_stack([_means(ledgers, user, moment), np.log1p(np.fmin(idle, _IDLE))])
+        last = {name: ledger.last(user, moment) for name, ledger in ledgers.items()}
+        idle = moment - ledgers["followed"].moments[last["followed"]]
+        idle = np.where(last["followed"] > 0, idle / self.books.memory.spans.window, _IDLE)
+        each = [*_means(ledgers, last), np.log1p(np.fmin(idle, _IDLE))]
         count = np.bincount(owner := owner[size:], minlength=size)
-        means = [np.bincount(owner, x, size) / np.maximum(count, 1) for x in each[size:].T]
-        found = np.column_stack([np.nan_to_num(each[:size]), *means])
+        means = [np.bincount(owner, x[size:], size) / np.maximum(count, 1) for x in each]
+        found = np.column_stack([*(x[:size] for x in each), *means])
         return np.where(((user[:size] >= 0) | (count > 0))[:, None], found, np.nan).astype(
             np.float32
         )
@@ -189,8 +199,12 @@ class Context(Batch):
         )
 
 
-def _means(ledgers: dict[str, Ledger], key: np.ndarray, moment: np.ndarray) -> np.ndarray:
-    """[queries, columns] the log of the first ledger's count, and all means; NaN for the key -1."""
-    found = [ledger.at(key, moment) for ledger in ledgers.values()]
-    columns = [np.log1p(found[0][:, :1]), *(x[:, 1:] / (x[:, :1] + _DOUBT) for x in found)]
-    return np.where(key[:, None] >= 0, np.hstack(columns), np.float32(np.nan))
+def _means(ledgers: dict[str, Ledger], last: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Columns [queries] at each ledger's `last` entries: the first's log count, and all means."""
+    columns: list[np.ndarray] = []
+    for name, ledger in ledgers.items():
+        count, *sums = ledger.sums.take(last[name], axis=0).T
+        columns += [] if columns else [np.log1p(count)]
+        count = count + _DOUBT
+        columns += [x / count for x in sums]
+    return columns

@@ -1,6 +1,7 @@
 """Keeping records: those of some events, continued from what a model remembers."""
 
 import dataclasses
+import functools
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,18 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cascade_jax import _threads
 from cascade_jax.data import names
 from cascade_jax.data.context import entries
 from cascade_jax.data.context.encodings import Encoding, as_categories, request_for
-from cascade_jax.data.context.ledger import Ledger, Standing
+from cascade_jax.data.context.ledger import Ledger, Rows, Standing
 from cascade_jax.data.events import Events, attributes
-from cascade_jax.data.ragged import ranges
+from cascade_jax.data.ragged import ranges, whole_runs
 from cascade_jax.data.tabular import arrow
 
 AUTHOR, PARTICIPANTS, RECENT = "author", "participants", "recent"
 ATTRIBUTE = "attribute "  # And then its name.
 _MEMORY = {AUTHOR: 30, PARTICIPANTS: 40, RECENT: 200}  # In entries; for a category, as RECENT.
 MAX_KEYS = 250_000  # Of each record that is stored; the most active ones are kept.
+_BLOCK = 2**15  # Events whose entries are worked out at a time.
 _SAMPLE = 30_000  # Events that tell what is usual.
 
 
@@ -74,15 +77,7 @@ def activity(standings: Iterable[Standing]) -> np.ndarray:
     return np.sum([x.sums[:, 0] for x in standings], axis=0)
 
 
-def ledger(
-    memory: Memory,
-    group: str,
-    place: np.ndarray,
-    name: str,
-    key: np.ndarray,
-    moment: np.ndarray,
-    values: np.ndarray,
-) -> Ledger:
+def ledger(memory: Memory, group: str, place: np.ndarray, name: str, entered: Rows) -> Ledger:
     """Of some `Books.entered`, continued from the keys' `Memory.places` [keys]."""
     earlier = None
     if stored := memory.records.get(group):
@@ -90,7 +85,7 @@ def ledger(
         known = np.flatnonzero(place >= 0)
         earlier = Standing(np.full(len(place), np.nan), np.zeros((len(place), sums.shape[1])))
         earlier.moment[known], earlier.sums[known] = moments[place[known]], sums[place[known]]
-    return Ledger.of(key, moment, values, _MEMORY.get(group, _MEMORY[RECENT]), earlier)
+    return Ledger.of(*entered, _MEMORY.get(group, _MEMORY[RECENT]), earlier)
 
 
 class Book(NamedTuple):
@@ -116,6 +111,7 @@ class Books:
         self.usual = dict(memory.usual)
         self._lock = threading.Lock()  # A model and its baselines are fitted side by side.
         self._ledgers: dict[str, Book] = {}
+        self._records: dict[str, Record] = {}
         self._encoded: dict[str, np.ndarray] = {}
 
     def encoded(self, name: str) -> np.ndarray:
@@ -153,31 +149,42 @@ class Books:
         keys, (key,) = arrow.encode(as_categories(self.values(group.removeprefix(ATTRIBUTE))))
         return keys, key
 
-    def entered(self, group: str, key: np.ndarray) -> Iterator[tuple[Any, ...]]:
-        """For each kind its name, and the `key`, `moment` and `values` of `Ledger.of`."""
-        events, each_event, row = self.events, group == PARTICIPANTS, self.events.row
-        of_event = key if each_event else np.where(events.parent < 0, key[row], -1)
-        some = np.flatnonzero((of_event >= 0) & ~np.isnan(events.start[row]))
-        for name, kind in (entries.OF_PARTICIPANTS if each_event else entries.OF_CASCADES).items():
+    def entered(self, group: str, key: np.ndarray) -> Iterator[tuple[str, Rows]]:
+        """The entries of each kind, for the events or cascades that have a `key`."""
+        events, each_event = self.events, group == PARTICIPANTS
+        is_timed = ~np.isnan(events.start) & (events.sizes > 0)
+        if each_event:
+            some = np.flatnonzero((key >= 0) & np.repeat(is_timed, events.sizes))
+            cuts = some.searchsorted(events.offsets[whole_runs(events.offsets, _BLOCK)[1:-1]])
+        else:
+            some = events.offsets[:-1][(key >= 0) & is_timed]
+            cuts = np.arange(_BLOCK, len(some), _BLOCK)
+
+        def enter(kind: entries.Kind, usual: np.ndarray, some: np.ndarray) -> Rows:
             found = kind(events, some, self.memory.spans)
-            values = found.values - found.state @ self.usual_of(name, each_event)
-            rows = row[found.events]
-            known = self._is_known(found, rows)
-            moment = events.start[rows] + found.known
-            yield (
-                name,
-                of_event[found.events][known],
-                moment[known],
-                values[known].astype(np.float32),
-            )
+            known = np.flatnonzero(self._is_known(found))
+            values = (found.values - found.state @ usual).astype(np.float32)
+            moment = events.start[found.rows] + found.known
+            owner = key[found.events if each_event else found.rows]
+            return Rows(*(x.take(known, axis=0) for x in (owner, moment, values)))
+
+        for name, kind in (entries.OF_PARTICIPANTS if each_event else entries.OF_CASCADES).items():
+            work = functools.partial(enter, kind, self.usual_of(name, each_event))
+            blocks = zip(*_threads.each(work, np.split(some, cuts)), strict=True)
+            yield name, Rows(*map(np.concatenate, blocks))
 
     def _work_out(self, group: str) -> Book:
         keys, key = self.keys(group)
         place, found = self.memory.places(group, keys), self.entered(group, key)
-        return Book(keys, key, {x[0]: ledger(self.memory, group, place, *x) for x in found})
+        return Book(keys, key, {k: ledger(self.memory, group, place, k, x) for k, x in found})
 
     def record(self, group: str) -> Record:
         """Where the most active keys stand at the end."""
+        if group not in self._records:
+            self._records[group] = self._record(group)
+        return self._records[group]
+
+    def _record(self, group: str) -> Record:
         keys, _, ledgers = self.ledgers(group)
         every = {name: self.memory.standing(x, len(keys)) for name, x in ledgers.items()}
         kept = arrow.sort_order(keys)
@@ -185,8 +192,9 @@ class Books:
         standings = {k: Standing(x.moment[kept], x.sums[kept]) for k, x in every.items()}
         return Record(keys.take(kept), standings)
 
-    def _is_known(self, found: entries.Entries, rows: np.ndarray) -> np.ndarray:
+    def _is_known(self, found: entries.Entries) -> np.ndarray:
         """[entries] whether the record of its cascade reaches far enough."""
+        rows = found.rows
         known = found.known <= np.nan_to_num(self.events.followed[rows], nan=np.inf)
         known |= self.events.start[rows] + found.known > self.whole_from
         known &= found.known < np.inf
@@ -200,6 +208,6 @@ class Books:
             events = self.events
             some = ranges(events.offsets[self.train], events.sizes[self.train] ** each_event)
             found = kind(events, some[:: len(some) // _SAMPLE + 1], self.memory.spans)
-            known = self._is_known(found, events.row[found.events])
+            known = self._is_known(found)
             self.usual[name] = entries.Entries(*(x[known] for x in found)).usual()
         return self.usual[name]

@@ -16,12 +16,14 @@ class Entries(NamedTuple):
     """Facts about some `events` [entries]; a root stands for its cascade.
 
     Attributes:
+        rows: [entries] their cascades.
         known: [entries] the age of the cascade from which the facts are known.
         values: [entries, values].
         state: [entries, terms] what the first value is to be judged against; the first term is 1.
     """
 
     events: np.ndarray
+    rows: np.ndarray
     known: np.ndarray
     values: np.ndarray
     state: np.ndarray
@@ -52,7 +54,8 @@ def _entries(
     state = [np.ones(len(row)), np.log1p(size), pace, pace**2, np.log1p(since / spans.window)]
     begun = (since == 0) | ~np.isnan(events.known_to(since, row))
     known = np.where(begun, events.known_from(until, row), np.inf)
-    return Entries(some, known, np.log2(1.0 + np.c_[growth, growth]), np.column_stack(state))
+    values = [np.log2(1.0 + growth)] * 2
+    return Entries(some, row, known, np.stack(values).T, np.stack(state).T)
 
 
 def _between(events: Events, some: np.ndarray, spans: Spans, since: float, until: float) -> Entries:
@@ -83,16 +86,21 @@ def joined(events: Events, some: np.ndarray, spans: Spans) -> Entries:
     For a citing paper, that is the momentum of the papers that it cites.
     """
     some = some[events.parent[some] >= 0]
-    state = _entries(events, some, spans, events.age[some], events.age[some]).state
-    return Entries(some, events.age[some], state[:, [2, 1, 4]], state[:, :1])
+    _, row, _, _, state = _entries(events, some, spans, age := events.age[some], age)
+    return Entries(some, row, age, state[:, [2, 1, 4]], state[:, :1])
 
 
 def followed(events: Events, some: np.ndarray, spans: Spans) -> Entries:
     """The growth within a window after somebody took part, and how much of it hangs from them."""
-    age, parent = events.age[some], events.parent_indices()
-    soon = (events.parent >= 0) & (events.age < events.age[parent] + spans.window)
+    age = events.age[some]
     found = _entries(events, some, spans, np.nextafter(age, np.inf), age + spans.window)
-    found.values[:, 1] = np.log2(1.0 + np.bincount(parent[soon], minlength=len(parent))[some])
+    if len(some):
+        offsets = events.offsets[found.rows.min() : found.rows.max() + 2]
+        age, parent = (x[offsets[0] : offsets[-1]] for x in (events.age, events.parent))
+        source = np.repeat(offsets[:-1] - offsets[0], np.diff(offsets)) + parent.clip(0)
+        soon = (parent >= 0) & (age < age[source] + spans.window)
+        children = np.bincount(source[soon], minlength=len(source))
+        found.values[:, 1] = np.log2(1.0 + children[some - offsets[0]])
     return found
 
 

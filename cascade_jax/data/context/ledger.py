@@ -1,12 +1,16 @@
 """Running sums by key, which can be read as they stood at any moment."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from cascade_jax.data.ragged import count_below, offsets_of, stably_by
+from cascade_jax import _threads
+from cascade_jax.data.ragged import by_time, count_below, offsets_of, whole_runs
 
+_BLOCK = 2**16  # Entries that are summed at a time.
 _FORGOTTEN = 1e-7  # The weight below which an earlier entry no longer counts.
 
 
@@ -18,6 +22,14 @@ class Standing(NamedTuple):
 
     moment: np.ndarray
     sums: np.ndarray
+
+
+class Rows(NamedTuple):
+    """Entries of a `key` and a `moment` [entries], with their `values` or sums [entries, ...]."""
+
+    key: np.ndarray
+    moment: np.ndarray
+    values: np.ndarray
 
 
 def pairs(key: np.ndarray, moment: np.ndarray) -> np.ndarray:
@@ -32,12 +44,14 @@ class Ledger:
     """Each key's sums after each of its moments. Later entries make earlier ones count for less.
 
     Attributes:
-        offsets: [keys + 2] where each key's entries begin, after one that belongs to none.
+        first: [keys + 1] where each key's entries begin, and how many they are as `sizes`. The
+            last key stands for any other, and the first entry belongs to none.
         moments: [entries] ascending for each key.
         sums: [entries, 1 + values] float32; the first column counts the entries.
     """
 
-    offsets: np.ndarray
+    first: np.ndarray
+    sizes: np.ndarray
     moments: np.ndarray
     sums: np.ndarray
 
@@ -57,42 +71,38 @@ class Ledger:
             earlier: Where keys 0, 1, ... stood in other data. From its moment on, that replaces
                 all of a key's entries so far, so that none counts twice.
         """
-        order = stably_by(key, np.argsort(moment))
-        places = pairs(key[order], moment[order])
-        distinct = np.flatnonzero(np.append(len(places) > 0, places[1:] != places[:-1]))
-        columns = (np.add.reduceat(x[order], distinct, dtype=np.float64) for x in values.T)
-        sums = np.column_stack([np.diff(distinct, append=len(places)), *columns])
-        places = places[distinct]
-        del order, distinct
-        kept = (1 - 1 / memory) ** sums[:, 0]  # The share of the previous sums that stays.
-        sums *= ((1 - kept) * memory / sums[:, 0])[:, None]  # As if they had come one by one.
+        order, count = by_time(key, moment), len(earlier.moment) if earlier else 0
+        offsets = offsets_of(np.bincount(key, minlength=count))
 
-        added, standing = np.array([-1 + 0j]), np.zeros((1, sums.shape[1]))
-        if earlier is not None:
-            known = np.flatnonzero(~np.isnan(earlier.moment))
-            added = np.append(added, pairs(known, earlier.moment[known]))
-            standing = np.vstack([standing, earlier.sums[known]])
-        at = np.searchsorted(places, added, side="right")
-        places, sums = np.insert(places, at, added), np.insert(sums, at, standing, axis=0)
-        kept = np.insert(kept, at, 0) * (np.diff(places.real, prepend=-1) == 0)
-        return cls.of_rows(
-            places.real[1:].astype(np.int64), places.imag[1:], _accumulated(sums, kept)[1:]
-        )
+        def block(keys: tuple[int, int]) -> Rows:
+            some, before = order[slice(*offsets[list(keys)])], None
+            if earlier:
+                known = keys[0] + np.flatnonzero(~np.isnan(earlier.moment[slice(*keys)]))
+                before = Rows(known, earlier.moment[known], earlier.sums[known])
+            return _summed(Rows(key[some], moment[some], values[some]), memory, before)
+
+        rows = _threads.each(block, itertools.pairwise(whole_runs(offsets, _BLOCK)))
+        return cls.of_rows(rows, len(offsets) - 1, sum(len(x.key) for x in rows), values.shape[1])
 
     @classmethod
-    def of_rows(cls, key: np.ndarray, moment: np.ndarray, sums: np.ndarray) -> Self:
-        """From entries that are summed already, in order of `key` and `moment` [entries]."""
-        sums = np.concatenate([np.zeros((1, sums.shape[1])), sums], dtype=np.float32)
-        return cls(1 + offsets_of(np.append(np.bincount(key), 0)), np.append(0.0, moment), sums)
+    def of_rows(cls, pieces: Iterable[Rows], keys: int, count: int, width: int) -> Self:
+        """From `count` entries that are summed already, of `width` values.
+
+        Each key's are in one of the `pieces`, next to one another and in order of moment.
+        """
+        first, sizes = np.zeros((2, keys + 1), np.int64)
+        moments, sums = np.zeros(1 + count), np.zeros((1 + count, 1 + width), np.float32)
+        end = 1
+        for key, moment, own in pieces:
+            starts = np.flatnonzero(np.diff(key, prepend=-1))
+            first[key[starts]], sizes[key[starts]] = end + starts, np.diff(starts, append=len(key))
+            moments[end : end + len(key)], sums[end : end + len(key)] = moment, own
+            end += len(key)
+        return cls(first, sizes, moments, sums)
 
     def at(self, key: np.ndarray, moment: np.ndarray) -> np.ndarray:
         """[queries, 1 + values] from the entries before each `moment`; zeros for the key -1."""
         return self.sums.take(self.last(key, moment), axis=0)
-
-    def idle(self, key: np.ndarray, moment: np.ndarray) -> np.ndarray:
-        """[queries] the time since the last entry before each `moment`; inf without one."""
-        last = self.last(key, moment)
-        return np.where(last > 0, moment - self.moments[last], np.inf)
 
     def standing(self, key: np.ndarray, margin: float) -> Standing:
         """After all the entries of some keys [keys], and so many units of time later."""
@@ -107,8 +117,28 @@ class Ledger:
 
     def runs(self, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first entry of some keys, and how many they have; [keys]."""
-        key = np.where(key < 0, len(self.offsets) - 2, np.minimum(key, len(self.offsets) - 2))
-        return (first := self.offsets[key]), self.offsets[key + 1] - first
+        key = np.minimum(key, len(self.first) - 1)
+        return self.first[key], self.sizes[key]
+
+
+def _summed(entries: Rows, memory: float, earlier: Rows | None) -> Rows:
+    """The sums after each moment of some entries, which are in order of key and moment."""
+    places = pairs(entries.key, entries.moment)
+    distinct = np.flatnonzero(np.append(len(places) > 0, places[1:] != places[:-1]))
+    sums = np.empty((len(distinct), 1 + entries.values.shape[1]), order="F")
+    sums[:, 0] = np.diff(distinct, append=len(places))
+    for total, column in zip(sums.T[1:], entries.values.T, strict=True):
+        np.add.reduceat(column, distinct, dtype=np.float64, out=total)
+    places = places[distinct]
+    kept = (1 - 1 / memory) ** sums[:, 0]  # The share of the previous sums that stays.
+    sums *= ((1 - kept) * memory / sums[:, 0])[:, None]  # As if they had come one by one.
+    if earlier:
+        at = np.searchsorted(places, added := pairs(earlier.key, earlier.moment), side="right")
+        places, sums = np.insert(places, at, added), np.insert(sums, at, earlier.values, axis=0)
+        kept = np.insert(kept, at, 0)
+    kept *= np.diff(places.real, prepend=-1) == 0
+    sums = _accumulated(sums, kept).astype(np.float32)
+    return Rows(places.real.astype(np.int32), places.imag.copy(), sums)
 
 
 def _accumulated(values: np.ndarray, kept: np.ndarray) -> np.ndarray:

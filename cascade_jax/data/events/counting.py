@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from cascade_jax.data.events import ANONYMOUS, NO_PARENT, Events
-from cascade_jax.data.ragged import Named, offsets_of, select, stably_by
+from cascade_jax.data.ragged import Named, argsort, by_time, offsets_of, select
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,7 +75,7 @@ def elapsed(time: np.ndarray | float, start: np.ndarray) -> np.ndarray:
 
 def search(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """[wanted] the first index of each in sorted `keys`; some other valid index if it is absent."""
-    order = np.argsort(wanted)  # Searching in order stays within the processor's cache.
+    order = argsort(wanted)  # Searching in order stays within the processor's cache.
     found = np.empty(len(wanted), np.int32)
     found[order] = np.searchsorted(keys[:-1], wanted[order])
     return found
@@ -178,7 +178,7 @@ def _rename_repeats(rows: Rows, row_age: np.ndarray) -> tuple[Rows, np.ndarray]:
     num_named = _num_named(rows)
     key = rows.cascade.astype(np.int64) * num_named + rows.user
     kept = np.flatnonzero((row_age >= 0) & (rows.user != ANONYMOUS))
-    kept = kept[np.argsort(key[kept])]
+    kept = kept[argsort(key[kept])]
     shared = kept[_is_shared(key[kept])]
     parent = np.full(len(key), ANONYMOUS, np.int32)
     nearest = _is_first(rows.link_row[::-1])[::-1]
@@ -201,7 +201,7 @@ def _find_participants(rows: Rows, row_age: np.ndarray) -> _Participants:
     key += rows.cascade.astype(np.int64) * num_names
 
     kept = np.flatnonzero(row_age >= 0)
-    kept = kept[np.argsort(key[kept])]
+    kept = kept[argsort(key[kept])]
     key, kept_age = key[kept], row_age[kept]
     first = _is_first(key)
     participant = np.cumsum(first, dtype=np.int32) - 1
@@ -245,7 +245,7 @@ def _order_by_time(people: _Participants, root: np.ndarray) -> tuple[np.ndarray,
     """
     age = people.age.copy()
     age[root[root >= 0]] = -1
-    order = stably_by(people.cascade, np.argsort(age))
+    order = by_time(people.cascade, age)
     rank = np.empty(len(age), np.int32)
     rank[order] = np.cumsum(_is_first(age[order]) | _is_first(people.cascade), dtype=np.int32)
     return order, rank

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from cascade_jax.data.events import ANONYMOUS, counting
 from cascade_jax.data.events.counting import Rows
 from cascade_jax.data.messages import IN_COLUMNS, report_count
+from cascade_jax.data.ragged import argsort
 from cascade_jax.data.scale.whole import Whole
 from cascade_jax.data.tabular import arrow, ids
 from cascade_jax.data.tabular.sources import EMPTY, Column
@@ -232,7 +233,7 @@ def _authors(
         source = row_of_post[parent_post]
     else:  # Each cascade numbers its own posts.
         base = cascade.astype(np.int64) * num_posts
-        order = np.argsort(base + post)
+        order = argsort(base + post)
         source = order[counting.search((base + post)[order], base + parent_post)]
     usable = (post[source] == parent_post) & (cascade[source] == cascade) & (time[source] <= time)
     return np.where(usable, user[source], ANONYMOUS)

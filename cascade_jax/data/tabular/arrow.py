@@ -1,12 +1,15 @@
 """Operations on Arrow text that give NumPy arrays, with nulls counted as empty text."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from cascade_jax.data.ragged import argsort, blocks
 
 type Values = pa.Array | pa.ChunkedArray
 
@@ -33,14 +36,14 @@ def matches(text: Values, pattern: str) -> np.ndarray:
 
 def contains_any(text: Values, characters: str) -> bool:
     """Whether any entry has one of the characters. Several times quicker than `matches`."""
-    blocks = map(joined, pa.chunked_array(text).chunks)
-    return any(x.encode() in block for block in blocks for x in characters)
+    parts = map(joined, pa.chunked_array(text).chunks)
+    return any(x.encode() in block for block in parts for x in characters)
 
 
 def trimmed(text: pa.ChunkedArray) -> Values:
     """Without the blanks around entries. Most columns have none, which is quicker to see."""
-    blocks = (np.frombuffer(x.buffers()[2] or b"", np.int8) for x in text.chunks)
-    return text if all(x.min(initial=33) > 32 for x in blocks) else pc.utf8_trim_whitespace(text)
+    parts = (np.frombuffer(x.buffers()[2] or b"", np.int8) for x in text.chunks)
+    return text if all(x.min(initial=33) > 32 for x in parts) else pc.utf8_trim_whitespace(text)
 
 
 def find(texts: Values, ids: pa.Array) -> np.ndarray:
@@ -81,19 +84,40 @@ def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndar
     """
     ends = np.cumsum([len(x) for x in columns])
     text = chained(columns, pa.string())
-    if len(text) == 0:
-        return text.combine_chunks(), [np.zeros(0, np.int32) for _ in ends]
     release(ends[-1])  # Reading needs most memory here.
-    encoded = text.dictionary_encode().chunks
-    del columns, text
+    del columns
+    texts, code = (_distinct_by_hash if sort and len(text) > _MANY else distinct)(text)
+    del text
     release(ends[-1])
-    texts = encoded[-1].dictionary
     kept = sort_order(texts) if sort else np.arange(len(texts))
     kept = kept[is_filled(texts)[kept]]
     index = np.full(len(texts) + 1, -1, np.int32)
     index[kept] = np.arange(len(kept))
-    codes = np.concatenate([index[chunk.indices.fill_null(-1)] for chunk in encoded])
-    return texts.take(kept), np.split(codes, ends[:-1])
+    return texts.take(kept), np.split(index[code], ends[:-1])
+
+
+def distinct(text: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """Values in order of first appearance, and each entry's index [text]; -1 for a null."""
+    if len(text) == 0:
+        return text.combine_chunks(), np.zeros(0, np.int32)
+    encoded = text.dictionary_encode().chunks
+    return encoded[-1].dictionary, np.concatenate([x.indices.fill_null(-1) for x in encoded])
+
+
+def _distinct_by_hash(text: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """Like `distinct`, in any order. Where most differ, sorting beats a hash table."""
+    whole = text.cast(pa.large_string()).combine_chunks().fill_null("")
+    short = hashes(whole) >> len(whole).bit_length() + 2
+    short = short[order := argsort(short)]
+    is_first = np.append(True, short[1:] != short[:-1])
+    code = np.empty(len(order), np.int32)
+    code[order] = np.cumsum(is_first, dtype=np.int32) - 1
+    texts, again = whole.take(order[is_first]), order[~is_first]
+    others = again[np.asarray(pc.not_equal(whole.take(again), texts.take(code[again])))]
+    if len(others):  # They share a hash with another text.
+        more, own = distinct(pa.chunked_array(whole.take(others)))
+        code[others], texts = len(texts) + own, pa.concat_arrays([texts, more])
+    return texts.cast(pa.string()), code
 
 
 def numbered(numbers: np.ndarray, digits: int) -> pa.Array:
@@ -110,7 +134,7 @@ def text_buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def _words(text: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The uint64 that begins at each byte of the text, and its entries' starts and sizes [text]."""
-    offsets, data = text_buffers(pa.chunked_array(text).combine_chunks())
+    offsets, data = text_buffers(text if isinstance(text, pa.Array) else text.combine_chunks())
     data = np.append(data, np.zeros(8, np.uint8))
     return np.ndarray(len(data) - 7, "<u8", data, strides=(1,)), offsets[:-1], np.diff(offsets)
 
@@ -120,7 +144,8 @@ def sort_order(text: pa.Array) -> np.ndarray:
     if len(text) < _MANY:
         return np.asarray(pc.sort_indices(text), np.int64)
     words, at, size = _words(text)  # Integers sort several times faster, and settle most.
-    head = (words[at] & _MASKS[size.clip(0, 8)]).byteswap()
+    shared = len(os.path.commonprefix(list(pc.min_max(text.cast(pa.binary())).as_py().values())))
+    head = (words[at + shared] & _MASKS[(size - shared).clip(0, 8)]).byteswap()
     head = head[order := np.argsort(head)]
     tied = np.append(head[1:] == head[:-1], False)
     tied = np.flatnonzero(tied | np.roll(tied, 1))
@@ -130,20 +155,19 @@ def sort_order(text: pa.Array) -> np.ndarray:
 
 def hashes(text: Values) -> np.ndarray:
     """[text] uint64, the same on every machine. Arrow has no hash of its own to call."""
-    words, at, left = _words(text)
-    found = left.astype(np.uint64) * _MIX
-    rows: Any = slice(None)
-    while len(at):
-        mixed = found[rows] ^ words[at] & _MASKS[left.clip(0, 8)]
+    words, at, size = _words(text)
+    return np.concatenate([_hashes(words, at[x], size[x]) for x in blocks(len(at))])
+
+
+def _hashes(words: np.ndarray, at: np.ndarray, left: np.ndarray) -> np.ndarray:
+    found, rows = left.astype(np.uint64) * _MIX, np.arange(len(at))
+    while len(rows):
+        mixed = found[rows] ^ words[at] & _MASKS.take(left, mode="clip")
         for _ in range(2):
             mixed = (mixed ^ mixed >> 32) * _MIX
         found[rows] = mixed ^ mixed >> 32
-        more = np.flatnonzero(left > 8)
-        rows, at, left = (
-            more if isinstance(rows, slice) else rows[more],
-            at[more] + 8,
-            left[more] - 8,
-        )
+        more = left > 8
+        rows, at, left = rows[more], at[more] + 8, left[more] - 8
     return found
 
 

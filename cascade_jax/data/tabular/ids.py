@@ -89,7 +89,8 @@ def is_placeholder(
     """
     nobody = np.append(np.zeros(len(users), bool), True)
     doubtful = f"{numbers.UNKNOWN}|{_PLACEHOLDER}|{_NOBODY}|-1"
-    for code in np.flatnonzero(arrow.matches(users, doubtful)):
+    worded = np.flatnonzero(pc.invert(pc.ascii_is_decimal(users)))  # Far quicker than a pattern.
+    for code in worded[arrow.matches(users.take(worded), doubtful)]:
         name, acts = users[code : code + 1], cascade[user == code]
         repeats = len(np.unique(acts)) < len(acts) and not arrow.matches(name, _NAMES)[0]
         if arrow.matches(name, _PLACEHOLDER)[0] or whole.any(f"{role} {name[0]} is blank", repeats):

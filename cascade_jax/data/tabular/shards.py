@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
+from cascade_jax import _threads
 from cascade_jax.data.messages import logger
 from cascade_jax.data.scale import scratch
 from cascade_jax.data.scale.engine import Engine
@@ -133,7 +134,9 @@ class Shard:
     def first_places(self, key: str, names: pa.Array) -> np.ndarray:
         """[names] numbers that put those ids of the `key` column in order of first appearance."""
         place = np.concatenate([scratch.read(x)[_PLACE] for x in self.files])
-        return place[arrow.find(names, _as_text(self.columns()[key]))]
+        first = np.full(len(names) + 1, place.max())
+        np.minimum.at(first, arrow.find(_as_text(self.columns()[key]), names), place)
+        return first[:-1]
 
 
 def _as_text(column: Column) -> arrow.Values:
@@ -208,7 +211,8 @@ def divide(
     """
     numbered = list(enumerate(parts))
     groups = list(itertools.batched(numbered, math.ceil(len(parts) / count), strict=False))
-    write = functools.partial(_write, chunks, key, count, folder, strictly)
+    threads = 2 if len(groups) == 1 else 1  # Else the tasks keep the cores busy.
+    write = functools.partial(_write, chunks, key, count, folder, strictly, threads)
     found = _Written()
     for own in engine.map("Reading", write, groups):
         found.files += own.files
@@ -238,44 +242,49 @@ def _write(
     count: int,
     folder: str,
     strictly: bool,
+    threads: int,
     parts: Sequence[tuple[int, Part]],
 ) -> _Written:
     found = _Written()
-    held: list[tuple[dict[str, Column], np.ndarray, np.ndarray]] = []
 
-    def flush() -> None:
-        columns, place, bucket = zip(*held, strict=True)
+    def batches() -> Iterator[list[tuple[dict[str, Column], np.ndarray]]]:
+        """Chunks with their places, as many as are worth a file for each partition."""
+        held, enough = [], min(count * PARTITION_ROWS // 32, 4 * PARTITION_ROWS)
+        for index, part in parts:
+            first, own = index << _ROW_BITS, frozenset[str]()
+            for chunk in chunks(part):
+                found.unused |= dict.fromkeys(chunk.unused)
+                found.comma_locale |= chunk.comma_locale
+                found.skipped.update(chunk.skipped)
+                if not (size := sources.num_rows(chunk.columns)):
+                    continue
+                own |= chunk.columns.keys()
+                filled = {k: np.count_nonzero(x.filled) for k, x in chunk.columns.items()}
+                if strictly and filled.get(key) != size:
+                    raise Indivisible
+                found.filled.update(filled)
+                held.append((chunk.columns, np.arange(first, first + size)))
+                first, found.num_rows = first + size, found.num_rows + size
+                if sum(len(place) for _, place in held) >= enough:
+                    yield held
+                    held = []
+            if own and not strictly:  # A platform's kinds of file differ by nature.
+                found.layouts.setdefault(frozenset(own), tables.label_of([part]))
+        if held:
+            yield held
+
+    def write(batch: list[Any]) -> tuple[scratch.Files, dict[str, pa.Array]]:
+        columns, places = zip(*batch, strict=True)
+        names = (x.get(key, Column(key, pa.nulls(len(y)), str)) for x, y in batch)
+        bucket = np.concatenate([arrow.hashes(_as_text(x)) >> 32 for x in names]) % count
         own = {name: x.values for name, x in sources.stacked(columns).items()}
-        table = pa.table({f".{k}": x for k, x in own.items()} | {_PLACE: np.concatenate(place)})
-        found.empty.append({name: pa.array([], x.type) for name, x in own.items()})
-        del columns, own
-        held.clear()
-        found.files.append(scratch.scatter(table, np.concatenate(bucket), folder))
+        table = pa.table({f".{k}": x for k, x in own.items()} | {_PLACE: np.concatenate(places)})
+        empty = {name: pa.array([], x.type) for name, x in own.items()}
+        return scratch.scatter(table, bucket, folder), empty
 
-    enough, waiting = min(count * PARTITION_ROWS // 32, 4 * PARTITION_ROWS), 0
-    for index, part in parts:
-        first, own = index << _ROW_BITS, frozenset[str]()
-        for chunk in chunks(part):
-            found.unused |= dict.fromkeys(chunk.unused)
-            found.comma_locale |= chunk.comma_locale
-            found.skipped.update(chunk.skipped)
-            if not (size := sources.num_rows(chunk.columns)):
-                continue
-            own |= chunk.columns.keys()
-            found.filled.update({k: int(x.filled.sum()) for k, x in chunk.columns.items()})
-            names = chunk.columns.get(key, Column(key, pa.nulls(size), str))
-            if strictly and not names.filled.all():
-                raise Indivisible
-            bucket = (arrow.hashes(_as_text(names)) >> 32) % count
-            held.append((chunk.columns, np.arange(first, first + size), bucket))
-            first, waiting, found.num_rows = first + size, waiting + size, found.num_rows + size
-            if waiting >= enough:
-                waiting = 0
-                flush()
-        if own and not strictly:  # A platform's kinds of file differ by nature.
-            found.layouts.setdefault(frozenset(own), tables.label_of([part]))
-    if held:
-        flush()
+    for files, empty in _threads.lazily(write, batches(), threads):
+        found.files.append(files)
+        found.empty.append(empty)
     return found
 
 

@@ -35,6 +35,7 @@ def offered(dataset: Dataset) -> list[str]:
         "clock": window < 7 and span > 2,
         "week": (window < 7 or events.total is not None) and span > 21,
     }
+    events.context.work_out()  # That takes most memory, so it comes before any features are held.
     others = [x for x in events.context.groups if x != RECENT or _drifts(dataset)]
     return [name for name, has in own.items() if has] + others
 

@@ -19,7 +19,7 @@ from cascade_jax.pipeline.kinds.interface import Replay, regular_checks
 from cascade_jax.pipeline.question import Question
 
 _USUAL_CHECKS = 150  # By default a cascade gets at most so many, at the shortest of these steps.
-_USUAL_IN_ALL = 8_000_000  # And all together so many.
+_USUAL_IN_ALL = 4_000_000  # And all together so many.
 _ROUND_STEPS = ("1s", "10s", "1min", "5min", "10min", "30min", "1h", "3h", "6h", "1d", "7d", "30d")
 
 
