@@ -21,6 +21,7 @@ lazy from cascade_jax import _files, runtime
 
 STANDARD_OUTPUT = "-"  # As the name of a table to write.
 _SECONDS_BETWEEN_LINES = 30
+_BAR_LOCK = threading.RLock()
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 logger = logging.getLogger("cascade_jax")
@@ -57,15 +58,21 @@ def log_to(stream: TextIO) -> None:
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax narrates every save.
 
 
+def bar(**options: Any) -> Any:
+    """A tqdm with a lock for threads alone. Its own is a semaphore, which a sudden exit leaks."""
+    tqdm.set_lock(_BAR_LOCK)
+    return tqdm(**options)
+
+
 class Bar:
     """A progress bar on a terminal, and elsewhere a line now and then. Without a label, neither."""
 
     def __init__(self, label: str, total: int) -> None:
         self._label, self._total, self._done, self._said = label, total, 0, time.monotonic()
-        self._bar = None
-        if label and sys.stderr.isatty():
-            tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a sudden exit leaks.
-            self._bar = tqdm(desc=label, total=total, unit="part", leave=False, delay=1)
+        shown = label and sys.stderr.isatty()
+        self._bar = (
+            bar(desc=label, total=total, unit="part", leave=False, delay=1) if shown else None
+        )
 
     def advance(self) -> None:
         self._done += 1

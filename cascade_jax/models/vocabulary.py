@@ -5,16 +5,12 @@ Those who are frequent enough in the training cascades do. Everyone else reads o
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cascade_jax import _threads
 from cascade_jax.data import names
 from cascade_jax.data.events import ANONYMOUS, Events
 from cascade_jax.data.names import Names
 
 UNKNOWN = 0  # The shared row. The vocabulary's user i has row i + 1.
-_MANY_NAMES = 2**18  # Fewer are not worth dividing among the cores.
-_PARTS = 31  # A prime, so that both bytes count.
 
 
 def build_vocabulary(events: Events, *, min_count: int) -> pa.Array:
@@ -35,31 +31,8 @@ def embedding_rows(events: Events, vocabulary: Names) -> np.ndarray:
     present[events.user] = True
     found = np.flatnonzero(present[:-1])
     rows = np.full(len(present), UNKNOWN, np.int32)
-    rows[found] = _find(events.users.take(found), vocabulary) + 1
+    rows[found] = names.find(events.users.take(found), vocabulary) + 1
     return rows[events.user]
-
-
-def _find(texts: pa.Array, vocabulary: Names) -> np.ndarray:
-    """`names.find`, with a large vocabulary searched in parts, on every core."""
-    if isinstance(vocabulary, names.Hashed) or len(vocabulary) < _MANY_NAMES:
-        return names.find(texts, vocabulary)
-    found = np.empty(len(texts), np.int64)
-
-    def search(part: tuple[np.ndarray, np.ndarray]) -> None:
-        asked, known = part
-        found[asked] = np.append(known, -1)[names.find(texts.take(asked), vocabulary.take(known))]
-
-    _threads.each(search, zip(*_threads.each(_parts, [texts, vocabulary]), strict=True))
-    return found
-
-
-def _parts(texts: pa.Array) -> list[np.ndarray]:
-    """The positions of `texts` in each part, which their last two bytes choose."""
-    ends = pc.binary_slice(texts.cast(pa.string()).fill_null("").view(pa.binary()), -2, 2**30)
-    ends = pc.ascii_lpad(ends.view(pa.string()), 2)
-    part = (np.frombuffer(ends.buffers()[2], np.uint16, len(ends)) % _PARTS).astype(np.uint8)
-    bounds = np.bincount(part, minlength=_PARTS).cumsum()[:-1]
-    return np.split(np.argsort(part, kind="stable"), bounds)
 
 
 def drop_users(rows: np.ndarray, *, rate: float, seed: int, epoch: int) -> np.ndarray:

@@ -2,20 +2,11 @@
 
 import logging
 import sys
-import threading
 
-from tqdm import tqdm
-
+from cascade_jax import _terminal
 from cascade_jax.training.history import History
 
 logger = logging.getLogger("cascade_jax")
-
-
-class _Bar(tqdm):
-    """Has a lock for threads alone. tqdm's own is a semaphore, which a sudden exit would leak."""
-
-
-_Bar.set_lock(threading.RLock())
 
 
 class Progress:
@@ -25,7 +16,7 @@ class Progress:
         self._history, self._score_name = history, score_name
         self._prefix = f"[{label}] " if label else ""
         shown = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
-        self._bar = _Bar(
+        self._bar = _terminal.bar(
             total=max_steps, initial=history.step, desc=label, unit="step", disable=not shown
         )
 

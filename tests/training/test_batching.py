@@ -2,7 +2,6 @@ import jax
 import jraph
 import numpy as np
 import pyarrow as pa
-import pytest
 from builders import random_cascades, size_lists
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,12 +103,3 @@ def test_rows_follow_names_and_the_rest_share_one():
     in_both = set(events.user[:30]) & set(events.user[30:]) - {-1}
     frequent = vocabulary.build_vocabulary(events, min_count=2).to_pylist()
     assert sorted(map(int, frequent)) == sorted(in_both)
-
-
-@given(st.lists(st.text("aé7", max_size=4), unique=True), st.lists(st.text("aé7", max_size=4)))
-def test_a_search_in_parts_finds_what_a_list_finds(known, asked):
-    texts = pa.array(["sliced off", *asked], pa.large_string())[1:]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vocabulary, "_MANY_NAMES", 0)
-        found = vocabulary._find(texts, pa.array(known, pa.string()))
-    assert found.tolist() == [known.index(x) if x in known else -1 for x in asked]

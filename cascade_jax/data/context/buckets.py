@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cascade_jax.data.context import books, entries
 from cascade_jax.data.context.books import PARTICIPANTS, Books, Memory

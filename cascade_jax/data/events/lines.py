@@ -214,7 +214,7 @@ def _path_rows(ids: Column, root: pa.Array, sizes: np.ndarray, paths: Column, jo
     del route, written
     users, (root_user, step_user) = arrow.encode(root, steps.flatten(), sort=True)
     del steps
-    pa.default_memory_pool().release_unused()
+    arrow.release(len(step_user))
 
     cascade = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     bounds = offsets_of(lengths)

@@ -114,6 +114,11 @@ def convert(values: np.ndarray, old: float | None, new: float | None) -> np.ndar
     return values * old / new if old and new and old != new else values
 
 
+def on_clock(age: np.ndarray, tick: float) -> np.ndarray:
+    """Rounds ages up to whole ticks: with dates, ages 2.1 and 3 both mean three days seen."""
+    return np.ceil(age / tick) * tick if tick else age
+
+
 def in_unit(events: Events, unit_seconds: float | None) -> Events:
     """Converts all times to another unit. Two unknown units are taken to be the same."""
     if unit_seconds == units.YEAR:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from cascade_jax.data.events import ANONYMOUS, Events, counting
+from cascade_jax.data.events import ANONYMOUS, Events, counting, moments
 from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.scale import scratch
 from cascade_jax.data.scale.engine import Engine
@@ -169,9 +169,11 @@ class Partitioned(Events):
 
         def piece(events: Events, rows: np.ndarray, sizes: np.ndarray) -> Events:
             own = events.take(rows, sizes)
+            if is_all:
+                return own
             name = np.where(own.user < 0, len(own.users), own.user)
             users, user = counting.drop_absent_users(own.users, name)
-            return own if is_all else dataclasses.replace(own, users=users, user=user)
+            return dataclasses.replace(own, users=users, user=user)
 
         places, pieces = zip(*self.map_rows(piece, rows, sizes), strict=True)
         return _joined(pieces).take(np.argsort(np.concatenate(places)))
@@ -185,8 +187,7 @@ def _load(file: str, outline: Events, unit: float | None, context: Any) -> Event
     arrays = scratch.load(file)
     names = [x for x in arrays if x.startswith(_ATTRIBUTE)]
     attributes = {x.removeprefix(_ATTRIBUTE): arrays.pop(x) for x in names}
-    if unit and outline.unit_seconds and unit != outline.unit_seconds:
-        arrays["age"] = arrays["age"] * unit / outline.unit_seconds
+    arrays["age"] = moments.convert(arrays["age"], unit, outline.unit_seconds)
     events = dataclasses.replace(outline, attributes=attributes, **arrays)
     if events.offsets[-1] != outline.offsets[-1]:
         events = events.shortened(outline.sizes)

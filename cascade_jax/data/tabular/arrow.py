@@ -1,7 +1,7 @@
 """Operations on Arrow text that give NumPy arrays, with nulls counted as empty text."""
 
 import contextlib
-import os
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cascade_jax import _threads
 from cascade_jax.data.ragged import argsort, blocks
 
 type Values = pa.Array | pa.ChunkedArray
 
 _MANY = 4096
+_TABLE = 2**16  # Texts whose hash table stays within the cache.
 _MASKS = np.array([256**x - 1 for x in range(9)], np.uint64)  # For so many bytes of a word.
 _MIX = np.uint64(0xD6E8FEB86659FD93)
 
@@ -47,8 +49,26 @@ def trimmed(text: pa.ChunkedArray) -> Values:
 
 
 def find(texts: Values, ids: pa.Array) -> np.ndarray:
-    """[texts] position of each among `ids`, or -1."""
-    return np.asarray(pc.index_in(texts.cast(pa.string()), ids).fill_null(-1))
+    """[texts] the first position of each among `ids`, or -1."""
+    texts = texts.cast(pa.string())
+    if len(ids) < 4 * _TABLE:
+        return np.asarray(pc.index_in(texts, ids).fill_null(-1))
+
+    def parts(text: Values) -> list[np.ndarray]:  # Each has a hash table that fits in the cache.
+        part = (hashes(text) >> 58).astype(np.uint8)
+        return np.split(
+            np.argsort(part, stable=True), np.bincount(part, minlength=64).cumsum()[:-1]
+        )
+
+    def search(part: tuple[np.ndarray, np.ndarray]) -> None:
+        asked, known = part
+        found[asked] = np.append(known, -1)[
+            pc.index_in(texts.take(asked), ids.take(known)).fill_null(-1)
+        ]
+
+    texts, found = pa.chunked_array(texts).combine_chunks(), np.empty(len(texts), np.int32)
+    _threads.each(search, zip(*_threads.each(parts, [texts, ids]), strict=True))
+    return found
 
 
 def chained(columns: Iterable[Values], kind: pa.DataType) -> pa.ChunkedArray:
@@ -86,7 +106,7 @@ def encode(*columns: Values, sort: bool = False) -> tuple[pa.Array, list[np.ndar
     text = chained(columns, pa.string())
     release(ends[-1])  # Reading needs most memory here.
     del columns
-    texts, code = (_distinct_by_hash if sort and len(text) > _MANY else distinct)(text)
+    texts, code = (_distinct_by_hash if sort and len(text) > _TABLE else distinct)(text)
     del text
     release(ends[-1])
     kept = sort_order(texts) if sort else np.arange(len(texts))
@@ -105,19 +125,20 @@ def distinct(text: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
 
 
 def _distinct_by_hash(text: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """Like `distinct`, in any order. Where most differ, sorting beats a hash table."""
-    whole = text.cast(pa.large_string()).combine_chunks().fill_null("")
-    short = hashes(whole) >> len(whole).bit_length() + 2
+    """Like `distinct`, in any order. Sorting beats a hash table that outgrows the cache."""
+    text = text.fill_null("")
+    short = hashes(text) >> len(text).bit_length() + 1
     short = short[order := argsort(short)]
-    is_first = np.append(True, short[1:] != short[:-1])
-    code = np.empty(len(order), np.int32)
-    code[order] = np.cumsum(is_first, dtype=np.int32) - 1
-    texts, again = whole.take(order[is_first]), order[~is_first]
-    others = again[np.asarray(pc.not_equal(whole.take(again), texts.take(code[again])))]
-    if len(others):  # They share a hash with another text.
-        more, own = distinct(pa.chunked_array(whole.take(others)))
-        code[others], texts = len(texts) + own, pa.concat_arrays([texts, more])
-    return texts.cast(pa.string()), code
+    starts = np.flatnonzero(np.append(True, short[1:] != short[:-1]))
+    is_first, code = np.zeros(len(order), bool), np.empty(len(order), np.int32)
+    is_first[first := order[starts]] = True
+    own = np.cumsum(is_first, dtype=np.int32)[first] - 1
+    code[order] = np.repeat(own, np.diff(starts, append=len(order)))
+    texts = text.filter(is_first).combine_chunks()
+    others = np.flatnonzero(pc.not_equal(text, texts.take(code)))  # They only share a hash.
+    more, own = distinct(text.take(others))
+    code[others] = len(texts) + own
+    return pa.concat_arrays([texts, more]), code
 
 
 def numbered(numbers: np.ndarray, digits: int) -> pa.Array:
@@ -144,7 +165,8 @@ def sort_order(text: pa.Array) -> np.ndarray:
     if len(text) < _MANY:
         return np.asarray(pc.sort_indices(text), np.int64)
     words, at, size = _words(text)  # Integers sort several times faster, and settle most.
-    shared = len(os.path.commonprefix(list(pc.min_max(text.cast(pa.binary())).as_py().values())))
+    ends = itertools.zip_longest(*pc.min_max(text.cast(pa.binary())).as_py().values())
+    shared = [least == most for least, most in ends].index(False)  # Bytes that all begin with.
     head = (words[at + shared] & _MASKS[(size - shared).clip(0, 8)]).byteswap()
     head = head[order := np.argsort(head)]
     tied = np.append(head[1:] == head[:-1], False)
@@ -155,8 +177,7 @@ def sort_order(text: pa.Array) -> np.ndarray:
 
 def hashes(text: Values) -> np.ndarray:
     """[text] uint64, the same on every machine. Arrow has no hash of its own to call."""
-    words, at, size = _words(text)
-    return np.concatenate([_hashes(words, at[x], size[x]) for x in blocks(len(at))])
+    return np.concatenate([_hashes(*_words(text[x])) for x in blocks(len(text))])
 
 
 def _hashes(words: np.ndarray, at: np.ndarray, left: np.ndarray) -> np.ndarray:

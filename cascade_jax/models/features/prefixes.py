@@ -40,7 +40,7 @@ class RunningTotals:
         count = len(events.age)
         self.parent = events.parent_indices()
         is_child = events.parent >= 0
-        self.depth, ancestor = is_child.astype(np.int64), self.parent
+        self.depth, ancestor = is_child.astype(np.int32), self.parent
         while (further := self.depth[ancestor]).any():  # Each pass doubles the reach.
             self.depth, ancestor = self.depth + further, ancestor[ancestor]
 
@@ -48,9 +48,10 @@ class RunningTotals:
         source, child = np.divmod(self._links, max(count, 1))
         place = np.arange(len(source))
         eldest = np.maximum.accumulate(np.where(np.diff(source, prepend=-1) > 0, place, 0))
-        birth_order = np.zeros(count, np.int64)  # 1 for a first child, 0 for a root.
+        birth_order = np.zeros(count, np.int32)  # 1 for a first child, 0 for a root.
         birth_order[child] = place - eldest + 1
 
+        del source, child, place, eldest, ancestor, further
         indirect = self.depth > 1
         added = {
             "depth": self.depth,
@@ -63,12 +64,19 @@ class RunningTotals:
         if events.followers is not None:
             followers = np.clip(np.nan_to_num(events.followers), 0, 1e10)
             self.log_followers = np.log1p(followers)
-            logs = (self.log_followers * _FIXED_POINT).astype(np.int64) * is_child
+            logs = (self.log_followers * _FIXED_POINT).astype(np.int32) * is_child
             added |= {"followers": followers.astype(np.int64) * is_child, "log_followers": logs}
             peaks["log_followers"] = logs
-        self._sums = {name: np.append(0, np.cumsum(x)) for name, x in added.items()}
+        self._sums = {
+            name: np.cumulative_sum(
+                x, dtype=np.int32 if x.dtype == bool else np.int64, include_initial=True
+            )
+            for name, x in added.items()
+        }
         floor = events.row << 32  # Lifts each cascade above the last, to restart the maximum.
-        self._peaks = {name: np.maximum.accumulate(x + floor) - floor for name, x in peaks.items()}
+        self._peaks = {
+            name: np.maximum.accumulate(x + floor).astype(np.int32) for name, x in peaks.items()
+        }
 
     def sum(self, name: str, first: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Sums a quantity over events `first:end`, each [examples]."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from cascade_jax.data.dataset import Dataset
 from cascade_jax.data.events import Events
+from cascade_jax.data.events.moments import on_clock
 from cascade_jax.models.features import extras
 from cascade_jax.models.features.prefixes import Prefixes, RunningTotals, as_matrix, prefixes_of
 from cascade_jax.models.features.questions import LONGEST, YOUNGEST
@@ -103,8 +104,7 @@ class Summaries:
             oldest: Older cascades are described as if they were of this age.
         """
         exact, window = window, np.maximum(window, self.window * YOUNGEST)
-        if self.tick:  # With daily dates, ages 2.1 and 2.9 both mean three whole days seen.
-            window = np.ceil(window / self.tick) * self.tick
+        window = on_clock(window, self.tick)
         prefixes = prefixes_of(totals, rows, window, exact)
         ahead = np.log(np.clip(horizon / window, 1.0, LONGEST))
         base = np.log2(1 + (prefixes.recent(0.5) + 0.3) * np.log2(1 + ahead))

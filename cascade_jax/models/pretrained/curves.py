@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from cascade_jax.data.daily import Series
 from cascade_jax.data.events import Events
+from cascade_jax.data.events.moments import on_clock
 from cascade_jax.data.ragged import offsets_of, ranges
 from cascade_jax.data.tabular import units
 
@@ -48,11 +49,6 @@ def as_totals(series: Series, skipped: np.ndarray | int = 0) -> Events:
         unix_clock=True,
         tick=1.0,
     )
-
-
-def on_clock(age: np.ndarray, tick: float) -> np.ndarray:
-    """Rounds ages up to whole ticks: with dates, ages 2.1 and 3 both mean three days seen."""
-    return -(-age // tick) * tick if tick else age
 
 
 def _sizes(events: Events, rows: np.ndarray, ages: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 
 from cascade_jax.data import parts
 from cascade_jax.data.events import Events, growth_between
-from cascade_jax.models.pretrained.curves import is_daily, on_clock
+from cascade_jax.data.events.moments import on_clock
+from cascade_jax.models.pretrained.curves import is_daily
 
 type Rung = tuple[np.ndarray | float, float]  # From an age, a scalar or [cascades], to an age.
 

@@ -11,6 +11,7 @@ import optax
 
 from cascade_jax import _threads
 from cascade_jax.data.events import growth_between
+from cascade_jax.data.events.moments import on_clock
 from cascade_jax.data.messages import logger
 from cascade_jax.data.simulation import domains
 from cascade_jax.evaluation.calibration import ErrorModel, Examples
@@ -58,7 +59,7 @@ def task(seed: int, number: int) -> Task:
     usual = dice.between(1.5, 6 if horizon * (events.unit_seconds or 0) > 3e7 else 150, count)
     ratios = [usual, 1 + dice.between(0.003, 1, count), dice.between(100, 2e4, count)]
     ratio = np.choose(dice.choice(3, count, p=[0.75, 0.19, 0.06]), ratios)
-    age, end = curves.on_clock(end / ratio, tick), curves.on_clock(end, tick)
+    age, end = on_clock(end / ratio, tick), on_clock(end, tick)
     if curves.is_daily(events):
         longest = np.where(dice.chance(0.8, count), np.minimum(end, 120), end)
         age = end - np.ceil(longest ** dice.random(count) ** 0.5)

@@ -18,7 +18,7 @@ from cascade_jax.evaluation.scored import Scored, ScoredCascades
 from cascade_jax.evaluation.threshold import Threshold
 from cascade_jax.models.interface import AnyAge
 from cascade_jax.pipeline.kinds import horizons
-from cascade_jax.pipeline.kinds.cascade_forecasts import answers_at
+from cascade_jax.pipeline.kinds.cascade_answers import answers_at
 from cascade_jax.pipeline.kinds.interface import Sample, predictions
 from cascade_jax.pipeline.question import Question
 

@@ -23,6 +23,7 @@ from cascade_jax.data.events import (
     observe,
     reading,
 )
+from cascade_jax.data.events.method import Precedent
 from cascade_jax.data.parts import selection_summary
 from cascade_jax.data.selection import check_clock, select_cascades
 from cascade_jax.data.tabular import inputs, units
@@ -162,7 +163,7 @@ class CascadeScope(Scope):
         if isinstance(source, Events):
             return source
         data = self.config.data
-        precedent = reading.Precedent(
+        precedent = Precedent(
             columns=event_table.lasting(event_table.parse_columns(data.columns)),
             unit_seconds=units.parse_unit(data.time_unit) if data.time_unit else None,
             unitless=self.unit_seconds is None,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cascade_jax.data.events import Cascades, moments
+from cascade_jax.data.events.moments import on_clock
 from cascade_jax.data.tabular import units
 from cascade_jax.errors import UserError
 from cascade_jax.evaluation.calibration import LEAST_SPAN
@@ -64,13 +65,8 @@ def curve(scope: CascadeScope, model: Any, last: float) -> np.ndarray:
         names = np.array([1.0, units.MINUTE, units.HOUR, units.DAY, units.YEAR]) / unit
         steps = names[np.searchsorted(names[1:], ages, side="right")]
     ages = np.array([float(f"{x:.2g}") for x in ages / steps]) * steps
-    ages = _on_clock(ages, max(model.tick, scope.tick or 0))
+    ages = on_clock(ages, max(model.tick, scope.tick or 0))
     return np.unique([*ages[ages < top], top, last])
-
-
-def _on_clock(age: np.ndarray, tick: float) -> np.ndarray:
-    """With daily dates, ages 2.1 and 2.9 both mean three whole days."""
-    return np.ceil(age / tick) * tick if tick else age
 
 
 def longest(scope: CascadeScope, model: object, cascades: Cascades) -> Cascades:
@@ -78,8 +74,8 @@ def longest(scope: CascadeScope, model: object, cascades: Cascades) -> Cascades:
     if not isinstance(model, AnyAge):
         return cascades
     least = min(LEAST_SPAN, scope.horizon / scope.window) - 1e-9
-    far = _on_clock(_on_clock(cascades.window, model.tick) * least, model.tick)
-    is_near = (_on_clock(np.array(scope.horizon), model.tick) < far) & (
+    far = on_clock(on_clock(cascades.window, model.tick) * least, model.tick)
+    is_near = (on_clock(np.array(scope.horizon), model.tick) < far) & (
         cascades.window < scope.horizon
     )
     return dataclasses.replace(cascades, horizon=np.where(is_near, far, scope.horizon))
@@ -99,18 +95,18 @@ def along(
     """
     if not isinstance(model, AnyAge) or (horizons == cascades.horizon[:, None]).all():
         return [last] * horizons.shape[1]
-    age, least = _on_clock(cascades.window, model.tick)[:, None], YOUNGEST * scope.window
+    age, least = on_clock(cascades.window, model.tick)[:, None], YOUNGEST * scope.window
 
     def place(horizon: np.ndarray) -> np.ndarray:
         return np.log(
-            np.clip((_on_clock(horizon, model.tick) + least) / (age + least), 1, 10 * LONGEST)
+            np.clip((on_clock(horizon, model.tick) + least) / (age + least), 1, 10 * LONGEST)
         )
 
     top = cascades.horizon[:, None]
     served = (
         top if model.oldest_age >= scope.horizon else np.maximum(model.oldest_age, age * LEAST_SPAN)
     )
-    points = _on_clock(np.minimum(np.maximum(age, least) * _MULTIPLES, served), model.tick)
+    points = on_clock(np.minimum(np.maximum(age, least) * _MULTIPLES, served), model.tick)
     points = np.hstack([age, np.minimum(points, top), top])
     places, wanted = place(points), place(horizons)
     growth, spread = (
