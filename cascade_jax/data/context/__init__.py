@@ -123,7 +123,8 @@ class Context(Batch):
 
     def work_out(self) -> None:
         """Keeps all records now, and not when each is first read."""
-        for group in filter(self.books.memory.has_record, self.groups):
+        groups = filter(self.books.memory.has_record, self.groups)
+        for group in sorted(groups, key=lambda x: x == PARTICIPANTS):  # The largest is held last.
             self.books.ledgers(group)
 
     def attribute(self, name: str) -> attributes.Values:

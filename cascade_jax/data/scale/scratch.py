@@ -15,6 +15,8 @@ import numpy as np
 import pyarrow as pa
 lazy from pyarrow import dataset
 
+from cascade_jax import _threads
+
 type Files = dict[int, str]  # By bucket.
 
 
@@ -29,7 +31,8 @@ def new_folder(parent: str) -> str:
 
 
 def remove(folder: str) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+    """In the background, since some disks take minutes over many files."""
+    _threads.in_background(shutil.rmtree, folder, True)
 
 
 def scatter(table: pa.Table, bucket: np.ndarray, folder: str) -> Files:
