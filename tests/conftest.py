@@ -32,8 +32,14 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="Adds the longest training runs.")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with --slow")
     runtime.configure()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        pytest.skip("runs with --slow")
 
 
 @pytest.fixture(scope="session")

@@ -117,8 +117,7 @@ def follow_the_readme():
 def test_every_example_runs(tmp_path, monkeypatch):
     write_citations(tmp_path / "data/hepph")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
-    # Compiling is most of the cost. That setting is why the examples get a process of their own.
-    env = {"CASCADE_JAX_DATA": str(tmp_path / "data"), "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    env = {"CASCADE_JAX_DATA": str(tmp_path / "data")}
     printed = output_of(sys.executable, __file__, cwd=tmp_path, env=os.environ | env)
     assert "-m pytest" in printed and "cascade_jax.parity" in printed
 

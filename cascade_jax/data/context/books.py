@@ -142,7 +142,7 @@ class Books:
         if group == AUTHOR:
             first = np.where(events.sizes > 0, events.offsets[:-1], -1)
             authors = np.append(events.user, np.int32(-1))[first]
-            known = np.unique(authors[authors >= 0])
+            known = np.flatnonzero(np.bincount(authors[authors >= 0]))
             return events.users.take(known), np.where(authors < 0, -1, known.searchsorted(authors))
         if group == RECENT:
             return pa.array([RECENT]), np.zeros(len(events), np.int64)

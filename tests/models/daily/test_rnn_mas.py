@@ -65,7 +65,7 @@ def test_future_shares_help_and_the_last_week_is_beaten():
     assert given < past < error(7 * np.median(windows.views[:, -7:], axis=1), windows)
 
 
-@pytest.mark.skipif("not config.getoption('slow')", reason="runs with --slow")
+@pytest.mark.slow
 def test_single_tweets_say_more_than_their_daily_counts():
     windows, tweets = new(0), new(0).tweets
     counted = Tweets.of(100, tweets.row, tweets.time // 1 + 0.5, np.nan * tweets.followers)
@@ -161,7 +161,7 @@ def test_silent_items_get_small_finite_forecasts():
     assert (warm().predict(silent).growth < 10).all()
 
 
-@pytest.mark.skipif("not config.getoption('slow')", reason="runs with --slow")
+@pytest.mark.slow
 def test_one_real_video_with_tweets(real_data):
     video = json.loads((real_data("active") / "video_with_tweets.json").read_text())
     daily = pd.DataFrame(
