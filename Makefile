@@ -2,6 +2,8 @@
 PYTHON ?= python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.txt
+# Modules are then compiled at their first import. Unless that is kept, every process does it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The encoders take half of the demo's training time. A workdir that has them resumes as it is.
 QUICK := $(if $(shell grep -s '"encoders": true' runs/demo/config.json),,--config.model.encoders=false)

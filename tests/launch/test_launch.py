@@ -34,7 +34,6 @@ def project_on_worker(call):
     return pathlib.Path(call["home"]) / "cascade_jax"
 
 
-@pytest.mark.slow
 def test_real_training_resumes_from_the_bucket_after_preemption(cloud):
     cloud.track("cascade_jax")
     cloud.script(train=["real, preempted", "real"])
