@@ -3,8 +3,8 @@
 Run: python -m benchmarks.describe [--events=10000000] [--megabytes=2000] [--cases=usual,reddit]
 
 Beside the usual table runs a DuckDB query that removes repeated users and counts, also from a cold
-process (pip install duckdb). Beside each dump of JSON runs polars, which only reads the same
-fields and counts nothing.
+process (pip install duckdb). They take five turns. Beside each dump of JSON runs polars, which
+only reads the same fields and counts nothing.
 """
 
 import os
@@ -67,10 +67,13 @@ def main(_):
             else:
                 print(f"{case}: {dumps.write(path, _MEGABYTES.value):,} rows", end="", flush=True)
             reading = [f"--input={path}", "--window=1h", "--horizon=24h", "--time_unit=s"]
-            run = timing.run_module("cascade_jax.describe", *reading, f"--output={path}.csv")
+            ours = "cascade_jax.describe", *reading, f"--output={path}.csv"
+            sides = [ours, ("benchmarks.peers", "duckdb", path, f"{path}.duckdb.csv")]
+            turns = [sides] * 5 if case == "usual" else [[ours]]
+            runs = np.median([[timing.run_module(*x) for x in turn] for turn in turns], axis=0)
+            run, *peers = map(timing.Finished._make, runs)
             print(f", {run.seconds:.2f} s, {run.gigabytes:.2f} GB", end="")
-            if case == "usual":
-                peer = timing.run_module("benchmarks.peers", "duckdb", path, f"{path}.duckdb.csv")
+            for peer in peers:
                 print(
                     f"; DuckDB {peer.seconds:.2f} s, {run.seconds / peer.seconds:.1f} times", end=""
                 )
