@@ -56,7 +56,9 @@ def run(name: str, label: str) -> dict[str, Any]:
     root = pathlib.Path(os.environ["CASCADE_JAX_DATA"])
     data = {"window": "1h", "horizon": "24h", "time_unit": "s", "test_share": 0.2} | DATA[name]
     fields = {f"data.{x}": root / y if x in ("path", "items") else y for x, y in data.items()}
-    config = settings.read("events", fields | MODELS[label] | {"train.refit": False})
+    config = settings.read(
+        "events", fields | MODELS[label] | {"train.refit": False, "data.sample": 0}
+    )
     dataset, began = load_dataset(config), time.process_time()
     trained, scores = experiment.fit_and_score(config, dataset, Run())
     scores["cpu_seconds"] = time.process_time() - began
